@@ -1,0 +1,112 @@
+//! What a policy decides at one tick.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Counts, CpuId, CpuSet, Joules, Moment, TaskId};
+
+/// An index into [`Policy::frequencies`](crate::Policy::frequencies), slowest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct State(pub usize);
+
+/// A change of affinity, which lasts until the task's next move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Move {
+    pub task: TaskId,
+    /// The task gets those CPUs of `Plan::groups[to]`, as it is now, that its owner allows.
+    /// With `None`, or if its owner allows none of them, it gets its owner's mask back.
+    pub to: Option<usize>,
+}
+
+/// A classic scheduler's verdict on one task's quantum: an SCH record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Judgement {
+    pub task: TaskId,
+    pub interval: u64,
+    pub cpu: CpuId,
+    pub counts: Counts,
+    pub ipc_eighths: u32,
+    pub state: State,
+    pub requested: State,
+    pub given: Option<State>,
+}
+
+/// One run of a classic mutator: a MUT record.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mutation {
+    /// The interval now beginning.
+    pub interval: u64,
+    /// Per state, the CPUs wanted in it.
+    pub requested: Vec<u32>,
+    /// Per state, the CPUs now in it.
+    pub given: Vec<u32>,
+}
+
+/// Why a task has its frequency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// Not measured yet, so taken to be fully sensitive.
+    Unmeasured,
+    /// A slower clock would overdraw its budget.
+    Budget,
+    /// Its budget is 0 %.
+    Protected,
+    /// A slower clock would cost more energy.
+    Energy,
+    /// The clock goes no slower.
+    Slowest,
+    /// A needier task shares its clock.
+    Neighbour,
+    /// It asked for this speed.
+    Hinted,
+    /// A classic scheduler chose by its IPC.
+    Ipc,
+}
+
+/// An addition to one task's account under the budget policy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Settlement {
+    pub task: TaskId,
+    /// The running time now accounted for.
+    pub time: Duration,
+    /// The estimated part of `time` that is delay; below zero if it corrects earlier estimates.
+    pub delay_seconds: f64,
+    /// The share of its time at full speed that scales with the clock, from 0 to 1.
+    pub sensitivity: Option<f64>,
+    pub reason: Reason,
+}
+
+/// A policy's output. It is kept from tick to tick, so that a steady state allocates nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// Per domain, its state until further notice. It starts at the top state.
+    pub states: Vec<State>,
+    /// Sets of CPUs for `moves` to name. Kept until the policy changes them.
+    pub groups: Vec<CpuSet>,
+    /// When to take the next reading. A tick may come earlier, or late.
+    pub next: Moment,
+    /// Nothing runs and nothing is left to do: the loop may sleep past `next` until work appears.
+    pub resting: bool,
+    pub moves: Vec<Move>,
+    pub judgements: Vec<Judgement>,
+    /// Whether `mutation` is this tick's.
+    pub mutated: bool,
+    pub mutation: Mutation,
+    pub settlements: Vec<Settlement>,
+    /// The energy that this tick adds to the estimated saving, if the policy estimates one.
+    pub saved: Option<Joules>,
+}
+
+impl Plan {
+    /// Forgets what belonged to the previous tick alone.
+    pub fn turn_over(&mut self) {
+        self.resting = false;
+        self.moves.clear();
+        self.judgements.clear();
+        self.mutated = false;
+        self.settlements.clear();
+        self.saved = None;
+    }
+}

@@ -1,0 +1,44 @@
+//! The interface of a policy, and the list of them.
+
+use std::time::Duration;
+
+use crate::{DomainId, Khz, Plan, Reading, Topology, budget, classic};
+
+/// A way to govern one [`Topology`].
+pub trait Policy {
+    /// The frequency of each of a domain's states: some of its steps, slowest first.
+    fn frequencies(&self, domain: DomainId) -> &[Khz];
+
+    /// Decides what to do until `plan.next`.
+    ///
+    /// The first reading has no samples, may come at any moment of a run, and may hold tasks
+    /// that are not listed as described. None of them is narrowed.
+    fn step(&mut self, reading: &Reading, plan: &mut Plan);
+}
+
+/// An option that does not fit the machine. The text names the option and what it may be.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct SettingsError(pub String);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PolicySettings {
+    Classic(classic::Settings),
+    Budget(budget::Settings),
+}
+
+impl PolicySettings {
+    pub fn build(&self, topology: &Topology) -> Result<Box<dyn Policy>, SettingsError> {
+        match self {
+            Self::Classic(settings) => classic::build(settings, topology),
+            Self::Budget(settings) => budget::build(settings, topology),
+        }
+    }
+
+    pub fn quantum(&self) -> Duration {
+        match self {
+            Self::Classic(settings) => settings.quantum,
+            Self::Budget(settings) => settings.quantum,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What a machine did between two ticks.
+
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use crate::{CpuId, Joules, Khz, Moment, TaskId, Tasks};
+
+/// Counters over some running time. Without hardware counters, only `time` is ever above zero,
+/// and [`Reading::counting`] is false.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub time: Duration,
+    pub instructions: u64,
+    pub cycles: u64,
+    /// Ticks at a fixed rate whatever the speed; derived from `time` where the CPU has none.
+    pub ref_cycles: u64,
+}
+
+impl Counts {
+    pub fn ipc(&self) -> Option<f64> {
+        (self.cycles > 0).then(|| self.instructions as f64 / self.cycles as f64)
+    }
+
+    /// The speed that the clock really had.
+    pub fn speed(&self) -> Option<Khz> {
+        Khz::of(self.cycles, self.time).filter(|_| self.cycles > 0)
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.time += other.time;
+        self.instructions += other.instructions;
+        self.cycles += other.cycles;
+        self.ref_cycles += other.ref_cycles;
+    }
+}
+
+/// One task's running on one CPU.
+///
+/// A real CPU is sampled after about every millisecond of work. A window between two samples is
+/// *clean* if no context switch and no change of speed fell in it. So a task that shares a CPU
+/// loses a window at each switch, every task loses one or two at each change of speed, and one
+/// that runs for under 2 ms at a time may have none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub task: TaskId,
+    pub cpu: CpuId,
+    /// The best estimate of all that it did, clean windows included.
+    pub total: Counts,
+    /// Its clean windows: exact, and all at the speed last asked for. May be zero.
+    pub clean: Counts,
+}
+
+/// All that one CPU ran. What its samples do not add up to was run by untracked tasks:
+/// those too short-lived to be worth tracking, and those past the limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CpuLoad {
+    pub cpu: CpuId,
+    pub total: Counts,
+    /// The part of `total.time` that seeker itself ran.
+    pub own: Duration,
+    /// The counters missed part of the span (they were lent to a profiler, or samples were
+    /// lost), so what else ran is unknown. That must never lead to a lower frequency.
+    pub blind: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    pub now: Moment,
+    /// The time since the previous reading.
+    pub span: Duration,
+    /// `now` by the wall clock, since the Unix epoch. The nodes of a cluster agree on it.
+    pub wall: Duration,
+    /// Whether there are hardware counters. Only `--observe` runs without.
+    pub counting: bool,
+    pub tasks: Tasks,
+    /// At most one per task and CPU, in order of CPU, and only of tasks still in `tasks`.
+    pub samples: Vec<Sample>,
+    /// The CPUs of the topology that ran anything or were blind, in order. The others were idle.
+    pub cpus: Vec<CpuLoad>,
+    /// What the processor packages and memory used in `span`, where there is a counter.
+    pub energy: Option<Joules>,
+}

@@ -1,0 +1,152 @@
+//! Quantities, each with only the arithmetic that makes sense for it.
+
+use std::fmt;
+use std::ops::{Add, AddAssign, Mul, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A clock rate in kHz, the unit of cpufreq's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Khz(pub u32);
+
+impl Khz {
+    pub fn hz(self) -> f64 {
+        f64::from(self.0) * 1e3
+    }
+
+    /// The rate at which `cycles` pass in `time`, if any time passed.
+    pub fn of(cycles: u64, time: Duration) -> Option<Self> {
+        (!time.is_zero()).then(|| Self((cycles as f64 / time.as_secs_f64() / 1e3).round() as u32))
+    }
+
+    pub fn cycles_in(self, time: Duration) -> u64 {
+        (self.hz() * time.as_secs_f64()) as u64
+    }
+}
+
+impl fmt::Display for Khz {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:.0} MHz", self.hz() / 1e6))
+    }
+}
+
+/// An instant, as the time since the run began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(pub Duration);
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span))
+    }
+}
+
+impl Sub for Moment {
+    type Output = Duration;
+    /// Zero if `earlier` is in fact later.
+    fn sub(self, earlier: Self) -> Duration {
+        self.0.saturating_sub(earlier.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Joules(pub f64);
+
+impl Joules {
+    /// The mean power, if any time passed.
+    pub fn over(self, time: Duration) -> Option<Watts> {
+        (!time.is_zero()).then(|| Watts(self.0 / time.as_secs_f64()))
+    }
+}
+
+impl Add for Joules {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl Sub for Joules {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+impl AddAssign for Joules {
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Watts(pub f64);
+
+impl Mul<Duration> for Watts {
+    type Output = Joules;
+    fn mul(self, time: Duration) -> Joules {
+        Joules(self.0 * time.as_secs_f64())
+    }
+}
+
+/// A slowdown budget: delay as a fraction of base time, from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Slowdown(f64);
+
+impl Slowdown {
+    /// Never slow this.
+    pub const NONE: Self = Self(0.0);
+
+    pub fn fraction(self) -> f64 {
+        self.0
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("a budget is a percentage from 0 to 100, written like 5, 5% or 2.5%")]
+pub struct BadSlowdown;
+
+impl TryFrom<f64> for Slowdown {
+    type Error = BadSlowdown;
+    fn try_from(fraction: f64) -> Result<Self, BadSlowdown> {
+        (0.0..=1.0).contains(&fraction).then_some(Self(fraction.abs())).ok_or(BadSlowdown)
+    }
+}
+
+impl FromStr for Slowdown {
+    type Err = BadSlowdown;
+    fn from_str(text: &str) -> Result<Self, BadSlowdown> {
+        let text = text.trim();
+        let number = text.strip_suffix('%').unwrap_or(text).trim_end();
+        Self::try_from(number.parse::<f64>().map_err(|_| BadSlowdown)? / 100.0)
+    }
+}
+
+impl fmt::Display for Slowdown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}%", (self.0 * 1e8).round() / 1e6))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_is_read_however_it_is_spelt() {
+        for text in ["5", "5%", "5.0 %", " 5 % ", "5\u{a0}%"] {
+            assert_eq!(text.parse(), Ok(Slowdown(0.05)), "{text:?}");
+        }
+        assert_eq!(Slowdown(0.07).to_string(), "7%");
+    }
+
+    #[test]
+    fn a_budget_out_of_range_or_ambiguous_is_refused() {
+        for text in ["", "%", "-1", "100.1", "2,5", "NaN", "inf", "5%%", "five"] {
+            assert_eq!(text.parse::<Slowdown>(), Err(BadSlowdown), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What the loop needs of a machine, real or simulated.
+
+use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
+
+pub type MachineError = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sampled {
+    Steady,
+    /// The topology changed or the machine slept. The reading has no samples, every domain is
+    /// at its top speed, no task is narrowed, and the policy must start afresh.
+    Changed,
+    /// A simulated workload has finished. The reading is its last.
+    Finished,
+}
+
+pub trait Machine {
+    fn topology(&self) -> &Topology;
+
+    /// Brings `reading`, which is the same one at every call, up to the present.
+    /// The machine keeps `reading.tasks`, and starts by turning it over.
+    fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError>;
+
+    /// Changes the speeds of some domains, each to one of its steps. All start at the top.
+    fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError>;
+
+    /// Changes affinities. A task that has gone or cannot be moved is passed over.
+    fn place(
+        &mut self,
+        moves: &[Move],
+        groups: &[CpuSet],
+        tasks: &Tasks,
+    ) -> Result<(), MachineError>;
+
+    /// Lets time pass up to `deadline`; if `resting`, only until some work appears.
+    /// Returns false if something else cut the wait short: a signal or a request.
+    fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError>;
+}

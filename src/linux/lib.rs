@@ -1,0 +1,3 @@
+//! The real machine: cpufreq, counters, affinity, energy and the journal.
+//!
+//! Internal to seeker: this API may change in any release.

@@ -1,0 +1,147 @@
+//! What a log holds.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+/// Somebody else's text, such as a task's name: any bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(pub Vec<u8>);
+
+/// Where a log's figures came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Governed,
+    /// A real machine, but the decisions were not carried out.
+    Observed,
+    Simulated,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Domain {
+    pub cpus: Vec<u32>,
+    pub kind: u8,
+    /// The frequency of each state, slowest first.
+    pub states_khz: Vec<u32>,
+    /// Every frequency that the domain offers, slowest first.
+    pub steps_khz: Vec<u32>,
+}
+
+/// The machine and the options. It opens each file, and comes again whenever it changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    pub origin: Origin,
+    /// When the run began, since the Unix epoch. Zero for a simulated run.
+    pub started: Duration,
+    pub domains: Vec<Domain>,
+    /// Option names without their dashes, and values: `("delta", "4")`.
+    pub options: Vec<(String, String)>,
+}
+
+/// One task's quantum under a classic scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sch {
+    pub interval: u64,
+    pub tid: u32,
+    pub cpu: u32,
+    pub instructions: u64,
+    pub cycles: u64,
+    pub ref_cycles: u64,
+    /// Kept to the microsecond.
+    pub run_time: Duration,
+    pub ipc_eighths: u32,
+    pub requested: u16,
+    pub given: Option<u16>,
+    pub state: u16,
+}
+
+/// A task's name. Written when the task first appears in a file and when it is renamed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pid {
+    pub tid: u32,
+    pub name: Name,
+}
+
+/// One run of a classic mutator: per state, the CPUs wanted in it and now in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mut {
+    pub interval: u64,
+    pub requested: Vec<u32>,
+    pub given: Vec<u32>,
+}
+
+/// Time that a CPU spent in a state, ending at the record's time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State {
+    pub cpu: u32,
+    pub state: u16,
+    pub ms: u64,
+}
+
+/// What one task did since its previous `Usage`. Written under the budget policy, and when
+/// there are no hardware counters: whenever there are no SCH records.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Usage {
+    pub tid: u32,
+    /// Where it last ran.
+    pub cpu: u32,
+    pub run_time: Duration,
+    pub instructions: Option<u64>,
+    pub cycles: Option<u64>,
+    /// Its budget, its estimated slowdown so far and its estimated sensitivity, as fractions.
+    pub budget: Option<f32>,
+    pub slowdown: Option<f32>,
+    pub sensitivity: Option<f32>,
+    /// Why it has its frequency, in one word.
+    pub reason: Option<String>,
+}
+
+/// The energy of the `span` that ends at the record's time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Energy {
+    pub span: Duration,
+    /// Measured.
+    pub used_joules: Option<f64>,
+    /// Estimated.
+    pub saved_joules: Option<f64>,
+}
+
+/// A cgroup's totals since the run began. Its energy and slowdown are estimates.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cgroup {
+    pub path: Name,
+    pub run_time: Duration,
+    pub joules: Option<f64>,
+    pub slowdown: Option<f32>,
+}
+
+/// The daemon's own cost since the run began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Health {
+    pub cpu_time: Duration,
+    pub ticks: u64,
+    pub late_ticks: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Record {
+    Description(Description),
+    Sch(Sch),
+    Pid(Pid),
+    Mut(Mut),
+    State(State),
+    Usage(Usage),
+    Energy(Energy),
+    Cgroup(Cgroup),
+    Health(Health),
+    /// The task has ended or been forgotten; its id may be reused.
+    Exit {
+        tid: u32,
+    },
+    /// Something that the operator was told.
+    Notice(String),
+    /// Records that the disk could not take since the previous such record.
+    Dropped(u64),
+}

@@ -1,0 +1,3 @@
+//! The simulated machine.
+//!
+//! Internal to seeker: this API may change in any release.

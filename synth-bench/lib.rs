@@ -1,0 +1,7 @@
+//! The synth_bench program.
+//!
+//! Internal to seeker: this API may change in any release.
+
+pub fn main() -> std::process::ExitCode {
+    todo!()
+}

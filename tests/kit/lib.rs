@@ -1,0 +1,46 @@
+//! What seeker's tests share.
+//!
+//! Internal to seeker: this API may change in any release.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// The root of the checkout.
+pub fn workspace() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// A path under `SEEKER_TEST_DATA`, or `None` after a visible notice that the test is skipped.
+///
+/// # Panics
+/// In CI, where a test must not skip.
+pub fn data(relative: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("SEEKER_TEST_DATA").unwrap_or_else(|| "../shared".into());
+    let path = workspace().join(root).join(relative);
+    if path.exists() {
+        return Some(path);
+    }
+    skip(&format!("{} is absent; set SEEKER_TEST_DATA", path.display()));
+    None
+}
+
+/// Says that the calling test is skipped.
+///
+/// # Panics
+/// In CI, where a test must not skip.
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "cannot skip in CI: {why}");
+    let thread = std::thread::current();
+    // The test harness captures `eprintln!`, but not the handle.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("a test"));
+}
+
+/// Settings for a property test that tries the same `cases` at every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(2009),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

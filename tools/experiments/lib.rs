@@ -1,0 +1,12 @@
+//! Commands that measure what a policy saves and costs.
+//!
+//! Internal to seeker: this API may change in any release.
+
+use std::process::ExitCode;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {}
+
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}
