@@ -1,0 +1,74 @@
+//! RAPL through perf's `power` PMU, where the kernel handles wraps and units.
+
+use std::io;
+use std::path::Path;
+
+use perf_event::events::Dynamic;
+use perf_event::{Builder, Counter};
+use seeker_core::{CpuId, Joules};
+
+use super::rapl::{self, Part};
+use super::{Channel, MeterError, Source, files};
+
+const EVENTS: [(&str, Part); 5] = [
+    ("energy-pkg", Part::Package),
+    ("energy-cores", Part::Cores),
+    ("energy-gpu", Part::Gpu),
+    ("energy-ram", Part::Dram),
+    ("energy-psys", Part::Platform),
+];
+
+const CURE: &str = "run as root, or have root run `sysctl kernel.perf_event_paranoid=0`";
+
+struct Event {
+    name: &'static str,
+    counter: Counter,
+    joules_per_count: f64,
+}
+
+fn failure(name: &str, cause: io::Error) -> MeterError {
+    MeterError::reading(format_args!("the perf event power/{name}/"), cause, CURE)
+}
+
+impl Event {
+    fn open(pmu: &Path, name: &'static str, cpu: CpuId) -> Result<Self, MeterError> {
+        let joules_per_count = files::value(&pmu.join(format!("events/{name}.scale")))?;
+        let open = || {
+            let event = Dynamic::builder(pmu)?.event(name)?.build().map_err(io::Error::other)?;
+            // The PMU refuses every exclusion.
+            let mut builder = Builder::new(event);
+            builder.include_kernel().include_hv().any_pid().one_cpu(cpu.index());
+            builder.enabled(true).build()
+        };
+        let counter = open().map_err(|cause| failure(name, cause))?;
+        Ok(Self { name, counter, joules_per_count })
+    }
+}
+
+impl Source for Event {
+    fn read(&mut self) -> Result<Joules, MeterError> {
+        let count = self.counter.read().map_err(|cause| failure(self.name, cause))?;
+        Ok(Joules(count as f64 * self.joules_per_count))
+    }
+}
+
+pub fn open(sysroot: &Path) -> Result<Vec<Channel>, MeterError> {
+    let pmu = sysroot.join("sys/bus/event_source/devices/power");
+    // The number of a PMU in a copied tree would name some other PMU here.
+    if !files::is_live(&pmu.join("events/energy-pkg")) {
+        return Err(MeterError::Absent {
+            what: format!("no package energy event in {}", pmu.display()),
+            cure: "on Intel or AMD run `modprobe rapl`; a copied tree has no perf events",
+        });
+    }
+    let packages = rapl::packages(sysroot, &files::value(&pmu.join("cpumask"))?, true)?;
+    let mut channels = Vec::new();
+    for (event, part) in EVENTS.into_iter().filter(|e| pmu.join("events").join(e.0).exists()) {
+        let copies = if part == Part::Platform { 1 } else { packages.len() };
+        for (package, cpu) in packages.iter().take(copies) {
+            let source = Box::new(Event::open(&pmu, event, *cpu)?);
+            channels.push(Channel { name: part.name(package), scope: part.scope(), source });
+        }
+    }
+    Ok(channels)
+}
