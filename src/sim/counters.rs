@@ -1,0 +1,104 @@
+//! One CPU's counters, sampled as a real CPU's are.
+
+use std::time::Duration;
+
+use seeker_core::{Counts, Khz};
+
+use crate::{MILLISECOND, Nanos};
+
+/// The running time between two samples.
+pub const WINDOW: Nanos = MILLISECOND;
+
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub time: Nanos,
+    pub instructions: f64,
+    pub cycles: f64,
+}
+
+impl Tally {
+    /// Adds `time` of the steady running that `run` sums up.
+    fn add(&mut self, run: Tally, time: Nanos) {
+        let share = time as f64 / run.time.max(1) as f64;
+        self.time += time;
+        self.instructions += run.instructions * share;
+        self.cycles += run.cycles * share;
+    }
+
+    /// As read with a relative error in the instructions, on a CPU whose top speed is `top`.
+    pub fn counts(self, top: Khz, error: f64) -> Counts {
+        let time = Duration::from_nanos(self.time);
+        Counts {
+            time,
+            instructions: (self.instructions * (1.0 + error)).round() as u64,
+            cycles: self.cycles.round() as u64,
+            ref_cycles: top.cycles_in(time),
+        }
+    }
+}
+
+/// What one process did on this CPU.
+pub struct Share {
+    pub thread: usize,
+    /// Which of the processes that have had the thread's place.
+    pub life: u64,
+    pub total: Tally,
+    pub clean: Tally,
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub total: Tally,
+    pub shares: Vec<Share>,
+    /// The time since the last sample.
+    phase: Nanos,
+    /// What the open window holds of this reading, unless it is spoilt.
+    open: Option<Tally>,
+}
+
+impl Counters {
+    pub fn count(&mut self, thread: usize, life: u64, run: Tally) {
+        let known = self.shares.iter().position(|share| share.thread == thread);
+        let fresh = || Share { thread, life, total: Tally::default(), clean: Tally::default() };
+        let at = known.unwrap_or_else(|| {
+            self.shares.push(fresh());
+            self.shares.len() - 1
+        });
+        let share = &mut self.shares[at];
+        if share.life != life {
+            *share = fresh();
+        }
+        self.total.add(run, run.time);
+        share.total.add(run, run.time);
+
+        let head = run.time.min(WINDOW - self.phase);
+        if let Some(open) = &mut self.open {
+            open.add(run, head);
+        }
+        if self.phase + head == WINDOW {
+            let tail = (run.time - head) % WINDOW;
+            let closed = self.open.take().unwrap_or_default();
+            share.clean.add(closed, closed.time);
+            share.clean.add(run, run.time - head - tail);
+            self.open.insert(Tally::default()).add(run, tail);
+        }
+        self.phase = (self.phase + run.time) % WINDOW;
+    }
+
+    /// A context switch falls in the open window.
+    pub fn spoil_window(&mut self) {
+        self.open = None;
+    }
+
+    /// Nothing counted so far was at the speed now asked for.
+    pub fn spoil_all(&mut self) {
+        self.spoil_window();
+        self.shares.iter_mut().for_each(|share| share.clean = Tally::default());
+    }
+
+    pub fn turn_over(&mut self) {
+        self.total = Tally::default();
+        self.shares.clear();
+        self.open = self.open.map(|_| Tally::default());
+    }
+}

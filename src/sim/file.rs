@@ -1,0 +1,268 @@
+//! Scenario files, as `docs/simulator.md` describes them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use seeker_core::{CoreKind, CpuSet, Hint, Khz, MAX_TASKS, Slowdown, Watts};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::{Clock, Governor, Hardware, Job, Phase, Scenario, ScenarioError, Work};
+
+const VERSION: u32 = 1;
+const MAX_STEPS: usize = 256;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: Option<Spanned<u32>>,
+    seed: Option<u64>,
+    duration: Option<Spanned<Span>>,
+    machine: Spanned<Machine>,
+    #[serde(default)]
+    task: Vec<Spanned<Task>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Machine {
+    driver: Option<Driver>,
+    governor: Option<Governor>,
+    fixed_watts: Option<Number>,
+    energy_counter: Option<bool>,
+    noise: Option<Number>,
+    cores: Vec<Spanned<Cores>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Driver {
+    Table,
+    Ceiling,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cores {
+    cpus: Spanned<CpuSet>,
+    per_domain: Option<Spanned<usize>>,
+    mhz: Spanned<Vec<Number>>,
+    watts: Option<Spanned<Vec<Number>>>,
+    cycle_factor: Option<Number>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Task {
+    name: String,
+    copies: Option<Spanned<usize>>,
+    phases: Spanned<Vec<Spanned<Step>>>,
+    passes: Option<Spanned<u64>>,
+    respawn: Option<Span>,
+    start: Option<Span>,
+    jitter: Option<Number>,
+    barrier: Option<bool>,
+    cpus: Option<Spanned<CpuSet>>,
+    pinned: Option<bool>,
+    movable: Option<bool>,
+    cgroup: Option<String>,
+    hint: Option<Hint>,
+    max_slowdown: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Step {
+    work: Option<Class>,
+    cycles: Option<Number>,
+    stall_ns: Option<Number>,
+    time: Option<Span>,
+    instructions: Option<Number>,
+    sleep: Option<Span>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Class {
+    Cpu,
+    Mem,
+    Mix,
+    Dep,
+}
+
+type Number = Spanned<f64>;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct Span(Duration);
+
+impl TryFrom<String> for Span {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let span = humantime::parse_duration(&text);
+        span.map(Self).map_err(|cause| format!("{cause}; write a time like \"200ms\" or \"3s\""))
+    }
+}
+
+/// What is wrong, and at which byte.
+struct Fault(usize, String);
+
+fn require<T>(holds: bool, at: &Spanned<T>, why: impl Into<String>) -> Result<(), Fault> {
+    if holds { Ok(()) } else { Err(Fault(at.span().start, why.into())) }
+}
+
+fn within(key: &str, number: &Number, range: RangeInclusive<f64>) -> Result<f64, Fault> {
+    let why = format!("{key} must be from {} to {}", range.start(), range.end());
+    require(range.contains(number.get_ref()), number, why).map(|()| *number.get_ref())
+}
+
+fn optional(
+    key: &str,
+    number: &Option<Number>,
+    range: RangeInclusive<f64>,
+) -> Result<Option<f64>, Fault> {
+    number.as_ref().map(|number| within(key, number, range)).transpose()
+}
+
+pub fn parse(name: &str, text: &str) -> Result<Scenario, ScenarioError> {
+    let file = toml::from_str(text)
+        .map_err(|error| Fault(error.span().map_or(0, |span| span.start), error.message().into()));
+    file.and_then(|file| scenario(name, &file)).map_err(|Fault(offset, why)| {
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        ScenarioError(format!("{name}, line {line}: {}", why.trim_end()))
+    })
+}
+
+fn scenario(name: &str, file: &File) -> Result<Scenario, Fault> {
+    if let Some(version) = &file.version {
+        let why = format!("this seeker reads scenarios of version {VERSION} only");
+        require(*version.get_ref() == VERSION, version, why)?;
+    }
+    let mut scenario = Scenario::new(hardware(&file.machine)?, Vec::new());
+    let (cpus, mut tasks) = (scenario.hardware.cpus(), 0usize);
+    for task in &file.task {
+        let job = job(task.get_ref(), &cpus)?;
+        tasks = tasks.saturating_add(job.copies);
+        require(tasks <= MAX_TASKS, task, format!("a scenario has at most {MAX_TASKS} tasks"))?;
+        scenario.jobs.push(job);
+    }
+    if let Some(duration) = &file.duration {
+        scenario.length = duration.get_ref().0;
+        require(!scenario.length.is_zero(), duration, "duration must be above zero")?;
+    }
+    Ok(Scenario { name: name.to_owned(), seed: file.seed.unwrap_or(scenario.seed), ..scenario })
+}
+
+fn hardware(table: &Spanned<Machine>) -> Result<Hardware, Fault> {
+    let machine = table.get_ref();
+    require(!machine.cores.is_empty(), table, "a machine needs a [[machine.cores]] table")?;
+    let (mut all, mut taken) = (Vec::new(), CpuSet::default());
+    for (kind, table) in machine.cores.iter().enumerate() {
+        let cores = table.get_ref();
+        let cpus = cores.cpus.get_ref();
+        require(kind < 256, table, "a machine has at most 256 kinds of core")?;
+        require(!cpus.is_empty(), &cores.cpus, "cpus is empty; write a list like \"0-3\"")?;
+        let twice = cpus.intersection(&taken);
+        require(twice.is_empty(), &cores.cpus, format!("CPUs {twice} are listed twice"))?;
+        taken.unite(cpus);
+        all.extend(clocks(cores, CoreKind(kind as u8))?);
+    }
+    let plain = Hardware::new(all);
+    Ok(Hardware {
+        fixed: optional("fixed_watts", &machine.fixed_watts, 0.0..=1e6)?.map_or(plain.fixed, Watts),
+        ceiling_only: machine.driver == Some(Driver::Ceiling),
+        governor: machine.governor.unwrap_or(plain.governor),
+        energy_counter: machine.energy_counter.unwrap_or(plain.energy_counter),
+        noise: optional("noise", &machine.noise, 0.0..=0.5)?.unwrap_or(plain.noise),
+        ..plain
+    })
+}
+
+fn clocks(cores: &Cores, kind: CoreKind) -> Result<Vec<Clock>, Fault> {
+    let step = |mhz| Ok(Khz((within("mhz", mhz, 10.0..=20_000.0)? * 1e3).round() as u32));
+    let steps = cores.mhz.get_ref().iter().map(step).collect::<Result<Vec<_>, Fault>>()?;
+    let sound = (1..=MAX_STEPS).contains(&steps.len()) && steps.is_sorted_by(|a, b| a < b);
+    require(sound, &cores.mhz, format!("mhz must list 1 to {MAX_STEPS} speeds, slowest first"))?;
+    let mut model = Clock { kind, ..Clock::new(CpuSet::default(), steps) };
+    model.cycle_factor = optional("cycle_factor", &cores.cycle_factor, 0.1..=10.0)?.unwrap_or(1.0);
+    if let Some(watts) = &cores.watts {
+        let draw = |watts| within("watts", watts, 0.0..=1e4).map(Watts);
+        model.watts = watts.get_ref().iter().map(draw).collect::<Result<_, _>>()?;
+        let why = format!("watts needs {} figures, one for each of mhz", model.steps.len());
+        require(model.watts.len() == model.steps.len(), watts, why)?;
+    }
+    let width = count("per_domain", &cores.per_domain)?;
+    let cpus: Vec<_> = cores.cpus.get_ref().iter().collect();
+    let clock = |cpus: &[_]| Clock { cpus: cpus.iter().copied().collect(), ..model.clone() };
+    Ok(cpus.chunks(width).map(clock).collect())
+}
+
+fn count(key: &str, number: &Option<Spanned<usize>>) -> Result<usize, Fault> {
+    let Some(number) = number else { return Ok(1) };
+    require(*number.get_ref() > 0, number, format!("{key} must be at least 1"))?;
+    Ok(*number.get_ref())
+}
+
+fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
+    let steps = task.phases.get_ref();
+    let phases = steps.iter().map(|step| phase(step, steps.len() == 1 && task.passes.is_none()));
+    let plain = Job::new(&task.name, phases.collect::<Result<_, _>>()?);
+    let runs = plain.phases.iter().any(|phase| !matches!(phase, Phase::Sleep(_)));
+    require(runs, &task.phases, "phases needs one that runs, such as { work = \"cpu\" }")?;
+    if let Some(cpus) = &task.cpus {
+        let sound = !cpus.get_ref().is_empty() && cpus.get_ref().is_subset(machine);
+        require(sound, cpus, format!("cpus must be among the machine's, {machine}"))?;
+    }
+    if let Some(passes) = &task.passes {
+        require(*passes.get_ref() > 0, passes, "passes must be at least 1")?;
+    }
+    let budget = task.max_slowdown.as_ref().map(|text| {
+        text.get_ref().parse::<Slowdown>().map_err(|why| Fault(text.span().start, why.to_string()))
+    });
+    Ok(Job {
+        copies: count("copies", &task.copies)?,
+        passes: task.passes.as_ref().map(|passes| *passes.get_ref()),
+        respawn: task.respawn.map(|span| span.0),
+        start: task.start.map_or(plain.start, |span| span.0),
+        jitter: optional("jitter", &task.jitter, 0.0..=0.99)?.unwrap_or(plain.jitter),
+        barrier: task.barrier.unwrap_or(plain.barrier),
+        cpus: task.cpus.as_ref().map(|cpus| cpus.get_ref().clone()),
+        pinned: task.pinned.unwrap_or(plain.pinned),
+        movable: task.movable.unwrap_or(plain.movable),
+        cgroup: task.cgroup.clone().unwrap_or(plain.cgroup),
+        hint: task.hint,
+        budget: budget.transpose()?,
+        ..plain
+    })
+}
+
+/// An `endless` task's only phase needs no length.
+fn phase(table: &Spanned<Step>, endless: bool) -> Result<Phase, Fault> {
+    let step = table.get_ref();
+    let fault = |why: &str| Err(Fault(table.span().start, why.to_owned()));
+    let short = |span: &Span| span.0 < Duration::from_micros(10);
+    if step.time.iter().chain(&step.sleep).any(short) {
+        return fault("a phase lasts at least 10us");
+    }
+    let cycles = optional("cycles", &step.cycles, 0.01..=1e3)?;
+    let stall_ns = optional("stall_ns", &step.stall_ns, 0.0..=1e3)?;
+    let work = match (step.work, cycles, stall_ns) {
+        (None, None, None) => None,
+        (Some(Class::Cpu), None, None) => Some(Work::CPU),
+        (Some(Class::Mem), None, None) => Some(Work::MEM),
+        (Some(Class::Mix), None, None) => Some(Work::MIX),
+        (Some(Class::Dep), None, None) => Some(Work::DEP),
+        (None, Some(cycles), _) => Some(Work { cycles, stall_ns: stall_ns.unwrap_or(0.0) }),
+        _ => return fault("give either work, or cycles with an optional stall_ns"),
+    };
+    let instructions = optional("instructions", &step.instructions, 1e4..=1e18)?;
+    match (work, step.time, instructions, step.sleep) {
+        (None, None, None, Some(span)) => Ok(Phase::Sleep(span.0)),
+        (Some(work), Some(span), None, None) => Ok(Phase::Timed(work, span.0)),
+        (Some(work), None, Some(instructions), None) => Ok(Phase::Counted(work, instructions)),
+        (Some(work), None, None, None) if endless => {
+            Ok(Phase::Timed(work, Duration::from_secs(3600)))
+        }
+        _ => fault("a phase is either a sleep, or some work with one of time and instructions"),
+    }
+}

@@ -1,0 +1,4 @@
+//! The simulator, and the classic policies on it.
+
+mod machine;
+mod scenarios;

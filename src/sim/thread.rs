@@ -1,0 +1,172 @@
+//! One task's progress through its phases, and the truth about it.
+
+use fastrand::Rng;
+use seeker_core::{CpuSet, Khz};
+
+use crate::clock::Pace;
+use crate::counters::Tally;
+use crate::{Job, Nanos, Phase, Work, nanos};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    /// Not born yet, or waiting to be replaced by a new process.
+    Absent,
+    Until(Work, Nanos),
+    /// With this many instructions left.
+    Counting(Work, f64),
+    Sleeping(Nanos),
+    Spinning,
+}
+
+/// Totals over every process that has had a thread's place.
+#[derive(Default)]
+pub struct Truth {
+    pub run: Nanos,
+    pub base: f64,
+    pub instructions: f64,
+    pub cycles: f64,
+    pub passes: u64,
+    pub moves: u64,
+    /// The time spent at each speed, slowest first.
+    pub speeds: Vec<(Khz, Nanos)>,
+    pub joules: f64,
+    pub base_joules: f64,
+    pub ended: Option<Nanos>,
+}
+
+/// One copy of a job. A respawned process takes over its predecessor's, so churn costs no memory.
+pub struct Thread {
+    pub job: usize,
+    /// How many processes have had this place.
+    pub life: u64,
+    pub allowed: CpuSet,
+    /// `allowed`, as seeker has narrowed it.
+    pub mask: CpuSet,
+    /// The position of the CPU that it is on, or last was.
+    pub cpu: usize,
+    pub queued: bool,
+    pub activity: Activity,
+    /// This process's running time.
+    pub age: Nanos,
+    /// The base time of the work since the last barrier.
+    pub pass_base: f64,
+    pub truth: Truth,
+    next_phase: usize,
+    passes: u64,
+    /// Its own, so that its phases are the same under every policy.
+    rng: Rng,
+}
+
+impl Thread {
+    pub fn new(job: usize, allowed: CpuSet, rng: Rng) -> Self {
+        Self {
+            job,
+            life: 0,
+            mask: allowed.clone(),
+            allowed,
+            cpu: 0,
+            queued: false,
+            activity: Activity::Absent,
+            age: 0,
+            pass_base: 0.0,
+            truth: Truth::default(),
+            next_phase: 0,
+            passes: 0,
+            rng,
+        }
+    }
+
+    pub fn spawn(&mut self, job: &Job, now: Nanos) {
+        self.life += 1;
+        self.mask.clone_from(&self.allowed);
+        (self.age, self.next_phase, self.passes, self.truth.ended) = (0, 0, 0, None);
+        self.begin_phase(job, now);
+    }
+
+    /// Moves on from any phase that is over, and says whether there was one.
+    pub fn move_on(&mut self, job: &Job, now: Nanos) -> bool {
+        let ended = match self.activity {
+            Activity::Until(_, end) | Activity::Sleeping(end) if end <= now => end,
+            Activity::Counting(_, left) if left < 0.5 => now,
+            _ => return false,
+        };
+        if self.next_phase < job.phases.len() {
+            self.begin_phase(job, ended);
+        } else if job.barrier {
+            self.activity = Activity::Spinning;
+        } else {
+            self.end_pass(job, ended);
+        }
+        true
+    }
+
+    pub fn end_pass(&mut self, job: &Job, now: Nanos) {
+        self.passes += 1;
+        self.truth.passes += 1;
+        (self.next_phase, self.pass_base) = (0, 0.0);
+        if job.passes.is_some_and(|passes| self.passes >= passes) {
+            (self.activity, self.truth.ended) = (Activity::Absent, Some(now));
+        } else {
+            self.begin_phase(job, now);
+        }
+    }
+
+    fn begin_phase(&mut self, job: &Job, now: Nanos) {
+        let scale = 1.0 + job.jitter * (2.0 * self.rng.f64() - 1.0);
+        // Never empty, or time would stand still.
+        let end = |span| now.saturating_add(((nanos(span) as f64 * scale) as Nanos).max(1));
+        self.activity = match job.phases[self.next_phase] {
+            Phase::Timed(work, span) => Activity::Until(work, end(span)),
+            Phase::Counted(work, count) => Activity::Counting(work, (count * scale).max(1.0)),
+            Phase::Sleep(span) => Activity::Sleeping(end(span)),
+        };
+        self.next_phase += 1;
+    }
+
+    /// When its phase would end if it ran from `now` on.
+    pub fn due(&self, now: Nanos, pace: Pace) -> Nanos {
+        match self.activity {
+            Activity::Until(_, end) => end.max(now),
+            Activity::Counting(work, left) => {
+                now.saturating_add((left * pace.nanos_per_instruction(work)).ceil() as Nanos)
+            }
+            Activity::Spinning => Nanos::MAX,
+            Activity::Absent | Activity::Sleeping(_) => now,
+        }
+    }
+
+    /// Runs for `time`, within one phase, at `pace` where it would have had `base`.
+    pub fn run(&mut self, time: Nanos, pace: Pace, base: Pace) -> Tally {
+        let work = match self.activity {
+            Activity::Until(work, _) | Activity::Counting(work, _) => Some(work),
+            _ => None,
+        };
+        let instructions = time as f64 / pace.nanos_per_instruction(work.unwrap_or(Work::SPIN));
+        let cycles = time as f64 * pace.speed.hz() / 1e9;
+        if let Activity::Counting(_, left) = &mut self.activity {
+            *left -= instructions;
+        }
+        // Spinning is not work: its base time is settled when the barrier opens.
+        if let Some(work) = work {
+            self.credit(instructions * base.nanos_per_instruction(work), base);
+        }
+        self.age += time;
+        let truth = &mut self.truth;
+        truth.run += time;
+        truth.instructions += instructions;
+        truth.cycles += cycles;
+        truth.joules += pace.watts.0 * time as f64 / 1e9;
+        match truth.speeds.binary_search_by_key(&pace.speed, |&(speed, _)| speed) {
+            Ok(at) => truth.speeds[at].1 += time,
+            Err(at) => truth.speeds.insert(at, (pace.speed, time)),
+        }
+        Tally { time, instructions, cycles }
+    }
+
+    /// Adds time that it would have run without seeker.
+    pub fn credit(&mut self, time: f64, base: Pace) {
+        self.pass_base += time;
+        self.truth.base += time;
+        self.truth.base_joules += base.watts.0 * time / 1e9;
+    }
+}
