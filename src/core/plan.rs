@@ -65,6 +65,21 @@ pub enum Reason {
     Ipc,
 }
 
+impl Reason {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Unmeasured => "unmeasured",
+            Self::Budget => "budget",
+            Self::Protected => "protected",
+            Self::Energy => "energy",
+            Self::Slowest => "slowest",
+            Self::Neighbour => "neighbour",
+            Self::Hinted => "hinted",
+            Self::Ipc => "ipc",
+        }
+    }
+}
+
 /// An addition to one task's account under the budget policy.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settlement {

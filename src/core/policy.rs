@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{DomainId, Khz, Plan, Reading, Topology, budget, classic};
+use crate::{DomainId, Khz, Plan, Reading, Slowdown, Topology, budget, classic};
 
 /// A way to govern one [`Topology`].
 pub trait Policy {
@@ -32,6 +32,14 @@ impl PolicySettings {
         match self {
             Self::Classic(settings) => classic::build(settings, topology),
             Self::Budget(settings) => budget::build(settings, topology),
+        }
+    }
+
+    /// The bound that the policy puts on slowdown, if it puts one.
+    pub fn max_slowdown(&self) -> Option<Slowdown> {
+        match self {
+            Self::Classic(_) => None,
+            Self::Budget(settings) => Some(settings.max_slowdown),
         }
     }
 

@@ -4,6 +4,18 @@
 
 #![forbid(unsafe_code)]
 
+mod cgroups;
+mod engine;
+mod ledger;
 mod machine;
+mod recorder;
+mod rules;
+mod snapshot;
+mod speed_check;
+mod speeds;
 
+pub use engine::{Engine, RunInfo};
 pub use machine::{Machine, MachineError, Sampled};
+pub use recorder::{NoLog, Recorder};
+pub use rules::{MAX_RULES, Rules, Subject, TooManyRules};
+pub use snapshot::{CgroupStatus, DomainStatus, Snapshot, TaskStatus, Totals, Worst};

@@ -1,0 +1,135 @@
+//! Time, energy and delay, totalled per cgroup.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use seeker_core::{Joules, Moment, Slowdown};
+use seeker_log::{Cgroup, Name, Record};
+
+use crate::snapshot::escaped;
+use crate::{CgroupStatus, Recorder};
+
+/// Past this many, the half that has been quiet longest is forgotten. The log keeps their totals.
+const MAX_CGROUPS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub run_time: Duration,
+    pub energy: Option<Joules>,
+    /// The running time whose delay has been estimated.
+    pub settled: Duration,
+    pub delay_seconds: f64,
+}
+
+impl Tally {
+    pub fn slowdown(&self) -> Option<f64> {
+        let base = self.settled.as_secs_f64() - self.delay_seconds;
+        (base > 0.0).then(|| (self.delay_seconds / base).max(0.0))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.run_time.is_zero() && self.settled.is_zero() && self.delay_seconds == 0.0
+    }
+}
+
+/// Adds to a total that stays unknown until its first known part.
+pub(crate) fn accumulate(total: &mut Option<Joules>, part: Option<Joules>) {
+    if let Some(part) = part {
+        *total.get_or_insert_default() += part;
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.run_time += other.run_time;
+        accumulate(&mut self.energy, other.energy);
+        self.settled += other.settled;
+        self.delay_seconds += other.delay_seconds;
+    }
+}
+
+#[derive(Debug, Default)]
+struct Entry {
+    tally: Tally,
+    active: Moment,
+    logged: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Cgroups(BTreeMap<Vec<u8>, Entry>);
+
+impl Cgroups {
+    pub fn add(&mut self, path: &[u8], tally: Tally, now: Moment, log: &mut dyn Recorder) {
+        if tally.is_empty() {
+            return;
+        }
+        if let Some(entry) = self.0.get_mut(path) {
+            entry.tally += tally;
+            (entry.active, entry.logged) = (now, false);
+            return;
+        }
+        if self.0.len() >= MAX_CGROUPS {
+            self.record(now, log);
+            let mut entries: Vec<_> = std::mem::take(&mut self.0).into_iter().collect();
+            entries.sort_by_key(|(_, entry)| entry.active);
+            self.0.extend(entries.drain(MAX_CGROUPS / 2..));
+        }
+        self.0.insert(path.to_vec(), Entry { tally, active: now, logged: false });
+    }
+
+    /// Logs the totals that have changed.
+    pub fn record(&mut self, now: Moment, log: &mut dyn Recorder) {
+        for (path, entry) in self.0.iter_mut().filter(|(_, entry)| !entry.logged) {
+            entry.logged = true;
+            let totals = Cgroup {
+                path: Name(path.clone()),
+                run_time: entry.tally.run_time,
+                joules: entry.tally.energy.map(|energy| energy.0),
+                slowdown: entry.tally.slowdown().map(|slowdown| slowdown as f32),
+            };
+            log.record(now, &Record::Cgroup(totals));
+        }
+    }
+
+    /// The totals, with what the tasks have `unfiled` added in.
+    pub fn status<'a>(
+        &'a self,
+        unfiled: impl Iterator<Item = (&'a [u8], Tally)>,
+        budget: impl Fn(&[u8]) -> Option<Slowdown>,
+    ) -> Vec<CgroupStatus> {
+        let mut all: BTreeMap<&[u8], Tally> =
+            self.0.iter().map(|(path, entry)| (path.as_slice(), entry.tally)).collect();
+        for (path, tally) in unfiled.filter(|(_, tally)| !tally.is_empty()) {
+            *all.entry(path).or_default() += tally;
+        }
+        let status = |(path, tally): (&[u8], Tally)| CgroupStatus {
+            path: escaped(path),
+            cpu_seconds: tally.run_time.as_secs_f64(),
+            joules: tally.energy,
+            slowdown: tally.slowdown(),
+            budget: budget(path),
+        };
+        all.into_iter().map(status).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_cgroups_is_bounded_and_every_total_reaches_the_log() {
+        let (mut cgroups, mut logged) = (Cgroups::default(), 0);
+        let mut log = |_: Moment, _: &Record| logged += 1;
+        let tally = Tally { run_time: Duration::from_secs(1), ..Tally::default() };
+        for n in 0..3 * MAX_CGROUPS {
+            let now = Moment(Duration::from_secs(n as u64));
+            cgroups.add(format!("/job{n}").as_bytes(), tally, now, &mut log);
+            assert!(cgroups.0.len() <= MAX_CGROUPS);
+        }
+        cgroups.record(Moment::default(), &mut log);
+        assert_eq!(logged, 3 * MAX_CGROUPS);
+        assert!(cgroups.0.contains_key(format!("/job{}", 3 * MAX_CGROUPS - 2000).as_bytes()));
+    }
+}

@@ -1,0 +1,296 @@
+//! The loop.
+
+use std::time::Duration;
+
+use seeker_core::{
+    DomainId, Joules, Khz, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology,
+    Watts,
+};
+use seeker_log::{Description, Energy, Origin, Record};
+
+use crate::cgroups::accumulate;
+use crate::ledger::Ledger;
+use crate::recorder::record_mutation;
+use crate::speeds::Speeds;
+use crate::{Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals};
+
+/// How often running totals go to the log.
+const PERIOD: Duration = Duration::from_secs(1);
+const CGROUP_PERIOD: Duration = Duration::from_secs(10);
+/// The longest sleep on an idle machine. Hotplug and rivals are noticed within it.
+const REST: Duration = Duration::from_secs(2);
+/// A tick is late if it comes this long after its deadline.
+const LATE: Duration = Duration::from_millis(5);
+
+type Build = Box<dyn Fn(&Topology) -> Result<Box<dyn Policy>, SettingsError>>;
+
+/// What the log says about a run, besides the machine.
+#[derive(Clone, Debug)]
+pub struct RunInfo {
+    pub origin: Origin,
+    pub started: Duration,
+    pub options: Vec<(String, String)>,
+}
+
+impl Default for RunInfo {
+    fn default() -> Self {
+        Self { origin: Origin::Simulated, started: Duration::ZERO, options: Vec::new() }
+    }
+}
+
+/// Energy since the start of a period.
+#[derive(Clone, Copy, Debug, Default)]
+struct Period {
+    start: Moment,
+    used: Option<Joules>,
+    saved: Option<Joules>,
+}
+
+pub struct Engine {
+    pub info: RunInfo,
+    build: Build,
+    policy: Box<dyn Policy>,
+    /// Why the policy could not be built for the machine as it now is.
+    misfit: Option<SettingsError>,
+    rules: Rules,
+    rules_changed: bool,
+    reading: Reading,
+    plan: Plan,
+    speeds: Speeds,
+    ledger: Ledger,
+    totals: Totals,
+    period: Period,
+    previous_start: Moment,
+    cgroups_logged: Moment,
+    watts: Option<Watts>,
+}
+
+impl Engine {
+    pub fn new(settings: &PolicySettings, topology: &Topology) -> Result<Self, SettingsError> {
+        let own = settings.clone();
+        let mut engine = Self::with_policy(move |topology| own.build(topology), topology)?;
+        engine.ledger.budget = settings.max_slowdown();
+        Ok(engine)
+    }
+
+    /// An engine for a policy that is not one of seeker's own.
+    pub fn with_policy(
+        build: impl Fn(&Topology) -> Result<Box<dyn Policy>, SettingsError> + 'static,
+        topology: &Topology,
+    ) -> Result<Self, SettingsError> {
+        let policy = build(topology)?;
+        let speeds = Speeds::new(topology, &*policy, Moment::default());
+        Ok(Self {
+            info: RunInfo::default(),
+            build: Box::new(build),
+            policy,
+            misfit: None,
+            rules: Rules::default(),
+            rules_changed: true,
+            reading: Reading::default(),
+            plan: Plan { states: speeds.states(), ..Plan::default() },
+            speeds,
+            ledger: Ledger::default(),
+            totals: Totals::default(),
+            period: Period::default(),
+            previous_start: Moment::default(),
+            cgroups_logged: Moment::default(),
+            watts: None,
+        })
+    }
+
+    /// New settings, which take effect when the machine next reports [`Sampled::Changed`].
+    pub fn reconfigure(
+        &mut self,
+        settings: &PolicySettings,
+        topology: &Topology,
+    ) -> Result<(), SettingsError> {
+        settings.build(topology)?;
+        self.ledger.budget = settings.max_slowdown();
+        let settings = settings.clone();
+        self.build = Box::new(move |topology| settings.build(topology));
+        self.rules_changed = true;
+        Ok(())
+    }
+
+    pub fn set_rules(&mut self, rules: Rules) {
+        (self.rules, self.rules_changed) = (rules, true);
+    }
+
+    /// Runs until the moment `until`, or until a simulated workload has finished.
+    pub fn run(
+        &mut self,
+        machine: &mut dyn Machine,
+        log: &mut dyn Recorder,
+        until: Moment,
+    ) -> Result<(), MachineError> {
+        while self.tick(machine, log)? != Sampled::Finished && self.now() < until {
+            machine.wait(self.deadline().min(until), self.resting())?;
+        }
+        self.flush(log);
+        Ok(())
+    }
+
+    pub fn tick(
+        &mut self,
+        machine: &mut dyn Machine,
+        log: &mut dyn Recorder,
+    ) -> Result<Sampled, MachineError> {
+        let sampled = machine.sample(&mut self.reading)?;
+        self.totals.late_ticks +=
+            u64::from(self.totals.ticks > 0 && self.now() - self.deadline() > LATE);
+        self.totals.ticks += 1;
+        if sampled == Sampled::Changed {
+            self.start_afresh(machine.topology(), log);
+        }
+        let all = std::mem::take(&mut self.rules_changed);
+        self.reading.tasks.assign_budgets(all, |task| self.rules.of_task(task));
+        self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
+
+        self.plan.turn_over();
+        self.policy.step(&self.reading, &mut self.plan);
+
+        let writes = self.speeds.writes(&self.plan.states, &*self.policy);
+        self.totals.speed_changes += writes.len() as u64;
+        if !writes.is_empty() {
+            machine.set_speeds(writes)?;
+        }
+        if !self.plan.moves.is_empty() {
+            machine.place(&self.plan.moves, &self.plan.groups, &self.reading.tasks)?;
+        }
+
+        self.record(log);
+        Ok(sampled)
+    }
+
+    fn start_afresh(&mut self, topology: &Topology, log: &mut dyn Recorder) {
+        self.speeds.end_period(self.now(), log);
+        let built = (self.build)(topology);
+        let (policy, misfit) = match built {
+            Ok(policy) => (policy, None),
+            Err(error) => (Box::new(FullSpeed::new(topology)) as Box<dyn Policy>, Some(error)),
+        };
+        self.misfit = misfit;
+        self.speeds = Speeds::new(topology, &*policy, self.now());
+        self.plan = Plan { states: self.speeds.states(), ..Plan::default() };
+        self.policy = policy;
+        log.record(self.now(), &Record::Description(self.description()));
+    }
+
+    fn record(&mut self, log: &mut dyn Recorder) {
+        let now = self.now();
+        self.ledger.enter(&self.reading, &self.plan, log);
+        if self.plan.mutated {
+            record_mutation(now, &mut self.plan.mutation, log);
+        }
+        self.speeds.enter(&self.plan.states, now, log);
+        // An observer's plan is never carried out, so it saves nothing.
+        let saved = self.plan.saved.filter(|_| self.info.origin != Origin::Observed);
+        accumulate(&mut self.period.used, self.reading.energy);
+        accumulate(&mut self.totals.measured_joules, self.reading.energy);
+        accumulate(&mut self.period.saved, saved);
+        accumulate(&mut self.totals.estimated_saved_joules, saved);
+        if now - self.period.start >= PERIOD {
+            self.end_period(log);
+        }
+        if now - self.cgroups_logged >= CGROUP_PERIOD {
+            self.cgroups_logged = now;
+            self.ledger.cgroups.record(now, log);
+        }
+    }
+
+    fn end_period(&mut self, log: &mut dyn Recorder) {
+        let now = self.now();
+        let Period { start, used, saved } =
+            std::mem::replace(&mut self.period, Period { start: now, ..Period::default() });
+        self.previous_start = start;
+        self.speeds.end_period(now, log);
+        self.ledger.end_period(&self.reading, log);
+        let span = now - start;
+        self.watts = used.and_then(|used| used.over(span));
+        if used.or(saved).is_some() {
+            let (used_joules, saved_joules) = (used.map(|used| used.0), saved.map(|saved| saved.0));
+            log.record(now, &Record::Energy(Energy { span, used_joules, saved_joules }));
+        }
+    }
+
+    /// Logs every running total up to the last tick. Do this before a log file ends.
+    pub fn flush(&mut self, log: &mut dyn Recorder) {
+        if self.now() > self.period.start {
+            self.end_period(log);
+        }
+        self.ledger.cgroups.record(self.now(), log);
+    }
+
+    /// The moment of the last tick.
+    pub fn now(&self) -> Moment {
+        self.reading.now
+    }
+
+    /// When the next tick is due.
+    pub fn deadline(&self) -> Moment {
+        if self.plan.resting { self.plan.next.max(self.now() + REST) } else { self.plan.next }
+    }
+
+    pub fn resting(&self) -> bool {
+        self.plan.resting
+    }
+
+    pub fn description(&self) -> Description {
+        let RunInfo { origin, started, options } = self.info.clone();
+        Description { origin, started, options, domains: self.speeds.describe(&*self.policy) }
+    }
+
+    /// What is wrong at present, each with its cure.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let misfit = self
+            .misfit
+            .as_ref()
+            .map(|error| format!("running at full speed, since the machine has changed: {error}"));
+        misfit.into_iter().chain(self.speeds.problem())
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals {
+            seconds: self.now().0.as_secs_f64(),
+            estimated_worst_slowdown: self.ledger.worst(),
+            tasks_seen: self.ledger.tasks_seen,
+            ..self.totals.clone()
+        }
+    }
+
+    /// The ticks so far, and how many of them were late.
+    pub fn ticks(&self) -> (u64, u64) {
+        (self.totals.ticks, self.totals.late_ticks)
+    }
+
+    pub fn snapshot(&self, most_tasks: usize) -> Snapshot {
+        let recent = self.now() - self.previous_start;
+        Snapshot {
+            totals: self.totals(),
+            watts: self.watts,
+            domains: self.speeds.status(recent),
+            tasks: self.ledger.tasks(&self.reading.tasks, recent, most_tasks),
+            cgroups: self.ledger.cgroup_status(|path| self.rules.of_cgroup(path)),
+        }
+    }
+}
+
+/// The policy for when in doubt.
+struct FullSpeed(Vec<Khz>);
+
+impl FullSpeed {
+    fn new(topology: &Topology) -> Self {
+        Self(topology.domains().iter().map(|domain| domain.top()).collect())
+    }
+}
+
+impl Policy for FullSpeed {
+    fn frequencies(&self, domain: DomainId) -> &[Khz] {
+        std::slice::from_ref(&self.0[domain.0])
+    }
+
+    fn step(&mut self, reading: &Reading, plan: &mut Plan) {
+        plan.next = reading.now + PERIOD;
+    }
+}
