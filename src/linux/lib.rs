@@ -3,3 +3,4 @@
 //! Internal to seeker: this API may change in any release.
 
 pub mod meters;
+pub mod procfs;
