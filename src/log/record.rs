@@ -4,9 +4,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-/// Somebody else's text, such as a task's name: any bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(pub Vec<u8>);
+use crate::Name;
+
+/// A record and its time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    /// Since the run began, to the millisecond.
+    pub at: Duration,
+    pub record: Record,
+}
 
 /// Where a log's figures came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -18,9 +24,11 @@ pub enum Origin {
     Simulated,
 }
 
+/// CPUs that share a clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Domain {
     pub cpus: Vec<u32>,
+    /// The kind of core, on a machine with several.
     pub kind: u8,
     /// The frequency of each state, slowest first.
     pub states_khz: Vec<u32>,
@@ -40,7 +48,7 @@ pub struct Description {
 }
 
 /// One task's quantum under a classic scheduler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sch {
     pub interval: u64,
     pub tid: u32,
@@ -124,6 +132,7 @@ pub struct Health {
     pub late_ticks: u64,
 }
 
+/// One thing that a log says. Later releases may add kinds.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Record {

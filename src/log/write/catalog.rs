@@ -1,0 +1,50 @@
+//! What a reader must be told before a file's records make sense.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::payload::Packer;
+use crate::{Description, Record};
+
+/// The description and the live tasks' names, as they were when the current batch began.
+#[derive(Debug)]
+pub struct Catalog {
+    description: Record,
+    names: BTreeMap<u32, Record>,
+    /// The current batch's changes to them.
+    changes: Vec<Record>,
+}
+
+impl Catalog {
+    pub fn new(description: Description) -> Self {
+        let description = Record::Description(description);
+        Self { description, names: BTreeMap::new(), changes: Vec::new() }
+    }
+
+    pub fn note(&mut self, record: &Record) {
+        if let Record::Description(_) | Record::Pid(_) | Record::Exit { .. } = record {
+            self.changes.push(record.clone());
+        }
+    }
+
+    pub fn end_batch(&mut self) {
+        for record in self.changes.drain(..) {
+            match &record {
+                Record::Pid(pid) => drop(self.names.insert(pid.tid, record)),
+                Record::Exit { tid } => drop(self.names.remove(tid)),
+                _ => self.description = record,
+            }
+        }
+    }
+
+    /// Frames that hold the catalog, and the count of `dropped` records if there are any.
+    pub fn introduction(&self, at: Duration, dropped: u64) -> Vec<u8> {
+        let (mut packer, mut bytes) = (Packer::default(), Vec::new());
+        let dropped = (dropped > 0).then_some(Record::Dropped(dropped));
+        for record in [&self.description].into_iter().chain(&dropped).chain(self.names.values()) {
+            packer.push(at, record, &mut bytes);
+        }
+        packer.end_frame(&mut bytes);
+        bytes
+    }
+}
