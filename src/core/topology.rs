@@ -49,6 +49,7 @@ pub struct Topology {
     domains: Vec<Domain>,
     cpus: CpuSet,
     by_cpu: Vec<Option<DomainId>>,
+    nodes: Vec<CpuSet>,
 }
 
 impl Topology {
@@ -58,7 +59,17 @@ impl Topology {
         for (id, domain) in domains.iter().enumerate() {
             domain.cpus.iter().for_each(|cpu| by_cpu[cpu.index()] = Some(DomainId(id)));
         }
-        Self { domains, cpus, by_cpu }
+        Self { domains, cpus, by_cpu, nodes: Vec::new() }
+    }
+
+    /// The same, on a machine whose NUMA nodes have these CPUs.
+    pub fn with_nodes(self, nodes: Vec<CpuSet>) -> Self {
+        Self { nodes, ..self }
+    }
+
+    /// A number shared by the CPUs that are beside the same memory.
+    pub fn node_of(&self, cpus: &CpuSet) -> usize {
+        self.nodes.iter().position(|node| node.intersects(cpus)).unwrap_or(self.nodes.len())
     }
 
     pub fn domains(&self) -> &[Domain] {

@@ -1,0 +1,259 @@
+//! The slack that some work has earned and spent. All times are in seconds.
+
+use super::calendar::CYCLE;
+use super::clock::{Clock, LIFTED, Pace};
+use super::curve::Curve;
+use super::mix::{Mix, Offer};
+use super::power::Power;
+use super::span::{Context, Rate, Span};
+use crate::{Counts, Khz, Moment, Reason};
+
+/// The most slack that can be saved up, so that an old task cannot be slowed for long.
+const SAVINGS: f64 = 0.25;
+/// A surplus or a debt is spread over this much running, to keep the pace even.
+const HORIZON: f64 = 5.0;
+/// The promise's allowance for measuring error, less a little, as a share of base time.
+const MEASURING_ERROR: f64 = 0.0045;
+/// The standard errors of measurement that must fit in that allowance or be held back.
+const CONFIDENCE: f64 = 3.5;
+
+/// What every account needs to know of the present tick.
+#[derive(Clone, Copy, Debug)]
+pub struct Tick {
+    pub now: Moment,
+    pub quantum: f64,
+    pub clock_tolerance: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Account {
+    pub budget: f64,
+    /// The part of each recent cycle for which the work ran.
+    pub share: f64,
+    /// The budget earned, less the delay charged.
+    balance: f64,
+    base: f64,
+    /// Of all the delay charged.
+    variance: f64,
+    /// The slack held back against that.
+    margin: f64,
+    span: Span,
+    /// The mean wobble of its spans, and how many that covers.
+    noise: f64,
+    noise_spans: f64,
+    /// The sensitivity expected at the step now wanted.
+    expected: f64,
+    mix: Mix,
+    /// The running since `mix` was chosen.
+    mix_age: f64,
+    curve: Curve,
+}
+
+impl Account {
+    pub fn new(budget: f64) -> Self {
+        Self {
+            budget,
+            share: 0.0,
+            balance: 0.0,
+            base: 0.0,
+            variance: 0.0,
+            margin: 0.0,
+            span: Span::default(),
+            noise: 0.0,
+            noise_spans: 0.0,
+            expected: 1.0,
+            mix: Mix::only(LIFTED, Reason::Unmeasured),
+            mix_age: f64::INFINITY,
+            curve: Curve::default(),
+        }
+    }
+
+    pub fn sensitivity(&self) -> Option<f64> {
+        self.curve.sensitivity()
+    }
+
+    pub fn probed_since(&self, moment: Moment) -> bool {
+        self.span.opened().is_some_and(|opened| opened > moment)
+    }
+
+    /// Starts on new terms. Slack earned under the old ones is void; a debt stands.
+    pub fn set_budget(&mut self, budget: f64) {
+        if budget != self.budget {
+            (self.budget, self.balance, self.mix_age) =
+                (budget, self.balance.min(0.0), f64::INFINITY);
+        }
+    }
+
+    /// Lets off any debt beyond `most`.
+    pub fn forgive(&mut self, most: f64) {
+        self.balance = self.balance.max(-most);
+    }
+
+    /// Books `time` of running, of which `delay` was delay.
+    pub fn book(&mut self, time: f64, delay: f64) {
+        self.base += time - delay;
+        self.mix_age += time;
+        self.balance += self.budget * (time - delay) - delay;
+        self.balance = self.balance.min(self.margin + SAVINGS);
+    }
+
+    /// Books one sample and returns the delay charged, which may correct earlier charges.
+    pub fn run(&mut self, total: &Counts, clean: &Counts, clock: &Clock, tick: &Tick) -> f64 {
+        let (time, rate) = (total.time.as_secs_f64(), Rate::of(clean));
+        let at_top = |hz: f64| hz > clock.top_hz * (1.0 - tick.clock_tolerance);
+        let mut delay = 0.0;
+        match (clock.pace(), rate) {
+            (Pace::Slowed, _) => {
+                delay = self.expected_delay(total, clock);
+                self.span.add(total, rate, clock.ceiling(), delay);
+            }
+            (pace, Some(rate)) if pace == Pace::Full || at_top(rate.hz) => {
+                delay = self.settle(Some(rate), clock, tick);
+                self.span = Span::after(rate, tick.now);
+            }
+            _ => {}
+        }
+        if clock.pace() == Pace::Rising && !at_top(total.cycles as f64 / time) {
+            delay += self.expected_delay(total, clock);
+        }
+        if self.span.time > 0.0 && self.span.unseen(tick.now) >= 1.0 {
+            delay += self.settle(None, clock, tick);
+            self.span = Span::default();
+        }
+        self.book(time, delay);
+        delay
+    }
+
+    fn expected_delay(&self, total: &Counts, clock: &Clock) -> f64 {
+        let (time, at_top) = (total.time.as_secs_f64(), total.cycles as f64 / clock.top_hz);
+        let lost = self.expected * (time - at_top).max(0.0);
+        if lost > 0.0 { time * lost / (at_top + lost) } else { 0.0 }
+    }
+
+    /// Judges the open span, and returns what it cost beyond what was booked.
+    fn settle(&mut self, closing: Option<Rate>, clock: &Clock, tick: &Tick) -> f64 {
+        let Some(step) = self.span.step else { return 0.0 };
+        if let Some(wobble) = self.span.wobble() {
+            self.noise_spans = (self.noise_spans + 1.0).min(32.0);
+            self.noise += (wobble.min(0.3) - self.noise) / self.noise_spans;
+        }
+        let stretch = self.span.stretch(clock.top_hz);
+        let context = Context {
+            top_hz: clock.top_hz,
+            clock_tolerance: tick.clock_tolerance,
+            expected: self.curve.at(step, stretch).extra,
+            noise: self.noise,
+        };
+        let Some(verdict) = closing.and_then(|rate| self.span.judge(rate, tick.now, &context))
+        else {
+            // A slip is charged in full. Work that keeps slipping is planned for in full, too.
+            self.expected = 1.0;
+            if closing.is_none() {
+                self.curve = Curve::default();
+            }
+            return self.span.worst(clock.top_hz) - self.span.booked;
+        };
+        self.curve.learn(step, stretch, verdict.extra, 0.8 * self.noise);
+        self.expected = self.expected_at(step, clock);
+        self.variance += verdict.variance;
+        self.margin = (CONFIDENCE * self.variance.sqrt() - MEASURING_ERROR * self.base).max(0.0);
+        verdict.delay - self.span.booked
+    }
+
+    fn expected_at(&self, step: Khz, clock: &Clock) -> f64 {
+        match clock.stretch(step) {
+            0.0 => self.expected,
+            stretch => (self.curve.at(step, stretch).extra / stretch).min(1.0),
+        }
+    }
+
+    /// Forgets what was measured, for work that has moved to another kind of core.
+    pub fn start_afresh(&mut self, old_top_hz: f64) -> f64 {
+        let delay = self.span.worst(old_top_hz) - self.span.booked;
+        self.book(0.0, delay);
+        (self.span, self.curve, self.expected) = (Span::default(), Curve::default(), 1.0);
+        delay
+    }
+
+    /// The delay, expected and at worst, of running at `step` for `time`.
+    fn cost(&self, step: Khz, clock: &Clock, time: f64) -> (f64, f64) {
+        let (stretch, time) = (clock.stretch(step), time * self.share.min(1.0));
+        let extra = self.expected * stretch;
+        (time * extra / (1.0 + extra), time * stretch / (1.0 + stretch))
+    }
+
+    /// Whether another quantum at `step` is covered: as expected, by the balance; and at worst,
+    /// with all that is not yet settled, by one of the promise's two quanta more. The other is
+    /// for late ticks.
+    pub fn affords(&self, step: Khz, clock: &Clock, tick: &Tick) -> bool {
+        let (expected, worst) = self.cost(step, clock, tick.quantum.min(CYCLE.as_secs_f64()));
+        let unsettled = (self.span.worst(clock.top_hz) - self.span.booked).max(0.0);
+        let income = self.budget * tick.quantum.min(CYCLE.as_secs_f64()) * self.share.min(1.0);
+        self.balance + income >= expected * (1.0 + self.budget)
+            && self.balance + tick.quantum >= (unsettled + worst) * (1.0 + self.budget)
+    }
+
+    /// The step for a cycle with this `draw`, and why.
+    pub fn choose(
+        &mut self,
+        market: &mut Market,
+        clock: &Clock,
+        draw: f64,
+        tick: &Tick,
+    ) -> (Khz, Reason) {
+        // Choosing only after some running makes the cost follow the CPUs, not the tasks.
+        if self.mix_age > CYCLE.as_secs_f64() / 2.0 {
+            let allowed = self.allowance(clock, tick);
+            self.mix = Mix::best(market.offers(&self.curve, clock), allowed);
+            self.mix_age = 0.0;
+        }
+        let step = self.mix.step(draw);
+        if step != LIFTED {
+            self.expected = self.expected_at(step, clock);
+        }
+        match self.affords(step, clock, tick) {
+            true => (step, self.mix.reason),
+            false => (LIFTED, Reason::Budget),
+        }
+    }
+
+    /// The extra time to plan for: the budget, steered so that the balance comes to rest where it
+    /// covers a whole slow cycle.
+    fn allowance(&self, clock: &Clock, tick: &Tick) -> f64 {
+        let (expected, worst) = self.cost(self.mix.cheap, clock, super::PHASE);
+        let reserve = expected.max(worst - tick.quantum).min(SAVINGS / 2.0);
+        let caution = self.margin.max(self.noise.min(0.1) * 0.5);
+        let surplus = (self.balance - reserve - caution) / HORIZON;
+        self.budget + surplus.clamp(-self.budget * 0.9, self.budget * 0.5)
+    }
+}
+
+/// Prices the steps.
+#[derive(Debug)]
+pub struct Market {
+    pub power: Power,
+    /// See [`Cycle::daring`](super::calendar::Cycle::daring).
+    pub daring: f64,
+    offers: Vec<Offer>,
+}
+
+impl Market {
+    pub fn new(power: Power) -> Self {
+        Self { power, daring: 0.0, offers: Vec::new() }
+    }
+
+    /// Each price is shaded by its error, so that a step which might be the best gets tried.
+    fn offers(&mut self, curve: &Curve, clock: &Clock) -> &[Offer] {
+        self.offers.clear();
+        let below_top = &clock.steps[..clock.steps.len() - 1];
+        for &step in below_top.iter().take_while(|step| step.hz() < clock.top_hz * 0.995) {
+            let time = curve.at(step, clock.stretch(step));
+            let (power, power_error) = self.power.at(clock, step);
+            let extra = (time.extra - 0.5 * self.daring * time.error).max(0.0);
+            let energy = (1.0 + time.extra - 0.5 * self.daring * time.error)
+                * (power - self.daring * power_error);
+            self.offers.push(Offer { step, extra, energy });
+        }
+        &self.offers
+    }
+}

@@ -1,0 +1,142 @@
+//! What a task has shown of its delay at each step.
+//!
+//! Time per instruction is close to `a/f + b`, so extra time is close to the task's sensitivity
+//! times the clock's stretch. That line predicts the steps not tried; the rest speak for themselves.
+
+use crate::Khz;
+
+const POINTS: usize = 12;
+/// The most spans that a point remembers.
+const MEMORY: f32 = 100.0;
+/// The variance of the sensitivity of a task not yet measured, which is taken to be 1.
+const IGNORANCE: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Point {
+    khz: u32,
+    spans: f32,
+    stretch: f32,
+    extra: f32,
+}
+
+/// Extra time as a fraction of base time, and its standard error.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub extra: f64,
+    pub error: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Curve {
+    points: [Point; POINTS],
+    sensitivity: f64,
+    sensitivity_variance: f64,
+    /// The variance of one span's measurement.
+    noise: f64,
+    /// A running mean of the recent surprises, in standard errors.
+    drift: f64,
+}
+
+impl Default for Curve {
+    fn default() -> Self {
+        Self {
+            points: Default::default(),
+            sensitivity: 1.0,
+            sensitivity_variance: IGNORANCE,
+            noise: 0.0,
+            drift: 0.0,
+        }
+    }
+}
+
+/// The variance of a step's distance from the line.
+fn irregularity(stretch: f64) -> f64 {
+    (0.015 + 0.02 * stretch).powi(2)
+}
+
+impl Curve {
+    /// The share of its time at full speed that scales with the clock, once that is known.
+    pub fn sensitivity(&self) -> Option<f64> {
+        (self.sensitivity_variance < IGNORANCE / 4.0).then(|| self.sensitivity.min(1.0))
+    }
+
+    pub fn at(&self, step: Khz, stretch: f64) -> Estimate {
+        let point = self.points.iter().find(|point| point.khz == step.0);
+        let Some(point) = point else {
+            let doubt = self.sensitivity().map_or(0.0, |_| {
+                irregularity(stretch) + self.sensitivity_variance * stretch * stretch
+            });
+            return Estimate { extra: self.sensitivity * stretch, error: doubt.sqrt() };
+        };
+        let line = self.sensitivity * f64::from(point.stretch);
+        let variance = self.noise / f64::from(point.spans);
+        let trust = irregularity(stretch) / (irregularity(stretch) + variance);
+        let extra = line + trust * (f64::from(point.extra) - line);
+        Estimate { extra: extra.max(0.0), error: (trust * variance).sqrt() }
+    }
+
+    /// Takes in one span, measured with a standard error of `noise`.
+    pub fn learn(&mut self, step: Khz, stretch: f64, extra: f64, noise: f64) {
+        let noise = noise * noise + 0.003 * 0.003;
+        let expected = self.at(step, stretch);
+        let surprise = (extra - expected.extra) / (noise + expected.error.powi(2)).sqrt();
+        self.drift += (surprise - self.drift) / 5.0;
+        // Chance alone gives the drift a deviation of a third. This is a new phase.
+        if self.drift.abs() > 1.6 {
+            *self = Self::default();
+        }
+        self.noise = noise;
+        self.record(step, stretch as f32, extra as f32);
+        self.fit();
+    }
+
+    fn record(&mut self, step: Khz, stretch: f32, extra: f32) {
+        // Old evidence fades, so that a step once found wanting is tried again.
+        for point in &mut self.points {
+            point.spans = (point.spans * 0.998).max(0.01);
+        }
+        let worth = |point: &Point| if point.khz == step.0 { -1.0 } else { point.spans };
+        let point = self.points.iter_mut().min_by(|a, b| worth(a).total_cmp(&worth(b)));
+        let point = point.expect("there are points");
+        if point.khz != step.0 {
+            *point = Point { khz: step.0, ..Point::default() };
+        }
+        point.spans = (point.spans + 1.0).min(MEMORY);
+        point.stretch += (stretch - point.stretch) / point.spans;
+        point.extra += (extra - point.extra) / point.spans;
+    }
+
+    fn fit(&mut self) {
+        let (mut sum, mut weight) = (1.0 / IGNORANCE, 1.0 / IGNORANCE);
+        for point in self.points.iter().filter(|point| point.khz != 0) {
+            let stretch = f64::from(point.stretch);
+            let variance = irregularity(stretch) + self.noise / f64::from(point.spans);
+            sum += stretch * f64::from(point.extra) / variance;
+            weight += stretch * stretch / variance;
+        }
+        self.sensitivity = (sum / weight).max(0.0);
+        self.sensitivity_variance = 1.0 / weight;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_step_predicts_another_and_a_new_phase_replaces_the_old() {
+        let mut curve = Curve::default();
+        assert_eq!((curve.sensitivity(), curve.at(Khz(1000), 1.0).extra), (None, 1.0));
+        (0..50).for_each(|_| curve.learn(Khz(1500), 0.5, 0.05, 0.0));
+        assert!((curve.at(Khz(1000), 1.0).extra - 0.1).abs() < 0.01);
+        curve.learn(Khz(1500), 0.5, 0.5, 0.0);
+        assert!((curve.at(Khz(1000), 1.0).extra - 1.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn a_clock_that_did_not_slow_shows_no_sensitivity() {
+        let mut curve = Curve::default();
+        (0..50).for_each(|_| curve.learn(Khz(1500), 0.0, 0.0, 0.0));
+        assert_eq!(curve.sensitivity(), None);
+    }
+}

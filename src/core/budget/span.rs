@@ -1,0 +1,158 @@
+//! Measures what a slowed stretch of a task's time cost it, from the probes at both ends.
+
+use super::PHASE;
+use crate::{Counts, Khz, Moment};
+
+/// Less running than this gives no rate, in seconds.
+const SHORTEST: f64 = 0.0005;
+
+/// A task's speed in one reading.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    /// Instructions a second.
+    pub work: f64,
+    pub hz: f64,
+}
+
+impl Rate {
+    pub fn of(clean: &Counts) -> Option<Self> {
+        let time = clean.time.as_secs_f64();
+        (time >= SHORTEST && clean.instructions > 0 && clean.cycles > 0).then(|| Self {
+            work: clean.instructions as f64 / time,
+            hz: clean.cycles as f64 / time,
+        })
+    }
+}
+
+/// What is known of a task and its clock when a span is judged.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub top_hz: f64,
+    /// See [`Jitter::tolerance`](super::clock::Jitter::tolerance).
+    pub clock_tolerance: f64,
+    /// The extra time that the task's curve expects at the span's step, as a fraction.
+    pub expected: f64,
+    /// The task's usual [`Span::wobble`].
+    pub noise: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verdict {
+    /// Time taken beyond base time, as a fraction of base time.
+    pub extra: f64,
+    /// The seconds of delay to charge.
+    pub delay: f64,
+    /// The variance of `delay`.
+    pub variance: f64,
+}
+
+/// The slowed readings of one task between two probes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    pub time: f64,
+    cycles: f64,
+    /// The delay already charged for it, on expectation.
+    pub booked: f64,
+    /// The ceiling of its first reading.
+    pub step: Option<Khz>,
+    opening: Option<(Rate, Moment)>,
+    first: Option<Rate>,
+    last: Option<Rate>,
+    /// The greatest rise and the greatest fall from one reading to the next, as fractions.
+    rise: f64,
+    fall: f64,
+    rates: u32,
+}
+
+impl Span {
+    pub fn after(probe: Rate, now: Moment) -> Self {
+        Self { opening: Some((probe, now)), ..Self::default() }
+    }
+
+    pub fn opened(&self) -> Option<Moment> {
+        self.opening.map(|(_, opened)| opened)
+    }
+
+    pub fn add(&mut self, total: &Counts, rate: Option<Rate>, step: Khz, booked: f64) {
+        self.time += total.time.as_secs_f64();
+        self.cycles += total.cycles as f64;
+        self.booked += booked;
+        self.step.get_or_insert(step);
+        let Some(rate) = rate else { return };
+        if let Some(last) = self.last.replace(rate) {
+            let change = 2.0 * (rate.work - last.work) / (rate.work + last.work);
+            (self.rise, self.fall) = (self.rise.max(change), self.fall.max(-change));
+        }
+        self.first.get_or_insert(rate);
+        self.rates += 1;
+    }
+
+    /// The delay if all its time was bound by the clock.
+    pub fn worst(&self, top_hz: f64) -> f64 {
+        (self.time - self.cycles / top_hz).max(0.0)
+    }
+
+    /// The extra time if all of it was bound by the clock, as a fraction of base time.
+    pub fn stretch(&self, top_hz: f64) -> f64 {
+        if self.cycles > 0.0 { (top_hz * self.time / self.cycles - 1.0).max(0.0) } else { 0.0 }
+    }
+
+    /// How much the rate went both up and down. A span holds at most one change between phases
+    /// that the promise covers, and one change goes one way, so this measures everything else.
+    pub fn wobble(&self) -> Option<f64> {
+        (self.rates >= 4).then(|| self.rise.min(self.fall))
+    }
+
+    /// How far a whole phase could have hidden between the probes, from 0 to 1.
+    pub fn unseen(&self, now: Moment) -> f64 {
+        let late = |(_, opened)| ((now - opened).as_secs_f64() - PHASE) / (PHASE / 2.0);
+        self.opening.map_or(1.0, late).clamp(0.0, 1.0)
+    }
+
+    /// Compares each probe with the slow reading beside it. `None` if they show nothing.
+    pub fn judge(&self, closing: Rate, now: Moment, context: &Context) -> Option<Verdict> {
+        let stretch = self.stretch(context.top_hz);
+        let gains = [
+            gain(self.opening?.0, self.first?, stretch, context)?,
+            gain(closing, self.last?, stretch, context)?,
+        ];
+        // A gain that no change of clock could cause is a change in the program. The window is
+        // centred on the expected gain, so that leaving those out favours neither side.
+        let expected = context.expected.ln_1p();
+        let reach = (stretch.ln_1p() - expected).max(expected) + 0.1;
+        let tolerance = 0.005 + 4.0 * context.noise;
+        let [opening, closing] = match gains.map(|x| ((x - expected).abs() < reach).then_some(x)) {
+            [Some(opening), Some(closing)] => [opening, closing],
+            [Some(only), None] | [None, Some(only)] => [only, expected],
+            [None, None] if tolerance > reach => [expected; 2],
+            [None, None] => return None,
+        };
+        // Ends that disagree lie in different phases, and the costlier may fill the span.
+        let (gain, error) = match (opening - closing).abs() {
+            gap if gap > tolerance => (opening.max(closing), 0.0),
+            gap => ((opening + closing) / 2.0, gap / 2.0),
+        };
+        // Noise must pass through a straight line, or it would not average out.
+        let anchor = expected.clamp(gain - tolerance, gain + tolerance);
+        let (factor, noise) = (anchor.exp(), gain - anchor);
+        let measured = self.time * (1.0 - (1.0 - noise) / factor);
+        let unseen = self.unseen(now);
+        Some(Verdict {
+            extra: factor * (1.0 + noise) - 1.0,
+            delay: measured * (1.0 - unseen) + self.worst(context.top_hz) * unseen,
+            // Neighbouring spans share a probe, and so half as much error again.
+            variance: 1.5 * (self.time * error / factor).powi(2),
+        })
+    }
+}
+
+/// The logarithm of how much faster the task ran in a probe, for a clock `stretch` slower.
+fn gain(probe: Rate, slow: Rate, stretch: f64, context: &Context) -> Option<f64> {
+    let (work, clock) = (probe.work / slow.work, probe.hz / slow.hz);
+    if (clock / (1.0 + stretch) - 1.0).abs() < 1.5 * context.clock_tolerance {
+        return Some(work.ln());
+    }
+    // One of the two readings was not at the speed it stands for: scale, but not far.
+    let scale = stretch / (clock - 1.0);
+    (0.0..3.0).contains(&scale).then(|| (1.0 + (work - 1.0) * scale).max(0.01).ln())
+}
