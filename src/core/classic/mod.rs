@@ -1,63 +1,33 @@
 //! The published seeker algorithms.
+//!
+//! A task that retires few instructions per cycle is waiting on memory, and loses little on a
+//! slow core. So a *scheduler* moves tasks between cores of different speeds at every quantum,
+//! and a *mutator* changes the cores' speeds at every interval, by a bounded amount.
+//!
+//! The published steps are the public functions here. The policy that [`build`] makes adds what
+//! a real machine needs: shared clocks, several kinds of core, and tasks that cannot move.
 
-use std::time::Duration;
+mod auction;
+mod layout;
+mod optimal;
+mod placement;
+mod policy;
+mod pool;
+mod roster;
+mod scheduler;
+mod seating;
+mod settings;
+mod states;
 
-use crate::{CpuSet, Policy, SettingsError, State, Topology};
+pub use auction::Auction;
+pub use layout::{Demand, Slot, conservative, cpu_demand, domain_demand, is_busy, ondemand};
+pub use optimal::{Optimal, demanded_layout};
+pub use placement::place;
+pub use scheduler::{Level, Request, Search, adaptive, hinted, ipc_eighths, ladder, select};
+pub use settings::{MAX_STATES, Mutator, Scheduler, Settings};
 
-/// `FromStr` takes the names and the original's numbers; `Display` gives the name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Scheduler {
-    #[default]
-    Ladder,
-    Select,
-    Adaptive,
-    Off,
-}
+use crate::{Policy, SettingsError, Topology};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mutator {
-    #[default]
-    Delta,
-    Optimal,
-    Ondemand,
-    Conservative,
-    Static,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    /// By default, the number of domains.
-    pub delta: Option<u32>,
-    pub interval: Duration,
-    pub quantum: Duration,
-    pub scheduler: Scheduler,
-    pub mutator: Mutator,
-    pub states: usize,
-    pub allowed_states: Option<Vec<State>>,
-    pub base_state: State,
-    /// Starting states from CPU 0. By default, all top states.
-    pub init_layout: Option<Vec<State>>,
-    /// Keep managed tasks on these CPUs.
-    pub confine: Option<CpuSet>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            delta: None,
-            interval: Duration::from_millis(1000),
-            quantum: Duration::from_millis(200),
-            scheduler: Scheduler::default(),
-            mutator: Mutator::default(),
-            states: 5,
-            allowed_states: None,
-            base_state: State(0),
-            init_layout: None,
-            confine: None,
-        }
-    }
-}
-
-pub fn build(_: &Settings, _: &Topology) -> Result<Box<dyn Policy>, SettingsError> {
-    todo!()
+pub fn build(settings: &Settings, topology: &Topology) -> Result<Box<dyn Policy>, SettingsError> {
+    Ok(Box::new(policy::Classic::new(settings, topology)?))
 }

@@ -1,4 +1,5 @@
 //! The simulator, and the classic policies on it.
 
+mod classic;
 mod machine;
 mod scenarios;
