@@ -9,6 +9,8 @@
 
 mod auction;
 mod layout;
+#[cfg(test)]
+mod mutator_tests;
 mod optimal;
 mod placement;
 mod policy;
