@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use seeker_core::{CpuSet, Topology};
 
-use crate::{Hardware, Job, Work, builtin, file};
+use crate::{Hardware, Job, Work, builtin, file, replay};
 
 /// The most that a scenario file may hold.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -41,7 +41,7 @@ impl Scenario {
         builtin::names()
     }
 
-    /// A built-in scenario, or else the one in a file.
+    /// A built-in scenario, or else the one in a file: TOML, or the log of a run to replay.
     pub fn load(source: &str) -> Result<Self, ScenarioError> {
         if let Some(text) = builtin::text(source) {
             return Self::parse(source, &text);
@@ -55,7 +55,10 @@ impl Scenario {
         };
         let mut bytes = Vec::new();
         let opened = std::fs::File::open(source).map_err(unreadable)?;
-        opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        (&opened).take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        if bytes.starts_with(&seeker_log::MAGIC) {
+            return replay::scenario(source, bytes.chain(opened));
+        }
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(ScenarioError(format!("{source} is over a scenario's limit of 16 MiB")));
         }
