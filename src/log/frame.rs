@@ -36,6 +36,8 @@ pub enum Found {
     },
     /// The start of a header or frame, which needs this many bytes in all.
     Partial(usize),
+    /// A sound header with a payload that fails its checksum: this many bytes in all.
+    Spoilt(usize),
     Junk,
 }
 
@@ -61,7 +63,7 @@ pub fn identify(bytes: &[u8]) -> Found {
     }
     match bytes.get(HEADER..HEADER + length) {
         None => Found::Partial(HEADER + length),
-        Some(payload) if crc32fast::hash(payload) != word(16) => Found::Junk,
+        Some(payload) if crc32fast::hash(payload) != word(16) => Found::Spoilt(HEADER + length),
         Some(_) => Found::Frame { ms: u64::from(word(12)) << 32 | u64::from(word(8)), length },
     }
 }

@@ -42,6 +42,8 @@ pub struct Reader<R> {
     offset: u64,
     /// The offset of the frame being unpacked.
     frame_offset: u64,
+    /// The bytes that were checksummed in vain.
+    wasted: u64,
     unpacker: Unpacker,
     source_ended: bool,
     finished: bool,
@@ -55,6 +57,7 @@ impl<R: Read> Reader<R> {
             unread: 0..0,
             offset: 0,
             frame_offset: 0,
+            wasted: 0,
             unpacker: Unpacker::default(),
             source_ended: false,
             finished: false,
@@ -98,7 +101,7 @@ impl<R: Read> Reader<R> {
             Found::File { version: frame::VERSION } => self.consume(frame::FILE_HEADER),
             // Any other number is damage, such as a header torn and followed by another file.
             Found::File { version: version @ 2..0x80 } => return Err(ReadError::Version(version)),
-            Found::Frame { .. } | Found::Junk if self.offset == 0 => {
+            Found::Frame { .. } | Found::Spoilt(_) | Found::Junk if self.offset == 0 => {
                 return Err(ReadError::NotALog);
             }
             Found::Frame { ms, length } => {
@@ -108,22 +111,31 @@ impl<R: Read> Reader<R> {
                 self.consume(frame::HEADER + length);
             }
             Found::Partial(_) if self.unread.is_empty() && self.offset > 0 => self.finished = true,
-            Found::Partial(_) => return Err(self.skip_to_frame(true)?),
-            Found::File { .. } | Found::Junk => return Err(self.skip_to_frame(false)?),
+            found => return Err(self.skip_to_frame(found)?),
         }
         Ok(())
     }
 
     /// Skips bytes until something whole starts, and says what they were.
-    fn skip_to_frame(&mut self, cut_short: bool) -> io::Result<ReadError> {
-        let offset = self.offset;
+    fn skip_to_frame(&mut self, mut found: Found) -> io::Result<ReadError> {
+        let (offset, cut_short) = (self.offset, matches!(found, Found::Partial(_)));
         // After a power cut, a file system may leave zeros where it had yet to write.
         let mut all_zero = true;
         while let Some((&first, rest)) = self.buffer[self.unread.clone()].split_first() {
             let junk = &rest[..frame::junk_length(rest)];
             all_zero = all_zero && first == 0 && junk.iter().all(|&byte| byte == 0);
-            self.consume(1 + junk.len());
-            if let Found::File { .. } | Found::Frame { .. } = self.peek()? {
+            let mut step = 1 + junk.len();
+            // A torn frame's length covers what was written after it, so that is searched too,
+            // until a file of nothing but headers would make the search take quadratic time.
+            if let Found::Spoilt(length) = found {
+                self.wasted += length as u64;
+                if self.wasted / 8 > self.offset + frame::MAX_PAYLOAD as u64 {
+                    step = length;
+                }
+            }
+            self.consume(step);
+            found = self.peek()?;
+            if let Found::File { .. } | Found::Frame { .. } = found {
                 return Ok(ReadError::Damaged { offset, length: self.offset - offset });
             }
         }

@@ -4,6 +4,7 @@
 
 mod exit;
 mod lines;
+mod logs;
 mod output;
 pub mod progress;
 mod spreadsheet;
@@ -11,6 +12,7 @@ mod table;
 
 pub use exit::{exit_code, is_closed_pipe, warn};
 pub use lines::{Lines, MAX_LINE, open_input};
+pub use logs::{Logs, in_order, numbered};
 pub use output::{OutputFile, write_file};
 pub use spreadsheet::csv_text;
-pub use table::{Column, NumberTable, Row, Table};
+pub use table::{Column, Marks, NumberTable, Row, Splitter, Table, either_mark, is_blank};

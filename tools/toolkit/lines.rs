@@ -69,7 +69,7 @@ impl Lines {
                 self.source.consume(1);
                 continue;
             }
-            let end = bytes.iter().position(|byte| matches!(byte, b'\n' | b'\r' | 0));
+            let end = memchr::memchr3(b'\n', b'\r', 0, bytes);
             let (length, ending) = (end.unwrap_or(bytes.len()), end.map(|end| bytes[end]));
             self.line.extend(&bytes[..length]);
             self.source.consume(length + usize::from(end.is_some()));

@@ -8,4 +8,6 @@ mod numeric;
 mod split;
 
 pub use named::{Column, Row, Table};
+pub use number::{Marks, either_mark};
 pub use numeric::NumberTable;
+pub use split::{Splitter, is_blank};

@@ -1,0 +1,147 @@
+//! A log as tables: the columns of CSV, JSON Lines, Parquet and SQLite alike.
+//!
+//! These names are public. Columns may be added at the end, and never renamed or removed.
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    Integer,
+    Real,
+    Text,
+    /// Of integers.
+    List,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Column {
+    pub name: &'static str,
+    pub of: Type,
+    pub about: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    Run,
+    Option,
+    Domain,
+    Sch,
+    Pid,
+    Mut,
+    State,
+    Usage,
+    Energy,
+    Cgroup,
+    Health,
+    Exit,
+    Notice,
+    Dropped,
+}
+
+/// A table's columns, after the two that every table starts with.
+macro_rules! columns {
+    ($($name:ident: $of:ident $about:expr),+ $(,)?) => {
+        &[
+            Column { name: "run", of: Type::Integer, about: "which run of the daemon, from 0" },
+            Column { name: "ms", of: Type::Integer, about: "milliseconds since the run began" },
+            $(Column { name: stringify!($name), of: Type::$of, about: $about }),+
+        ]
+    };
+}
+
+const TID: &str = "the thread's id";
+const NAME: &str = "the thread's name, escaped";
+
+impl Kind {
+    pub fn all() -> &'static [Self] {
+        Self::value_variants()
+    }
+
+    pub fn name(self) -> &'static str {
+        self.table().0
+    }
+
+    pub fn columns(self) -> &'static [Column] {
+        self.table().1
+    }
+
+    #[rustfmt::skip]
+    fn table(self) -> (&'static str, &'static [Column]) {
+        match self {
+            Self::Run => ("run", columns! {
+                origin: Text "governed, observed or simulated",
+                started_unix_ms: Integer "when the run began; absent if simulated",
+            }),
+            Self::Option => ("option", columns! {
+                option: Text "the option's name, without dashes",
+                value: Text "its value",
+            }),
+            Self::Domain => ("domain", columns! {
+                domain: Integer "the clock domain's number",
+                core_kind: Integer "its kind of core",
+                cpus: List "its CPUs",
+                states_khz: List "the frequency of each state",
+                steps_khz: List "every frequency that it offers",
+            }),
+            Self::Sch => ("sch", columns! {
+                interval: Integer "the mutator's interval",
+                tid: Integer TID,
+                name: Text NAME,
+                cpu: Integer "where the quantum ended",
+                instructions: Integer "retired in the quantum",
+                cycles: Integer "core cycles in the quantum",
+                ref_cycles: Integer "cycles at the fixed reference rate",
+                run_us: Integer "microseconds on a CPU",
+                ipc: Real "instructions per cycle, in the eighths that the scheduler saw",
+                requested: Integer "the state asked for",
+                given: Integer "the state given; absent if no state had a CPU",
+                state: Integer "the state that it ran in",
+            }),
+            Self::Pid => ("pid", columns! { tid: Integer TID, name: Text NAME }),
+            Self::Mut => ("mut", columns! {
+                interval: Integer "the interval now beginning",
+                requested_cpus: List "per state, the CPUs wanted in it",
+                given_cpus: List "per state, the CPUs now in it",
+            }),
+            Self::State => ("state", columns! {
+                cpu: Integer "the CPU",
+                state: Integer "the state that it was in",
+                khz: Integer "that state's frequency",
+                span_ms: Integer "for how long, up to ms",
+            }),
+            Self::Usage => ("usage", columns! {
+                tid: Integer TID,
+                name: Text NAME,
+                cpu: Integer "where it last ran",
+                instructions: Integer "retired since its previous row",
+                cycles: Integer "core cycles since its previous row",
+                run_us: Integer "microseconds on a CPU since its previous row",
+                budget: Real "the slowdown allowed, as a fraction",
+                estimated_slowdown: Real "since it was first seen, as a fraction",
+                estimated_sensitivity: Real "the share of its time that scales with the clock",
+                reason: Text "why it has its frequency",
+            }),
+            Self::Energy => ("energy", columns! {
+                span_us: Integer "the microseconds covered, up to ms",
+                joules: Real "what the energy counter read",
+                estimated_saved_joules: Real "against running at full speed",
+            }),
+            Self::Cgroup => ("cgroup", columns! {
+                path: Text "the cgroup's path, escaped",
+                run_us: Integer "microseconds on a CPU since the run began",
+                estimated_joules: Real "its share of the energy since the run began",
+                estimated_slowdown: Real "as a fraction",
+            }),
+            Self::Health => ("health", columns! {
+                daemon_cpu_us: Integer "the daemon's own CPU time so far",
+                ticks: Integer "its ticks so far",
+                late_ticks: Integer "those that came late",
+            }),
+            Self::Exit => ("exit", columns! { tid: Integer TID, name: Text NAME }),
+            Self::Notice => ("notice", columns! { text: Text "what the operator was told" }),
+            Self::Dropped => ("dropped", columns! {
+                records: Integer "lost to a full or slow disk since the previous such row",
+            }),
+        }
+    }
+}
