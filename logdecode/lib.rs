@@ -17,8 +17,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
-use seeker_log::ReadError;
-use seeker_toolkit::{Logs, in_order, open_input, warn};
+use seeker_toolkit::{Logs, in_order, is_closed_pipe, open_input, warn};
 
 pub use context::Context;
 use follow::Growing;
@@ -95,7 +94,7 @@ fn decode(options: &Options) -> Result<ExitCode> {
         });
         match result {
             // As with `cat`, one bad file does not cost the others.
-            Err(error) if error.is::<ReadError>() || !path.exists() && path != Path::new("-") => {
+            Err(error) if !printer.borrow().broken && !is_closed_pipe(&error) => {
                 warn(format_args!("decodelog: {error:#}"));
                 failed = true;
                 Ok(())

@@ -37,6 +37,7 @@ pub struct Printer {
     buffer: Vec<u8>,
     /// Not `Stdout`, which would search every buffer for its last newline.
     out: File,
+    pub broken: bool,
 }
 
 impl Printer {
@@ -59,6 +60,7 @@ impl Printer {
             context: Context::default(),
             buffer: Vec::with_capacity(2 * BUFFER),
             out: io::stdout().as_fd().try_clone_to_owned()?.into(),
+            broken: false,
         })
     }
 
@@ -93,6 +95,7 @@ impl Printer {
     pub fn flush(&mut self) -> io::Result<()> {
         let written = self.out.write_all(&self.buffer);
         self.buffer.clear();
+        self.broken |= written.is_err();
         written.map_err(|e| io::Error::new(e.kind(), format!("cannot write the output: {e}")))
     }
 }

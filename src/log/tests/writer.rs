@@ -7,30 +7,30 @@ use std::time::Duration;
 
 use seeker_log::*;
 
-fn description(delta: &str) -> Description {
+pub fn description(delta: &str) -> Description {
     let options = vec![("delta".into(), delta.into())];
     Description { origin: Origin::Governed, started: Duration::ZERO, domains: vec![], options }
 }
 
-fn options(folder: &Path) -> WriterOptions {
+pub fn options(folder: &Path) -> WriterOptions {
     let flush = Duration::from_secs(1);
     let prefix = folder.join("log_");
     WriterOptions { prefix, flush, limits: None, wait_for_disk: true, reader_uid: None }
 }
 
-fn start(options: WriterOptions) -> Writer {
+pub fn start(options: WriterOptions) -> Writer {
     Writer::create(options, description("4")).unwrap()
 }
 
-fn records(path: &Path) -> Vec<Record> {
+pub fn records(path: &Path) -> Vec<Record> {
     Reader::new(fs::File::open(path).unwrap()).map(|entry| entry.unwrap().record).collect()
 }
 
-fn pid(tid: u32, name: &str) -> Record {
+pub fn pid(tid: u32, name: &str) -> Record {
     Record::Pid(Pid { tid, name: name.into() })
 }
 
-fn state(ms: u64) -> Record {
+pub fn state(ms: u64) -> Record {
     Record::State(State { cpu: 0, state: 1, ms })
 }
 

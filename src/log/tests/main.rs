@@ -1,0 +1,4 @@
+mod full_disk;
+mod reader;
+mod samples;
+mod writer;

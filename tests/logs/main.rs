@@ -1,0 +1,7 @@
+//! decodelog and the tools that read logs and tables, as their users run them.
+
+mod decode;
+mod launch;
+mod pull;
+mod support;
+mod tables;
