@@ -19,11 +19,12 @@ pub enum Cli {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse() {
-        Cli::Experiment(command) => seeker_experiments::run(command),
-        Cli::Meter(command) => seeker_meters::run(command),
-        Cli::Analysis(command) => seeker_analysis::run(command),
-    };
+    let result =
+        match Cli::try_parse().unwrap_or_else(|usage| seeker_meters::exit_with_usage(usage)) {
+            Cli::Experiment(command) => seeker_experiments::run(command),
+            Cli::Meter(command) => seeker_meters::run(command),
+            Cli::Analysis(command) => seeker_analysis::run(command),
+        };
     result.unwrap_or_else(|error| {
         eprintln!("seeker: {error:#}");
         ExitCode::FAILURE

@@ -2,11 +2,51 @@
 //!
 //! Internal to seeker: this API may change in any release.
 
+/// Tells the user something, on standard error.
+macro_rules! note {
+    ($($message:tt)*) => {
+        seeker_toolkit::warn(format_args!("seeker: {}", format_args!($($message)*)))
+    };
+}
+
+mod clock;
+mod ipc;
+mod monitor;
+mod output;
+mod plog;
+mod power;
+mod procs;
+mod ptop;
+
 use std::process::ExitCode;
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+pub use plog::exit_with_usage;
+
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Measure energy and power, of the machine or of one command
+    Power(power::Options),
+    /// Show the energy of each process, user or cgroup
+    Ptop(ptop::Options),
+    /// Watch the cache, memory traffic and IPC of cores or processes
+    Monitor(monitor::Options),
+    /// Log a process's memory and CPU time over hours or days
+    Plog(plog::Options),
+}
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Power(options) => power::run(options),
+        Command::Ptop(options) => ptop::run(options),
+        Command::Monitor(options) => monitor::run(options),
+        Command::Plog(options) => plog::run(options),
+    }
+}
+
+/// Every counter and every log is a descriptor, and the usual soft limit is 1,024.
+fn allow_many_descriptors() -> nix::Result<()> {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
 }

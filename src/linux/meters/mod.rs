@@ -1,14 +1,21 @@
-//! Energy readers. RAPL has three kernel interfaces, which all name their
+//! What the meters read from the kernel.
+//!
+//! RAPL has three kernel interfaces, which all name their
 //! domains as powercap does: `package-0`, `package-0/dram`, `psys`.
 
+mod calendar;
+mod counts;
 mod files;
 mod msr;
 mod perf;
 mod powercap;
 mod rapl;
 mod sensors;
+mod tally;
+mod tcp;
 #[cfg(test)]
 mod tests;
+mod tracefs;
 
 use std::path::Path;
 use std::time::Duration;
@@ -16,7 +23,13 @@ use std::{fmt, io};
 
 use seeker_core::{Joules, Watts};
 
+pub use calendar::LocalTime;
+pub use counts::{Counted, Progress, Tap, Target};
 pub use sensors::Integral;
+pub use tally::Tally;
+pub use tcp::{TcpSocket, tcp_sockets};
+
+const PERF_CURE: &str = "run as root, or have root run `sysctl kernel.perf_event_paranoid=0`";
 
 /// More than any one domain draws.
 const MOST_POWER: Watts = Watts(2000.0);
@@ -32,6 +45,21 @@ pub enum MeterError {
 }
 
 impl MeterError {
+    /// Explains a failure to open a hardware counter of `what`.
+    pub fn counting(what: &str, cause: io::Error) -> Self {
+        match cause.raw_os_error() {
+            Some(libc::ENOENT | libc::EOPNOTSUPP) => Self::Absent {
+                what: format!("no usable hardware counter of {what}"),
+                cure: "in a virtual machine, enable the virtual PMU",
+            },
+            Some(libc::EMFILE) => Self::Absent {
+                what: format!("no descriptor left for a counter of {what}"),
+                cure: "raise the hard limit with `ulimit -Hn`",
+            },
+            _ => Self::reading(format_args!("the counter of {what}"), cause, PERF_CURE),
+        }
+    }
+
     /// Sorts a failure to read `what` by its cause; `cure` is for a lack of privilege.
     pub(crate) fn reading(what: impl fmt::Display, cause: io::Error, cure: &'static str) -> Self {
         let what = what.to_string();
@@ -49,6 +77,11 @@ pub trait Source: Send {
     /// The energy after which the underlying counter starts again from zero.
     fn range(&self) -> Option<Joules> {
         None
+    }
+
+    /// The longest wait between reads that loses no energy, if there is a limit.
+    fn pace(&self) -> Option<Duration> {
+        Some(Duration::from_secs_f64((self.range()?.0 / MOST_POWER.0).clamp(0.01, 60.0)))
     }
 }
 
@@ -133,11 +166,9 @@ impl EnergyMeter {
         counted.try_fold(Joules(0.0), |sum, channel| Ok(sum + channel.source.read()?))
     }
 
-    /// The longest wait between reads that cannot hide a whole turn of a counter, if any can wrap.
+    /// The longest wait between reads that can hide neither a whole turn of a counter nor a swing of a gauge.
     pub fn longest_wait(&self) -> Option<Duration> {
-        let ranges = self.channels.iter().filter_map(|channel| channel.source.range());
-        let seconds = ranges.map(|range| range.0 / MOST_POWER.0).reduce(f64::min)?;
-        Some(Duration::from_secs_f64(seconds.clamp(0.01, 60.0)))
+        self.channels.iter().filter_map(|channel| channel.source.pace()).min()
     }
 }
 

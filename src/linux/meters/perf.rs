@@ -8,7 +8,7 @@ use perf_event::{Builder, Counter};
 use seeker_core::{CpuId, Joules};
 
 use super::rapl::{self, Part};
-use super::{Channel, MeterError, Source, files};
+use super::{Channel, MeterError, PERF_CURE, Source, files};
 
 const EVENTS: [(&str, Part); 5] = [
     ("energy-pkg", Part::Package),
@@ -18,8 +18,6 @@ const EVENTS: [(&str, Part); 5] = [
     ("energy-psys", Part::Platform),
 ];
 
-const CURE: &str = "run as root, or have root run `sysctl kernel.perf_event_paranoid=0`";
-
 struct Event {
     name: &'static str,
     counter: Counter,
@@ -27,7 +25,7 @@ struct Event {
 }
 
 fn failure(name: &str, cause: io::Error) -> MeterError {
-    MeterError::reading(format_args!("the perf event power/{name}/"), cause, CURE)
+    MeterError::reading(format_args!("the perf event power/{name}/"), cause, PERF_CURE)
 }
 
 impl Event {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use seeker_core::{Joules, Watts};
 
@@ -35,6 +35,10 @@ impl<F: FnMut() -> Result<Watts, MeterError> + Send> Source for Gauge<F> {
     fn read(&mut self) -> Result<Joules, MeterError> {
         let power = (self.power)()?;
         Ok(self.integral.add(Instant::now(), power))
+    }
+
+    fn pace(&self) -> Option<Duration> {
+        Some(Duration::from_millis(500))
     }
 }
 

@@ -1,0 +1,171 @@
+//! Everything that ptop reads in an interval.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use seeker_core::{CpuSet, Joules, Tid};
+use seeker_linux::meters::{EnergyMeter, Scope, Tally};
+
+use super::census::{Census, Process};
+use super::network::{Method, Network};
+use super::share::{Activity, Interval};
+use crate::procs::Procs;
+
+/// The energy of the packages and of their DRAM since `meter` was opened.
+pub fn package_and_dram(meter: &mut EnergyMeter) -> [Option<Joules>; 2] {
+    [Scope::Package, Scope::Dram].map(|scope| {
+        let channels = meter.channels_mut().iter_mut().filter(|channel| channel.scope == scope);
+        channels.map(|channel| channel.source.read().ok()).reduce(|a, b| Some(a? + b?)).flatten()
+    })
+}
+
+/// Which sources this machine has.
+#[derive(Clone, Copy, Debug)]
+pub struct Sources {
+    pub dram: bool,
+    pub misses: bool,
+    pub disk: bool,
+    pub network: bool,
+}
+
+pub struct Survey {
+    procs: Procs,
+    census: Census,
+    meter: Option<EnergyMeter>,
+    cycles: Option<Tally>,
+    misses: Option<Tally>,
+    network: Option<Network>,
+    cpus: CpuSet,
+    busy: Duration,
+    energy: [Option<Joules>; 2],
+}
+
+fn load(procs: &Procs) -> Result<(CpuSet, Duration)> {
+    let file = procs.path().join("stat");
+    procs.load().with_context(|| format!("cannot read {}; is /proc mounted?", file.display()))
+}
+
+fn open_network(asked: Option<Method>, cpus: &CpuSet) -> Result<Option<Network>> {
+    if let Some(method) = asked {
+        return Network::open(method, cpus);
+    }
+    let network = Network::open(Method::Calls, cpus).or_else(|error| {
+        note!("network traffic is that of open TCP connections only: {error:#}");
+        Network::open(Method::Tcp, cpus)
+    });
+    Ok(network.inspect_err(|error| note!("no network columns: {error:#}")).unwrap_or(None))
+}
+
+impl Survey {
+    pub fn open(sysroot: &Path, method: Option<Method>) -> Result<Self> {
+        let procs = Procs::new(sysroot);
+        let (cpus, _) = load(&procs)?;
+        let modelled = |error: &_| note!("CPU energy is a model, not a measurement: {error}");
+        let mut meter = EnergyMeter::open(sysroot).inspect_err(modelled).ok();
+        let (mut cycles, mut misses, mut network) = (None, None, None);
+        if procs.is_live() {
+            let uncounted = |error: &_| note!("no memory energy by process: {error}");
+            misses = Tally::cache_misses(&cpus).inspect_err(uncounted).ok();
+            cycles = Tally::cycles(&cpus).ok();
+            network = open_network(method, &cpus)?;
+        } else {
+            let why = format!("{} is not the running kernel's", procs.path().display());
+            ensure!(method.is_none_or(|m| m == Method::Off), "{why}; leave out --network");
+            note!("no memory or network activity: {why}");
+        }
+        let census = Census::new(procs.clone());
+        if census.processes.values().any(|process| process.did.disk.is_none()) {
+            note!("some processes' disk traffic is left blank: it needs root and CAP_SYS_PTRACE");
+        }
+        for tally in cycles.iter().chain(&misses) {
+            tally.take();
+        }
+        let energy = meter.as_mut().map(package_and_dram).unwrap_or_default();
+        let (_, busy) = load(&procs)?;
+        Ok(Self { procs, census, meter, cycles, misses, network, cpus, busy, energy })
+    }
+
+    pub fn sources(&self) -> Sources {
+        Sources {
+            dram: self.energy[1].is_some(),
+            misses: self.misses.is_some(),
+            disk: self.census.processes.values().any(|process| process.did.disk.is_some()),
+            network: self.network.is_some(),
+        }
+    }
+
+    /// The longest wait for a call of `keep_up`.
+    pub fn patience(&self) -> Option<Duration> {
+        self.meter.as_ref()?.longest_wait()
+    }
+
+    /// Reads the energy counters, so that no wrap goes unseen.
+    pub fn keep_up(&mut self) -> [Option<Joules>; 2] {
+        self.meter.as_mut().map(package_and_dram).unwrap_or_default()
+    }
+
+    /// Ends an interval of length `time`. Also returns the activity that no known process explains.
+    pub fn take(&mut self, time: Duration) -> Result<(Interval, Activity)> {
+        let now = self.keep_up();
+        let before = std::mem::replace(&mut self.energy, now);
+        let [package, dram] = [0, 1].map(|i| Some(now[i]? - before[i]?));
+        let (cpus, busy) = load(&self.procs)?;
+        let mut counts = [&self.cycles, &self.misses].map(|tally| Some(tally.as_ref()?.take().0));
+        self.census.take();
+
+        let processes = &mut self.census.processes;
+        let ran = processes.iter().filter(|(_, process)| !process.did.cpu_time.is_zero());
+        let active: Vec<_> = ran.map(|(&pid, _)| pid).collect();
+        let traffic = self.network.as_mut().map(|network| network.take(&self.procs, &active));
+        let mut traffic = traffic.transpose()?;
+        let polled = self.network.as_ref().is_some_and(|network| network.method() == Method::Tcp);
+        let mut unexplained = busy.saturating_sub(std::mem::replace(&mut self.busy, busy));
+        for (pid, Process { did, .. }) in processes {
+            unexplained = unexplained.saturating_sub(did.cpu_time);
+            [did.cycles, did.misses] = counts.each_mut().map(|counts| claim(counts, pid));
+            // Whoever may not read a process's disk traffic may not list its sockets either.
+            did.network = claim(&mut traffic, pid).filter(|_| !polled || did.disk.is_some());
+        }
+        let [cycles, misses] = counts.map(rest);
+        let network = rest(traffic);
+        if cpus != self.cpus {
+            self.follow_hotplug(cpus);
+        }
+        let interval = Interval { time, cpus: self.cpus.len(), package, dram };
+        Ok((interval, Activity { cpu_time: unexplained, cycles, misses, disk: None, network }))
+    }
+
+    pub fn processes(&self) -> &HashMap<Tid, Process> {
+        &self.census.processes
+    }
+
+    /// A CPU that comes online has no counters. If opening fails, the next interval tries again.
+    fn follow_hotplug(&mut self, cpus: CpuSet) {
+        let mut reopen = || -> Result<()> {
+            if let Some(tally) = &mut self.cycles {
+                *tally = Tally::cycles(&cpus)?;
+            }
+            if let Some(tally) = &mut self.misses {
+                *tally = Tally::cache_misses(&cpus)?;
+            }
+            if let Some(Network::Calls { .. }) = self.network {
+                self.network = Network::open(Method::Calls, &cpus)?;
+            }
+            Ok(())
+        };
+        match reopen() {
+            Ok(()) => self.cpus = cpus,
+            Err(error) => note!("cannot yet count on CPUs {cpus}: {error:#}"),
+        }
+    }
+}
+
+fn claim<T: Default>(amounts: &mut Option<HashMap<Tid, T>>, pid: &Tid) -> Option<T> {
+    Some(amounts.as_mut()?.remove(pid).unwrap_or_default())
+}
+
+fn rest<T: Default + std::ops::Add<Output = T>>(amounts: Option<HashMap<Tid, T>>) -> Option<T> {
+    Some(amounts?.into_values().fold(T::default(), T::add))
+}
