@@ -27,21 +27,21 @@ pub use plog::exit_with_usage;
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Measure energy and power, of the machine or of one command
-    Power(power::Options),
+    Power(Box<power::Options>),
     /// Show the energy of each process, user or cgroup
-    Ptop(ptop::Options),
+    Ptop(Box<ptop::Options>),
     /// Watch the cache, memory traffic and IPC of cores or processes
-    Monitor(monitor::Options),
+    Monitor(Box<monitor::Options>),
     /// Log a process's memory and CPU time over hours or days
-    Plog(plog::Options),
+    Plog(Box<plog::Options>),
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Power(options) => power::run(options),
-        Command::Ptop(options) => ptop::run(options),
-        Command::Monitor(options) => monitor::run(options),
-        Command::Plog(options) => plog::run(options),
+        Command::Power(options) => power::run(*options),
+        Command::Ptop(options) => ptop::run(*options),
+        Command::Monitor(options) => monitor::run(*options),
+        Command::Plog(options) => plog::run(*options),
     }
 }
 

@@ -10,6 +10,8 @@ use crate::procs::Traffic;
 
 /// Fewer sampled cycles than this say less about a process than its CPU time does.
 const TELLING_CYCLES: u64 = 100_000_000;
+/// No CPU runs at this many times the machine's mean clock.
+const FASTEST_CLOCK: f64 = 4.0;
 
 /// What a process, or several, did in an interval. None is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -85,11 +87,15 @@ pub fn share(platform: &Platform, interval: Interval, users: &[Activity]) -> (En
     let all = users.iter().copied().fold(Activity::default(), Activity::add);
     let (seconds, busy) = (interval.time.as_secs_f64(), all.cpu_time.as_secs_f64());
 
-    // Cycles weigh a slow CPU's second less than a fast one's.
-    let clock = all.cycles.filter(|&all| all >= TELLING_CYCLES && busy > 0.0);
-    let weight = |user: &Activity| match (user.cycles, clock) {
-        (Some(own @ TELLING_CYCLES..), Some(all)) => busy * own as f64 / all as f64,
-        _ => user.cpu_time.as_secs_f64(),
+    let counted = all.cycles.filter(|&all| all >= TELLING_CYCLES && busy > 0.0);
+    let weight = |user: &Activity| {
+        let time = user.cpu_time.as_secs_f64();
+        let (Some(own @ TELLING_CYCLES..), Some(all)) = (user.cycles, counted) else { return time };
+        let at_mean_clock = busy * own as f64 / all as f64;
+        // A faster clock needs a higher voltage, so a cycle's cost rises about in line with it.
+        // A process that ended has cycles but no time, and so no known clock.
+        let clock = Some(at_mean_clock / time).filter(|clock| *clock < FASTEST_CLOCK);
+        at_mean_clock * clock.unwrap_or(1.0)
     };
     let weights = users.iter().map(weight).sum();
     let load = busy / (seconds * interval.cpus as f64).max(f64::MIN_POSITIVE);
@@ -151,7 +157,7 @@ mod tests {
     fn a_process_on_a_slower_clock_pays_less_for_its_time() {
         let at = |cycles| Activity { cycles: Some(cycles), ..ran(100) };
         let users = [at(300_000_000), at(100_000_000)];
-        assert_eq!(cpu_joules("cpu_idle_watts = 20", Some(10.0), &users), [2.0, 6.0, 2.0]);
+        assert_eq!(cpu_joules("cpu_idle_watts = 20", Some(10.0), &users), [2.0, 7.2, 0.8]);
     }
 
     #[test]
