@@ -74,6 +74,8 @@ impl Classic {
                     occupants: Occupants::default(),
                     light_request: None,
                     blind: false,
+                    untracked: Duration::ZERO,
+                    untracked_request: None,
                 });
             }
         }
@@ -96,11 +98,16 @@ impl Classic {
     }
 
     fn take_in(&mut self, reading: &Reading) {
+        let mut samples = reading.samples.iter().peekable();
         for load in &reading.cpus {
+            let its_own = std::iter::from_fn(|| samples.next_if(|sample| sample.cpu <= load.cpu));
+            let tracked: Duration = its_own.map(|sample| sample.total.time).sum();
             if let Some(seat) = self.floor.seat(load.cpu) {
                 self.quantum.busy[load.cpu.index()] += load.total.time;
                 self.interval.busy[load.cpu.index()] += load.total.time.saturating_sub(load.own);
-                self.pools[seat.pool].members[seat.member].blind |= load.blind;
+                let member = &mut self.pools[seat.pool].members[seat.member];
+                member.blind |= load.blind;
+                member.untracked += load.total.time.saturating_sub(load.own + tracked);
             }
         }
         self.roster.count(reading, &self.floor, fullness(&self.quantum, reading.now));
@@ -117,7 +124,8 @@ impl Classic {
                 (entry.request, entry.total, entry.clean) = (hint, <_>::default(), <_>::default());
                 continue;
             }
-            if entry.request.is_none() && entry.mobile {
+            if entry.mobile && !std::mem::replace(&mut entry.welcomed, true) {
+                entry.level = None;
                 entry.request = hint.or(Some(Request::near(self.settings.base_state)));
                 continue;
             }
@@ -192,7 +200,7 @@ impl Classic {
             Mutator::Static => return,
             Mutator::Ondemand => self.follow_load(now, ondemand),
             Mutator::Conservative => self.follow_load(now, conservative),
-            Mutator::Delta | Mutator::Optimal => self.follow_demand(),
+            Mutator::Delta | Mutator::Optimal => self.follow_demand(now),
         }
         self.intervals += 1;
         self.seating.layout_changed();
@@ -219,7 +227,12 @@ impl Classic {
         }
     }
 
-    fn follow_demand(&mut self) {
+    fn follow_demand(&mut self, now: Moment) {
+        // Nothing is known of short-lived or ignored work, so a domain full of it runs fast.
+        let (much, top) = ((now - self.interval.start) / 2, State(self.states.count - 1));
+        for member in self.pools.iter_mut().flat_map(|pool| &mut pool.members) {
+            member.untracked_request = (member.untracked > much).then_some(top);
+        }
         // Whoever goes first may take the whole budget, so they take turns.
         let (turn, mut budget) = (self.intervals as usize, self.delta);
         let pools = self.pools.len();

@@ -26,6 +26,10 @@ pub(super) struct Member {
     pub light_request: Option<State>,
     /// Its counters missed part of this interval.
     pub blind: bool,
+    /// What it has run in this interval for tasks that seeker does not track.
+    pub untracked: Duration,
+    /// The state that such work calls for.
+    pub untracked_request: Option<State>,
 }
 
 impl Member {
@@ -37,7 +41,9 @@ impl Member {
     pub fn anchor(&self) -> Option<State> {
         let Occupants { runnable, immobile, highest_request, .. } = self.occupants;
         let asked = highest_request.unwrap_or(self.slot.state);
-        if self.blind {
+        if self.untracked_request.is_some() {
+            self.untracked_request
+        } else if self.blind {
             Some(asked.max(self.slot.state))
         } else if immobile || self.has_a_hinted_task_alone() {
             Some(asked)
@@ -159,7 +165,7 @@ impl Pool {
         for member in &mut self.members {
             given[member.slot.state.0] += member.width;
             cpus += member.width as usize;
-            (member.light_request, member.blind) = (None, false);
+            (member.light_request, member.blind, member.untracked) = Default::default();
         }
         let wanted = cpu_demand(&self.everyone.weights, self.everyone.load.min(cpus));
         requested.iter_mut().zip(wanted).for_each(|(sum, wanted)| *sum += wanted);

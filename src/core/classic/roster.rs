@@ -50,6 +50,8 @@ pub(super) struct Entry {
     /// Since it was last judged.
     pub total: Counts,
     pub clean: Counts,
+    /// It has had its first placement, near the base state.
+    pub welcomed: bool,
     pub step: i32,
     pub request: Option<Request>,
     pub level: Option<Level>,

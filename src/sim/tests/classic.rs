@@ -169,6 +169,14 @@ fn a_domain_follows_a_task_that_cannot_leave_it() {
 }
 
 #[test]
+fn processes_too_short_to_track_are_not_left_on_a_parked_clock() {
+    let brief = Job::new("compute", vec![Phase::Counted(Work::CPU, 2e6)]);
+    let stream = Job { passes: Some(1), respawn: Some(Duration::ZERO), ..brief };
+    let jobs = vec![on("3", stream), Job::steady("memory", 1, Work::MEM)];
+    run(settings(), machine(4, 1), jobs).assert_sorted("a stream");
+}
+
+#[test]
 fn a_hint_overrules_the_ipc() {
     for (hint, work, mhz) in [
         (Hint::Low, Work::CPU, 1100),
