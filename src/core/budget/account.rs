@@ -3,9 +3,11 @@
 use super::calendar::CYCLE;
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
-use super::mix::{Mix, Offer};
-use super::power::Power;
+use super::market::Market;
+use super::mix::Mix;
 use super::span::{Context, Rate, Span};
+use super::steadiness::Steadiness;
+use super::team::Team;
 use crate::{Counts, Khz, Moment, Reason};
 
 /// The most slack that can be saved up, so that an old task cannot be slowed for long.
@@ -38,12 +40,13 @@ pub struct Account {
     /// The slack held back against that.
     margin: f64,
     span: Span,
-    /// The mean wobble of its spans, and how many that covers.
-    noise: f64,
-    noise_spans: f64,
+    steadiness: Steadiness,
     /// The sensitivity expected at the step now wanted.
     expected: f64,
     mix: Mix,
+    /// In a team: the slowest that it may go, and its extra time at the quicker of those steps.
+    limit: Option<Mix>,
+    lag: f64,
     /// The running since `mix` was chosen.
     mix_age: f64,
     curve: Curve,
@@ -59,10 +62,11 @@ impl Account {
             variance: 0.0,
             margin: 0.0,
             span: Span::default(),
-            noise: 0.0,
-            noise_spans: 0.0,
+            steadiness: Steadiness::default(),
             expected: 1.0,
             mix: Mix::only(LIFTED, Reason::Unmeasured),
+            limit: None,
+            lag: 0.0,
             mix_age: f64::INFINITY,
             curve: Curve::default(),
         }
@@ -70,6 +74,10 @@ impl Account {
 
     pub fn sensitivity(&self) -> Option<f64> {
         self.curve.sensitivity()
+    }
+
+    pub fn enrol(&self, team: &mut Team) {
+        team.enrol(self.share, self.lag, &self.curve);
     }
 
     pub fn probed_since(&self, moment: Moment) -> bool {
@@ -108,6 +116,7 @@ impl Account {
                 self.span.add(total, rate, clock.ceiling(), delay);
             }
             (pace, Some(rate)) if pace == Pace::Full || at_top(rate.hz) => {
+                self.steadiness.see_probe(rate.work);
                 delay = self.settle(Some(rate), clock, tick);
                 self.span = Span::after(rate, tick.now);
             }
@@ -133,16 +142,13 @@ impl Account {
     /// Judges the open span, and returns what it cost beyond what was booked.
     fn settle(&mut self, closing: Option<Rate>, clock: &Clock, tick: &Tick) -> f64 {
         let Some(step) = self.span.step else { return 0.0 };
-        if let Some(wobble) = self.span.wobble() {
-            self.noise_spans = (self.noise_spans + 1.0).min(32.0);
-            self.noise += (wobble.min(0.3) - self.noise) / self.noise_spans;
-        }
+        self.steadiness.see_span(&self.span);
         let stretch = self.span.stretch(clock.top_hz);
         let context = Context {
             top_hz: clock.top_hz,
             clock_tolerance: tick.clock_tolerance,
             expected: self.curve.at(step, stretch).extra,
-            noise: self.noise,
+            noise: self.steadiness.wobble,
         };
         let Some(verdict) = closing.and_then(|rate| self.span.judge(rate, tick.now, &context))
         else {
@@ -153,7 +159,10 @@ impl Account {
             }
             return self.span.worst(clock.top_hz) - self.span.booked;
         };
-        self.curve.learn(step, stretch, verdict.extra, 0.8 * self.noise);
+        let (extra, variance) = self.steadiness.sharpen(&self.span, verdict.extra);
+        // No work is faster at a slower clock: such a span was spent spinning for a slower task.
+        let extra = if self.limit.is_some() { extra.max(-variance.sqrt()) } else { extra };
+        self.curve.learn(step, stretch, extra, variance);
         self.expected = self.expected_at(step, clock);
         self.variance += verdict.variance;
         self.margin = (CONFIDENCE * self.variance.sqrt() - MEASURING_ERROR * self.base).max(0.0);
@@ -197,6 +206,7 @@ impl Account {
     pub fn choose(
         &mut self,
         market: &mut Market,
+        team: Option<Team>,
         clock: &Clock,
         draw: f64,
         tick: &Tick,
@@ -204,10 +214,17 @@ impl Account {
         // Choosing only after some running makes the cost follow the CPUs, not the tasks.
         if self.mix_age > CYCLE.as_secs_f64() / 2.0 {
             let allowed = self.allowance(clock, tick);
-            self.mix = Mix::best(market.offers(&self.curve, clock), allowed);
+            let limit = team.map(|team| team.limit(clock, &self.curve, allowed.min(self.budget)));
+            (self.limit, self.lag) =
+                (limit.map(|limit| limit.0), limit.map_or(0.0, |limit| limit.1));
+            let slowest = self.limit.map_or(Khz(0), |limit| limit.cheap);
+            self.mix = Mix::best(market.offers(&self.curve, clock, slowest), allowed);
+            if self.mix.reason == Reason::Slowest && slowest > clock.steps[0] {
+                self.mix.reason = Reason::Budget;
+            }
             self.mix_age = 0.0;
         }
-        let step = self.mix.step(draw);
+        let step = self.mix.step(draw).max(self.limit.map_or(Khz(0), |limit| limit.step(draw)));
         if step != LIFTED {
             self.expected = self.expected_at(step, clock);
         }
@@ -222,38 +239,8 @@ impl Account {
     fn allowance(&self, clock: &Clock, tick: &Tick) -> f64 {
         let (expected, worst) = self.cost(self.mix.cheap, clock, super::PHASE);
         let reserve = expected.max(worst - tick.quantum).min(SAVINGS / 2.0);
-        let caution = self.margin.max(self.noise.min(0.1) * 0.5);
+        let caution = self.margin.max(self.steadiness.wobble.min(0.1) * 0.5);
         let surplus = (self.balance - reserve - caution) / HORIZON;
         self.budget + surplus.clamp(-self.budget * 0.9, self.budget * 0.5)
-    }
-}
-
-/// Prices the steps.
-#[derive(Debug)]
-pub struct Market {
-    pub power: Power,
-    /// See [`Cycle::daring`](super::calendar::Cycle::daring).
-    pub daring: f64,
-    offers: Vec<Offer>,
-}
-
-impl Market {
-    pub fn new(power: Power) -> Self {
-        Self { power, daring: 0.0, offers: Vec::new() }
-    }
-
-    /// Each price is shaded by its error, so that a step which might be the best gets tried.
-    fn offers(&mut self, curve: &Curve, clock: &Clock) -> &[Offer] {
-        self.offers.clear();
-        let below_top = &clock.steps[..clock.steps.len() - 1];
-        for &step in below_top.iter().take_while(|step| step.hz() < clock.top_hz * 0.995) {
-            let time = curve.at(step, clock.stretch(step));
-            let (power, power_error) = self.power.at(clock, step);
-            let extra = (time.extra - 0.5 * self.daring * time.error).max(0.0);
-            let energy = (1.0 + time.extra - 0.5 * self.daring * time.error)
-                * (power - self.daring * power_error);
-            self.offers.push(Offer { step, extra, energy });
-        }
-        &self.offers
     }
 }

@@ -45,7 +45,7 @@ impl Cycle {
     /// How many standard errors of doubt a step is given the benefit of in this cycle. It is mostly
     /// small, but now and then large enough to retry a step that one bad reading condemned.
     pub fn daring(self) -> f64 {
-        -0.8 * ((scatter(self.0.rotate_left(32), 1000) + 1) as f64 / 1000.0).ln()
+        0.4 - 0.65 * ((scatter(self.0.rotate_left(32), 1000) + 1) as f64 / 1000.0).ln()
     }
 
     fn start_us(self) -> i64 {

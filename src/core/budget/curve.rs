@@ -5,16 +5,19 @@
 
 use crate::Khz;
 
-const POINTS: usize = 12;
+const POINTS: usize = 16;
 /// The most spans that a point remembers.
 const MEMORY: f32 = 100.0;
+/// No span is measured with less variance than this.
+const FINEST: f64 = 0.003 * 0.003;
 /// The variance of the sensitivity of a task not yet measured, which is taken to be 1.
 const IGNORANCE: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Point {
     khz: u32,
-    spans: f32,
+    /// One over the variance of `extra`.
+    weight: f32,
     stretch: f32,
     extra: f32,
 }
@@ -31,10 +34,12 @@ pub struct Curve {
     points: [Point; POINTS],
     sensitivity: f64,
     sensitivity_variance: f64,
-    /// The variance of one span's measurement.
-    noise: f64,
+    /// What noise alone adds to the error of `sensitivity`.
+    sensitivity_error: f64,
     /// A running mean of the recent surprises, in standard errors.
     drift: f64,
+    /// How many times greater than stated the variance of its measurements has proved.
+    unruliness: f64,
 }
 
 impl Default for Curve {
@@ -43,8 +48,9 @@ impl Default for Curve {
             points: Default::default(),
             sensitivity: 1.0,
             sensitivity_variance: IGNORANCE,
-            noise: 0.0,
+            sensitivity_error: 1.0,
             drift: 0.0,
+            unruliness: 1.0,
         }
     }
 }
@@ -60,6 +66,11 @@ impl Curve {
         (self.sensitivity_variance < IGNORANCE / 4.0).then(|| self.sensitivity.min(1.0))
     }
 
+    /// The sensitivity that fits best, and its standard error from noise alone.
+    pub fn fitted(&self) -> (f64, f64) {
+        (self.sensitivity, self.sensitivity_error)
+    }
+
     pub fn at(&self, step: Khz, stretch: f64) -> Estimate {
         let point = self.points.iter().find(|point| point.khz == step.0);
         let Some(point) = point else {
@@ -69,53 +80,58 @@ impl Curve {
             return Estimate { extra: self.sensitivity * stretch, error: doubt.sqrt() };
         };
         let line = self.sensitivity * f64::from(point.stretch);
-        let variance = self.noise / f64::from(point.spans);
+        let variance = 1.0 / f64::from(point.weight);
         let trust = irregularity(stretch) / (irregularity(stretch) + variance);
         let extra = line + trust * (f64::from(point.extra) - line);
         Estimate { extra: extra.max(0.0), error: (trust * variance).sqrt() }
     }
 
-    /// Takes in one span, measured with a standard error of `noise`.
+    /// Takes in one span, measured with a variance of `noise`.
     pub fn learn(&mut self, step: Khz, stretch: f64, extra: f64, noise: f64) {
-        let noise = noise * noise + 0.003 * 0.003;
+        let noise = noise * self.unruliness + FINEST;
         let expected = self.at(step, stretch);
         let surprise = (extra - expected.extra) / (noise + expected.error.powi(2)).sqrt();
-        self.drift += (surprise - self.drift) / 5.0;
-        // Chance alone gives the drift a deviation of a third. This is a new phase.
-        if self.drift.abs() > 1.6 {
-            *self = Self::default();
+        let excess = surprise.powi(2).min(9.0) - 1.0;
+        self.unruliness = (self.unruliness * (1.0 + excess / 32.0)).clamp(1.0, 100.0);
+        // Chance alone gives the drift a deviation of a third. Bad news twice running shows a new
+        // phase. Good news must come three times: a task that spins for another brings much of it.
+        self.drift += (surprise.clamp(-4.5, 6.0) - self.drift) / 5.0;
+        if self.drift.abs() > 2.0 {
+            *self = Self { unruliness: self.unruliness, ..Self::default() };
         }
-        self.noise = noise;
-        self.record(step, stretch as f32, extra as f32);
+        self.record(step, stretch as f32, extra as f32, (1.0 / noise) as f32);
         self.fit();
     }
 
-    fn record(&mut self, step: Khz, stretch: f32, extra: f32) {
+    fn record(&mut self, step: Khz, stretch: f32, extra: f32, weight: f32) {
         // Old evidence fades, so that a step once found wanting is tried again.
         for point in &mut self.points {
-            point.spans = (point.spans * 0.998).max(0.01);
+            point.weight = (point.weight * 0.999).max(1.0);
         }
-        let worth = |point: &Point| if point.khz == step.0 { -1.0 } else { point.spans };
+        let worth = |point: &Point| if point.khz == step.0 { -1.0 } else { point.weight };
         let point = self.points.iter_mut().min_by(|a, b| worth(a).total_cmp(&worth(b)));
         let point = point.expect("there are points");
         if point.khz != step.0 {
             *point = Point { khz: step.0, ..Point::default() };
         }
-        point.spans = (point.spans + 1.0).min(MEMORY);
-        point.stretch += (stretch - point.stretch) / point.spans;
-        point.extra += (extra - point.extra) / point.spans;
+        point.weight = (point.weight + weight).min(MEMORY * weight);
+        point.stretch += (stretch - point.stretch) * weight / point.weight;
+        point.extra += (extra - point.extra) * weight / point.weight;
     }
 
     fn fit(&mut self) {
         let (mut sum, mut weight) = (1.0 / IGNORANCE, 1.0 / IGNORANCE);
+        let mut noise = 1.0 / IGNORANCE;
         for point in self.points.iter().filter(|point| point.khz != 0) {
             let stretch = f64::from(point.stretch);
-            let variance = irregularity(stretch) + self.noise / f64::from(point.spans);
+            let variance = irregularity(stretch) + 1.0 / f64::from(point.weight);
             sum += stretch * f64::from(point.extra) / variance;
             weight += stretch * stretch / variance;
+            noise += (stretch / variance).powi(2) / f64::from(point.weight);
         }
         self.sensitivity = (sum / weight).max(0.0);
         self.sensitivity_variance = 1.0 / weight;
+        self.sensitivity_error = noise.sqrt() / weight;
     }
 }
 
@@ -129,7 +145,7 @@ mod tests {
         assert_eq!((curve.sensitivity(), curve.at(Khz(1000), 1.0).extra), (None, 1.0));
         (0..50).for_each(|_| curve.learn(Khz(1500), 0.5, 0.05, 0.0));
         assert!((curve.at(Khz(1000), 1.0).extra - 0.1).abs() < 0.01);
-        curve.learn(Khz(1500), 0.5, 0.5, 0.0);
+        (0..2).for_each(|_| curve.learn(Khz(1500), 0.5, 0.5, 0.0));
         assert!((curve.at(Khz(1000), 1.0).extra - 1.0).abs() < 0.01);
     }
 

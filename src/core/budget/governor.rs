@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use super::Settings;
-use super::account::{Market, Tick};
+use super::account::Tick;
 use super::calendar::{CYCLE, Cycle, PROBE};
 use super::clock::{Clock, Jitter, LIFTED, Pace};
 use super::gather::Gatherer;
+use super::market::Market;
 use super::power::Power;
 use super::span::Rate;
 use super::strangers::{HUM, Strangers};
+use super::team::Teams;
 use super::tenant::{Tenant, Terms};
 use crate::{
     Counts, DomainId, Hint, Khz, Moment, Plan, Policy, Reading, Reason, Sample, Settlement, TaskId,
@@ -218,16 +220,21 @@ impl Governor {
             site.clock.pass(seconds);
         }
         if seconds > 0.0 && reading.counting {
-            let changed = reading.now - self.changed <= reading.span;
             let delay = if busy > 0.0 { delay / busy } else { 0.0 };
-            plan.saved = Some(self.market.power.close(seconds, reading.energy, delay, changed));
+            plan.saved = Some(self.market.power.close(seconds, reading.energy, delay));
         }
     }
 
     fn begin_cycle(&mut self, cycle: Cycle, now: Moment) {
         let began = self.cycle.replace((cycle, now)).map_or(now, |(_, began)| began);
         let length = (now - began).max(PROBE).as_secs_f64();
-        self.listed.retain(|id| self.tenants[id.0].end_cycle(length));
+        self.market.teams = Teams::default();
+        self.listed.retain(|id| {
+            let tenant = &mut self.tenants[id.0];
+            let stays = tenant.end_cycle(length);
+            tenant.account.enrol(self.market.teams.entry(tenant.team));
+            stays
+        });
         for site in &mut self.sites {
             let busy = std::mem::take(&mut site.ran) / length;
             site.strangers.end_cycle(site.hum, now);

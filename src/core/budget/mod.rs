@@ -6,6 +6,7 @@
 //! what the step cost it (`span`). That cost is charged to its `account`, which its budget fills,
 //! and teaches its `curve` of delay against speed. From that curve and the machine's `power`
 //! curve comes the `mix` of two steps that spends the task's income on the least energy.
+//! Tasks that may wait for each other form a `team`, which spends that income in step.
 //!
 //! Only the accounts keep the promise. The curves may be wrong: that wastes energy, not time.
 
@@ -15,10 +16,13 @@ mod clock;
 mod curve;
 mod gather;
 mod governor;
+mod market;
 mod mix;
 mod power;
 mod span;
+mod steadiness;
 mod strangers;
+mod team;
 mod tenant;
 
 use std::time::Duration;

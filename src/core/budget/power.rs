@@ -1,9 +1,10 @@
 //! What each step saves in power, learnt from the energy counter.
 //!
 //! The counter covers the whole machine, but a probe changes many clocks at once while the work
-//! stays the same. The step in power across each such change feeds a Kalman filter over the watts
-//! that one busy CPU saves at each speed.
+//! stays the same. A Kalman filter follows the *level*, the draw with every clock at the top, which
+//! wanders with the work, and the watts that one busy CPU saves at each speed, which hardly do.
 
+use super::calendar::PROBE;
 use super::clock::Clock;
 use crate::{Joules, Khz, Topology, Watts};
 
@@ -15,8 +16,10 @@ const BUSY_WATTS: f64 = 6.0;
 const FIXED_WATTS: f64 = 2.0;
 /// Until the counter shows otherwise, busy CPUs are taken to draw this share of what it sees.
 const DYNAMIC_SHARE: f64 = 0.7;
+/// A reading whose squared error passes this many variances is not noise.
+const OUTLIER: f64 = 16.0;
 /// The seconds over which what was learnt fades, since other work draws other power.
-const MEMORY: f64 = 600.0;
+const MEMORY: f64 = 1800.0;
 
 /// The share of a busy CPU's power saved at a rung, if power goes as `f·V²` and the voltage falls
 /// half as fast as the clock.
@@ -35,7 +38,7 @@ fn prior(a: usize, b: usize) -> f64 {
     0.4_f64.powi(2) * shape(a) * shape(b)
         + 0.03_f64.powi(2)
         + 0.03_f64.powi(2) * (-(apart / 0.15).powi(2)).exp()
-        + if a == b { 0.015_f64.powi(2) } else { 0.0 }
+        + if a == b { 0.01_f64.powi(2) } else { 0.0 }
 }
 
 fn rung(clock: &Clock, hz: f64) -> usize {
@@ -56,14 +59,17 @@ struct Load {
 pub struct Power {
     /// By rung, the watts that one busy CPU saves.
     savings: Vec<f64>,
-    /// Of `savings`, in units of `top_watts / busy`.
+    level: f64,
+    /// Of `savings`, in units of `top_watts / busy`, and then of `level`, in units of `top_watts`.
     covariance: Vec<f64>,
     prior: Vec<f64>,
-    /// The variance of a step in power, as a share of `top_watts`.
-    noise: f64,
+    /// The variance of a brief and of a long reading, and what a second adds to that of `level`.
+    noise: [f64; 2],
+    wander: f64,
+    last_surprise: f64,
     gain: Vec<f64>,
     now: Load,
-    before: Load,
+    busy_before: f64,
     /// Running means: the busy CPUs, and what the counter would show with all at the top.
     busy: f64,
     top_watts: f64,
@@ -77,16 +83,21 @@ impl Power {
     pub fn new(topology: &Topology, platform: Option<Watts>) -> Self {
         let kinds = topology.domains().iter().map(|domain| usize::from(domain.kind.0) + 1).max();
         let rungs = kinds.unwrap_or(1) * RUNGS;
-        let prior: Vec<_> = (0..rungs * rungs).map(|at| prior(at / rungs, at % rungs)).collect();
+        let size = rungs + 1;
+        let entry = |(a, b): (usize, usize)| if a.max(b) < rungs { prior(a, b) } else { 0.0 };
+        let prior: Vec<_> = (0..size * size).map(|at| entry((at / size, at % size))).collect();
         let load = Load { slowed: vec![0.0; rungs], ..Load::default() };
         Self {
             savings: (0..rungs).map(|rung| BUSY_WATTS * shape(rung)).collect(),
             covariance: prior.clone(),
             prior,
-            noise: 0.05 * 0.05,
-            gain: vec![0.0; rungs],
-            now: load.clone(),
-            before: load,
+            level: 0.0,
+            noise: [0.03 * 0.03; 2],
+            wander: 1e-3,
+            last_surprise: 0.0,
+            gain: vec![0.0; rungs + 1],
+            now: load,
+            busy_before: 0.0,
             busy: 0.0,
             top_watts: 0.0,
             anchor: None,
@@ -105,15 +116,9 @@ impl Power {
         }
     }
 
-    /// Ends a reading in which a share `delay` of the busy time was delay, and which began with a
-    /// change of speeds if `changed`. Returns the energy saved on the work done in it.
-    pub fn close(
-        &mut self,
-        seconds: f64,
-        energy: Option<Joules>,
-        delay: f64,
-        changed: bool,
-    ) -> Joules {
+    /// Ends a reading in which a share `delay` of the busy time was delay. Returns the energy
+    /// saved on the work done in it.
+    pub fn close(&mut self, seconds: f64, energy: Option<Joules>, delay: f64) -> Joules {
         self.now.watts = energy.map(|energy| energy.0 / seconds);
         let spared: f64 = self.now.slowed.iter().zip(&self.savings).map(|(n, w)| n * w).sum();
         let modelled = self.now.busy * BUSY_WATTS
@@ -126,12 +131,9 @@ impl Power {
         // Slowing a nearly idle machine is not on offer, so its draw says nothing.
         if self.now.busy > 0.1 {
             self.follow(seconds, top_watts);
-            if changed {
-                self.learn();
-            }
+            self.learn(seconds);
         }
-        std::mem::swap(&mut self.now, &mut self.before);
-        self.now.busy = 0.0;
+        self.busy_before = std::mem::take(&mut self.now.busy);
         self.now.slowed.fill(0.0);
         Joules((spared - (top_watts + self.platform_watts()) * delay) * seconds)
     }
@@ -153,6 +155,7 @@ impl Power {
             Some(anchor) if (0.7..1.4).contains(&(unit / anchor)) => return,
             Some(_) => self.fade(0.5),
             None => {
+                self.level = self.top_watts;
                 let watts = DYNAMIC_SHARE * self.top_watts / self.busy.max(1.0);
                 (0..)
                     .zip(&mut self.savings)
@@ -172,33 +175,46 @@ impl Power {
         }
     }
 
-    fn learn(&mut self) {
-        let (Some(now), Some(before)) = (self.now.watts, self.before.watts) else { return };
-        let busy = self.now.busy;
-        let unsteadiness = (self.before.busy / busy - 1.0).abs();
-        if unsteadiness > 0.3 || self.top_watts <= 0.0 {
-            return;
+    fn learn(&mut self, seconds: f64) {
+        let Some(watts) = self.now.watts.filter(|_| self.top_watts > 0.0) else { return };
+        let (busy, rungs) = (self.now.busy, self.savings.len());
+        let (size, level) = (rungs + 1, self.covariance.len() - 1);
+        let unsteadiness = (self.busy_before / busy - 1.0).abs().min(10.0);
+        self.covariance[level] += self.wander * seconds + unsteadiness.powi(2);
+
+        let slowed = self.now.slowed.iter().enumerate().filter(|(_, cpus)| **cpus > 0.0);
+        let mut expected = self.level;
+        self.gain.copy_from_slice(&self.covariance[rungs * size..]);
+        for (rung, cpus) in slowed.clone() {
+            expected -= cpus * self.savings[rung];
+            let row = &self.covariance[rung * size..][..size];
+            self.gain.iter_mut().zip(row).for_each(|(gain, entry)| *gain -= cpus / busy * entry);
         }
-        let rungs = self.savings.len();
-        let moved = self.now.slowed.iter().zip(&self.before.slowed).map(|(a, b)| (a - b) / busy);
-        let moved = moved.enumerate().filter(|&(_, share)| share != 0.0);
-        let mut surprise = before - now;
-        self.gain.fill(0.0);
-        for (rung, share) in moved.clone() {
-            surprise -= share * busy * self.savings[rung];
-            let row = &self.covariance[rung * rungs..][..rungs];
-            self.gain.iter_mut().zip(row).for_each(|(gain, entry)| *gain += share * entry);
+        let doubt =
+            slowed.fold(self.gain[rungs], |sum, (at, cpus)| sum - cpus / busy * self.gain[at]);
+        // RAPL moves about once a millisecond, so a brief reading is much the coarser.
+        let noise = &mut self.noise[usize::from(seconds > 2.0 * PROBE.as_secs_f64())];
+        let (mut variance, surprise) =
+            (doubt.max(0.0) + *noise, (watts - expected) / self.top_watts);
+        let oddity = surprise.powi(2) / variance;
+        *noise = (*noise * (1.0 + (oddity.min(OUTLIER) - 1.0) / 32.0)).clamp(0.003 * 0.003, 1.0);
+        if oddity > OUTLIER {
+            // The work itself has changed.
+            let jump = surprise.powi(2);
+            self.covariance[level] += jump;
+            self.gain[rungs] += jump;
+            variance += jump;
         }
-        let doubt: f64 = moved.map(|(rung, share)| share * self.gain[rung]).sum();
-        let variance = doubt + self.noise + unsteadiness.powi(2);
-        // The work itself may have changed at that moment.
-        let limit = 4.0 * variance.sqrt();
-        let surprise = (surprise / self.top_watts).clamp(-limit, limit);
-        self.noise += (surprise.powi(2) * self.noise / variance - self.noise) / 32.0;
-        self.noise = self.noise.max(0.005 * 0.005);
-        for (rung, row) in self.covariance.chunks_mut(rungs).enumerate() {
-            let weight = self.gain[rung] / variance;
-            self.savings[rung] += weight * surprise * self.top_watts / busy;
+        // Surprises run in streaks if the level is followed too slowly, and alternate if too fast.
+        let streak = surprise * std::mem::replace(&mut self.last_surprise, surprise) > 0.0;
+        self.wander = (self.wander * if streak { 1.1 } else { 1.0 / 1.1 }).clamp(1e-6, 1.0);
+
+        let correction = surprise * self.top_watts / variance;
+        self.level += self.gain[rungs] * correction;
+        let savings = self.savings.iter_mut().zip(&self.gain);
+        savings.for_each(|(saving, gain)| *saving += gain * correction / busy);
+        for (row, weight) in self.covariance.chunks_mut(size).zip(&self.gain) {
+            let weight = weight / variance;
             row.iter_mut().zip(&self.gain).for_each(|(entry, gain)| *entry -= weight * gain);
         }
     }
@@ -211,7 +227,7 @@ impl Power {
             return (1.0, 0.0);
         }
         let variance =
-            self.anchor.map_or(0.0, |_| self.covariance[rung * (self.savings.len() + 1)]);
+            self.anchor.map_or(0.0, |_| self.covariance[rung * (self.savings.len() + 2)]);
         let share = (1.0 - self.savings[rung] * self.busy / whole).max(0.05);
         (share, variance.max(0.0).sqrt() * self.top_watts / whole)
     }

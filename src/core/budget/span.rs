@@ -61,7 +61,9 @@ pub struct Span {
     /// The greatest rise and the greatest fall from one reading to the next, as fractions.
     rise: f64,
     fall: f64,
+    /// How many readings gave a rate, and the sum of those.
     rates: u32,
+    rate_sum: f64,
 }
 
 impl Span {
@@ -85,6 +87,13 @@ impl Span {
         }
         self.first.get_or_insert(rate);
         self.rates += 1;
+        self.rate_sum += rate.work;
+    }
+
+    /// The mean of its readings' rates, and how many those are.
+    pub fn mean_rate(&self) -> Option<(f64, f64)> {
+        let readings = f64::from(self.rates);
+        (self.rates > 0).then(|| (self.rate_sum / readings, readings))
     }
 
     /// The delay if all its time was bound by the clock.

@@ -3,9 +3,10 @@
 
 use std::time::Duration;
 
-use super::account::{Account, Market, Tick};
+use super::account::{Account, Tick};
 use super::calendar::CYCLE;
 use super::clock::{Clock, LIFTED};
+use super::market::Market;
 use crate::{Khz, Moment};
 
 /// Less running than this in a cycle, in seconds, is the hum of interrupts and kernel workers.
@@ -77,7 +78,7 @@ impl Strangers {
     ) -> Option<Khz> {
         (tick.now < self.expected_until).then(|| match self.account.budget {
             0.0 => LIFTED,
-            _ => self.account.choose(market, clock, draw, tick).0,
+            _ => self.account.choose(market, None, clock, draw, tick).0,
         })
     }
 }

@@ -1,8 +1,10 @@
 //! One task as the policy knows it: its terms, its account and what it now needs.
 
-use super::account::{Account, Market, Tick};
+use super::account::{Account, Tick};
 use super::clock::{Clock, LIFTED};
+use super::market::Market;
 use super::strangers::HUM;
+use super::team::TeamId;
 use crate::{CpuId, DomainId, Hint, Khz, Reason, Slowdown, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +17,7 @@ pub enum Terms {
 #[derive(Clone, Debug)]
 pub struct Tenant {
     pub terms: Terms,
+    pub team: TeamId,
     /// Where it last ran.
     pub seat: Option<(CpuId, DomainId)>,
     /// Its running in this cycle, in seconds.
@@ -31,6 +34,7 @@ impl Tenant {
     pub fn new(budget: Slowdown) -> Self {
         Self {
             terms: Terms::Budget,
+            team: TeamId::default(),
             seat: None,
             ran: 0.0,
             listed: false,
@@ -50,7 +54,7 @@ impl Tenant {
         if terms != self.terms || budget.fraction() != self.account.budget {
             self.need = self.need.map(|_| LIFTED);
         }
-        self.terms = terms;
+        (self.terms, self.team) = (terms, TeamId::of(task));
         self.account.set_budget(budget.fraction());
     }
 
@@ -76,8 +80,9 @@ impl Tenant {
 
     pub fn choose(&mut self, market: &mut Market, clock: &Clock, draw: f64, tick: &Tick) -> Khz {
         let fixed = self.fixed_need(clock);
-        let (need, reason) =
-            fixed.unwrap_or_else(|| self.account.choose(market, clock, draw, tick));
+        let (need, reason) = fixed.unwrap_or_else(|| {
+            self.account.choose(market, market.teams.get(self.team), clock, draw, tick)
+        });
         (self.need, self.reason) = (Some(need), reason);
         need
     }
