@@ -1,5 +1,6 @@
-//! The simulator, and the classic policies on it.
+//! The simulator, and the policies on it.
 
+mod budget;
 mod classic;
 mod example_policy;
 mod machine;

@@ -1,0 +1,207 @@
+//! What the policy saves, and what it leaves alone.
+
+use seeker_core::{DomainId, Hint, Khz, Watts};
+use seeker_sim::{Governor, Phase, Work};
+
+use super::*;
+
+const TOP: Khz = Khz(2_200_000);
+
+fn cores(count: u32) -> Hardware {
+    Hardware::uniform(count, 1, &MHZ)
+}
+
+fn memory() -> Job {
+    Job::steady("mem", 1, Work::MEM)
+}
+
+/// A new process for each `length` of compute-bound work, `gap` apart.
+fn stream(length: u64, gap: u64) -> Job {
+    let phases = vec![Phase::Counted(Work::CPU, length as f64 * 1e6 / Work::CPU.nanos_at(TOP))];
+    Job { passes: Some(1), respawn: Some(ms(gap)), jitter: 0.3, ..Job::new("short", phases) }
+}
+
+#[test]
+fn every_kind_of_work_spends_its_budget_and_no_more() {
+    let kinds = [("cpu", Work::CPU), ("mem", Work::MEM), ("mix", Work::MIX), ("dep", Work::DEP)];
+    for copies in [1, 2] {
+        let jobs = kinds.map(|(name, work)| Job {
+            cgroup: format!("/{name}"),
+            ..Job::steady(name, copies, work)
+        });
+        let outcome = run(cores(4), jobs.into());
+        for (name, _) in kinds {
+            assert_within(
+                name,
+                outcome.named(name).slowdown,
+                if copies == 1 { 0.04 } else { 0.0 },
+                0.052,
+            );
+        }
+    }
+}
+
+#[test]
+fn memory_bound_work_saves_nearly_the_most_possible() {
+    // Within 5 %, the best is 1.4 GHz for 78 % of the work and 1.1 GHz for the rest.
+    let best = 0.482;
+    for (case, copies, energy_counter) in
+        [("alone", 1, true), ("crowded", 2, true), ("no counter", 1, false)]
+    {
+        let outcome =
+            run(Hardware { energy_counter, ..cores(1) }, vec![Job { copies, ..memory() }]);
+        assert_within(case, outcome.saving.map(|saving| saving / best), 0.85, 1.0);
+    }
+}
+
+#[test]
+fn its_estimates_match_the_truth() {
+    let jobs = vec![memory(), Job::steady("mix", 1, Work::MIX)];
+    let (mut machine, mut engine) = rig(Hardware { noise: 0.01, ..cores(2) }, jobs, &settings(5.0));
+    let outcome = run_to(&mut machine, &mut engine, 20);
+    let snapshot = engine.snapshot(2);
+    for (name, sensitivity) in [("mem", 0.075), ("mix", 0.5)] {
+        let task = snapshot.tasks.iter().find(|task| task.name == name).unwrap();
+        assert_within("sensitivity", task.sensitivity, sensitivity - 0.05, sensitivity + 0.05);
+        let truth = outcome.named(name).slowdown.unwrap();
+        assert_within("slowdown", task.slowdown, truth - 0.003, truth + 0.003);
+    }
+    let saved = (outcome.full_speed_joules - outcome.joules).0;
+    assert_within("saved", snapshot.totals.estimated_saved_joules.map(|j| j.0 / saved), 0.9, 1.1);
+}
+
+#[test]
+fn a_high_fixed_draw_keeps_compute_bound_work_at_the_top() {
+    let jobs = || vec![Job::steady("cpu", 1, Work::CPU)];
+    let seen = run(Hardware { fixed: Watts(100.0), ..cores(1) }, jobs());
+    assert_within("seen by the counter", seen.slowdown, 0.0, 0.005);
+    let told = budget::Settings {
+        platform_watts: Some(Watts(100.0)),
+        ..budget::Settings::new(percent(5.0))
+    };
+    let (mut machine, mut engine) = rig(cores(1), jobs(), &PolicySettings::Budget(told));
+    assert_within("told", run_to(&mut machine, &mut engine, 20).slowdown, 0.0, 0.005);
+}
+
+#[test]
+fn a_protected_or_hinted_task_gets_what_it_asked_for() {
+    let nap = vec![Phase::Timed(Work::MEM, ms(3)), Phase::Sleep(ms(700))];
+    let protected = Job { budget: Some(Slowdown::NONE), ..Job::new("asks", nap) };
+    let hinted = |hint, work| Job { hint: Some(hint), ..Job::steady("asks", 1, work) };
+    for (case, job, khz, least) in [
+        ("0 %", protected, 2_200_000, 1.0),
+        ("high", hinted(Hint::High, Work::MEM), 2_200_000, 1.0),
+        ("mid", hinted(Hint::Mid, Work::CPU), 1_700_000, 0.9),
+        ("low", hinted(Hint::Low, Work::CPU), 1_100_000, 0.9),
+    ] {
+        let neighbour = Job { hint: Some(Hint::Low), ..memory() };
+        let hardware =
+            Hardware { governor: Governor::Performance, ..Hardware::uniform(1, 2, &MHZ) };
+        let outcome = run(hardware, vec![job, neighbour]);
+        assert_within(
+            case,
+            outcome.named("asks").share_at(Khz(khz)..=Khz(khz)),
+            least - 1e-9,
+            1.0 + 1e-9,
+        );
+    }
+}
+
+#[test]
+fn short_lived_processes_share_one_budget() {
+    for (length, gap) in
+        [(1, 0), (1, 10), (10, 0), (10, 90), (10, 400), (60, 0), (60, 300), (300, 0)]
+    {
+        for beside in [0, 1] {
+            let hardware =
+                Hardware { governor: Governor::Performance, ..Hardware::uniform(1, 2, &MHZ) };
+            let short =
+                run(hardware, vec![stream(length, gap), Job { copies: beside, ..memory() }])
+                    .named("short");
+            // Some are slowed before any is known of, and that is what the two quanta are for.
+            let what = format!("{length} ms, {gap} ms apart, beside {beside}");
+            assert_within(
+                &what,
+                short.slowdown,
+                -1e-9,
+                0.055_f64.max(0.05 + 0.025 / short.base_seconds),
+            );
+        }
+    }
+}
+
+#[test]
+fn one_burst_of_short_work_does_not_end_the_saving() {
+    let burst = Job { respawn: None, start: ms(5000), ..stream(30, 0) };
+    let outcome = run(Hardware::uniform(1, 2, &MHZ), vec![memory(), burst]);
+    assert_within("slow", outcome.named("mem").share_at(..TOP), 0.92, 1.0);
+}
+
+#[test]
+fn a_long_quiet_past_buys_little_slowdown_later() {
+    let idle = Work { cycles: 0.01, stall_ns: 1.0 };
+    let phases = vec![Phase::Timed(idle, ms(100_000)), Phase::Timed(Work::CPU, ms(100_000))];
+    let (mut machine, mut engine) = rig(cores(1), vec![Job::new("old", phases)], &settings(5.0));
+    let [before, after] =
+        [100, 105].map(|end| run_to(&mut machine, &mut engine, end).tasks[0].delay_seconds());
+    assert_within("delay in 5 s", Some(after - before), 0.0, 0.5);
+}
+
+#[test]
+fn insensitive_tasks_are_gathered_and_masks_are_given_back() {
+    let jobs = |movable| {
+        let kinds = [("mem", Work::MEM), ("cpu", Work::CPU)].into_iter().cycle().take(4);
+        kinds.map(|(name, work)| Job { movable, ..Job::steady(name, 1, work) }).collect()
+    };
+    let apart = run(Hardware::uniform(2, 2, &MHZ), jobs(false));
+    assert_within("immovable", apart.named("mem").share_at(..Khz(1_700_000)), 0.0, 0.1);
+    let (mut machine, mut engine) = rig(Hardware::uniform(2, 2, &MHZ), jobs(true), &settings(5.0));
+    let gathered = run_to(&mut machine, &mut engine, 20);
+    assert_within("gathered", gathered.named("mem").share_at(..Khz(1_700_000)), 0.8, 1.0);
+    assert!(machine.masks().all(|mask| mask.len() == 4));
+    for task in &gathered.tasks {
+        assert!(
+            task.run_seconds > 19.99 && task.moves <= 2 && task.slowdown < Some(0.052),
+            "{task:?}"
+        );
+    }
+}
+
+#[test]
+fn a_light_load_costs_no_more_energy_and_few_ticks() {
+    for (work, busy, idle) in
+        [(Work::CPU, 2, 40), (Work::MEM, 30, 300), (Work::MIX, 5, 10), (Work::CPU, 300, 2000)]
+    {
+        let phases = vec![
+            Phase::Counted(work, busy as f64 * 1e6 / work.nanos_at(TOP)),
+            Phase::Sleep(ms(idle)),
+        ];
+        let job = Job { passes: Some(20_000 / (busy + idle)), ..Job::new("light", phases) };
+        let [(free, _), (governed, ticks)] = [0.0, 5.0].map(|budget| {
+            let (mut machine, mut engine) = rig(cores(2), vec![job.clone()], &settings(budget));
+            (run_to(&mut machine, &mut engine, 60), engine.ticks().0)
+        });
+        assert_within("energy", Some(governed.joules.0 / free.joules.0), 0.5, 1.01);
+        assert_within(
+            "ticks a second",
+            Some(ticks as f64 / governed.seconds),
+            0.0,
+            if idle > 9 * busy { 10.0 } else { 65.0 },
+        );
+    }
+}
+
+#[test]
+fn an_idle_machine_is_lifted_and_left_to_sleep() {
+    let phases = vec![Phase::Timed(Work::MEM, ms(4900)), Phase::Sleep(ms(3_600_000))];
+    let (mut machine, mut engine) = rig(
+        Hardware { governor: Governor::Performance, ..cores(1) },
+        vec![Job::new("nap", phases)],
+        &settings(5.0),
+    );
+    run_to(&mut machine, &mut engine, 5);
+    assert_eq!(machine.speed(DomainId(0)), TOP);
+    let before = engine.ticks().0;
+    run_to(&mut machine, &mut engine, 25);
+    assert!(engine.ticks().0 - before < 20);
+}
