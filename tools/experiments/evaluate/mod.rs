@@ -1,0 +1,156 @@
+//! `seeker evaluate`: what the policies would do to workloads whose sweeps were measured.
+
+mod input;
+mod replay;
+mod report;
+mod rhythm;
+mod workload;
+
+use std::panic::resume_unwind;
+use std::path::PathBuf;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::value_parser;
+use seeker_core::classic::{self, Mutator, Scheduler};
+use seeker_core::{Khz, PolicySettings, Slowdown, budget};
+use seeker_toolkit::progress;
+
+use replay::{Conditions, replay};
+pub use report::{Report, Row};
+use rhythm::Rhythm;
+use workload::Workload;
+
+/// Replay measured frequency sweeps under each policy, beside the best that was possible.
+///
+/// Each workload runs through seeker's own loop in virtual time. The policy sees only counters
+/// and energy at the speed it has chosen, with 2% noise on every reading, and never the table.
+#[derive(Debug, clap::Parser)]
+#[command(after_help = "Examples:
+  seeker profile -- ./solver >solver.csv
+  seeker evaluate solver.csv --max-slowdown 5%
+  seeker evaluate solver.csv --max-slowdown 10% --rhythm trace.csv --json")]
+pub struct Evaluate {
+    /// A table with the columns workload, freq_khz, seconds and watts, and perhaps threads,
+    /// instructions and cycles
+    #[arg(value_name = "FILE.csv")]
+    table: PathBuf,
+    /// The budget, from 0 to 100%
+    #[arg(long, value_name = "PCT", default_value = "5%", allow_hyphen_values = true)]
+    max_slowdown: Slowdown,
+    /// Make the instruction rate rise and fall as in this table of ns and instructions, looped
+    #[arg(long, value_name = "TRACE.csv")]
+    rhythm: Option<PathBuf>,
+    /// Virtual time for each workload, from 1s to 1h
+    #[arg(long, default_value = "300s", value_parser = duration)]
+    duration: Duration,
+    /// Chooses the noise
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Run this many copies side by side, as the threads of one job, each with its own clock
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
+    copies: u32,
+    /// Print JSON, with fractions in place of percentages
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    classic: Classic,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "The classic column")]
+struct Classic {
+    /// ladder, select, adaptive or off
+    #[arg(long, default_value_t)]
+    scheduler: Scheduler,
+    /// delta, optimal, ondemand, conservative or static
+    #[arg(long, default_value_t)]
+    mutator: Mutator,
+    /// How many of the table's frequencies it uses
+    #[arg(long, value_name = "N", default_value_t = classic::Settings::default().states)]
+    states: usize,
+    /// The most steps that the clocks move in one interval [default: one for each copy]
+    #[arg(long, value_name = "N")]
+    delta: Option<u32>,
+    /// The time between changes of frequency
+    #[arg(long, value_name = "MS", default_value_t = 1000, value_parser = value_parser!(u64).range(5..=60_000))]
+    interval: u64,
+}
+
+impl Classic {
+    fn settings(&self) -> classic::Settings {
+        let Self { scheduler, mutator, states, delta, .. } = *self;
+        let interval = Duration::from_millis(self.interval);
+        let quantum = interval / 5;
+        classic::Settings {
+            scheduler,
+            mutator,
+            states,
+            delta,
+            interval,
+            quantum,
+            ..Default::default()
+        }
+    }
+}
+
+fn duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(text)?;
+    ensure!((1.0..=3600.0).contains(&duration.as_secs_f64()), "it must be from 1s to 1h");
+    Ok(duration)
+}
+
+impl Evaluate {
+    pub fn report(&self) -> anyhow::Result<Report> {
+        self.classic.settings().check()?;
+        let workloads = input::workloads(&self.table)?;
+        let rhythm = self.rhythm.as_deref().map_or(Ok(Rhythm::steady()), input::rhythm)?;
+        let conditions =
+            Conditions { rhythm, duration: self.duration, seed: self.seed, copies: self.copies };
+        let fixed = workload::best_fixed(&workloads, self.max_slowdown);
+        let bar = progress::steps("replaying", workloads.len() as u64);
+        let row = |workload| self.row(workload, fixed, &conditions).inspect(|_| bar.inc(1));
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let rows = thread::scope(|scope| {
+            let parts = workloads.chunks(workloads.len().div_ceil(cores));
+            let spawn = |part| scope.spawn(move || Vec::from_iter(<[_]>::iter(part).map(row)));
+            let workers: Vec<_> = parts.map(spawn).collect();
+            let rows = workers.into_iter().map(|worker| worker.join());
+            rows.flat_map(|rows| rows.unwrap_or_else(|panic| resume_unwind(panic)))
+                .collect::<anyhow::Result<_>>()
+        })?;
+        let classic = format!("{}/{}", self.classic.scheduler, self.classic.mutator);
+        Ok(Report::new(self.max_slowdown, &conditions, classic, fixed, rows))
+    }
+
+    fn row(
+        &self,
+        workload: &Workload,
+        fixed: Option<Khz>,
+        conditions: &Conditions,
+    ) -> anyhow::Result<Row> {
+        let outcome =
+            |shares: &[f64]| workload.outcome(workload.points.iter().zip(shares.iter().copied()));
+        let policy = PolicySettings::Budget(budget::Settings::new(self.max_slowdown));
+        let shares = replay(workload, &policy, conditions)?;
+        let policy = PolicySettings::Classic(self.classic.settings());
+        let classic =
+            workload.top().ipc.map(|_| replay(workload, &policy, conditions)).transpose()?;
+        let oracle = workload.oracle(self.max_slowdown);
+        Ok(Row {
+            workload: workload.name.clone(),
+            threads: workload.threads,
+            budget: outcome(&shares),
+            work_share: workload.points.iter().map(|point| point.khz.0).zip(shares).collect(),
+            oracle_slowdown: oracle.slowdown,
+            oracle_saving: oracle.saving,
+            classic: classic.as_deref().map(outcome),
+            fixed: fixed.and_then(|ceiling| workload.under(ceiling)),
+        })
+    }
+
+    pub fn run(&self) -> anyhow::Result<()> {
+        crate::print(&self.report()?, self.json)
+    }
+}

@@ -1,0 +1,136 @@
+//! The results of an evaluation, as JSON and as a table.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use seeker_core::{Khz, Slowdown};
+use serde::Serialize;
+
+use super::replay::{Conditions, NOISE};
+use super::workload::Outcome;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub workload: String,
+    pub threads: Option<u32>,
+    /// By kHz, the share of the work that the budget policy did there.
+    pub work_share: BTreeMap<u32, f64>,
+    #[serde(flatten)]
+    pub budget: Outcome,
+    pub oracle_slowdown: f64,
+    pub oracle_saving: f64,
+    /// Absent where the table has no IPC.
+    pub classic: Option<Outcome>,
+    pub fixed: Option<Outcome>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub workloads: Vec<Row>,
+    origin: &'static str,
+    max_slowdown: Slowdown,
+    seconds: f64,
+    seed: u64,
+    copies: u32,
+    classic_policy: String,
+    fixed_khz: Option<Khz>,
+    pub worst_slowdown: f64,
+    pub mean_saving: f64,
+    pub mean_oracle_saving: f64,
+}
+
+impl Row {
+    fn outcomes(&self) -> [Option<Outcome>; 4] {
+        let oracle = Outcome { slowdown: self.oracle_slowdown, saving: self.oracle_saving };
+        [Some(self.budget), self.classic, self.fixed, Some(oracle)]
+    }
+
+    fn label(&self) -> String {
+        let name = self.workload.escape_debug();
+        self.threads.map_or_else(|| name.to_string(), |threads| format!("{name} ×{threads}"))
+    }
+}
+
+/// The mean and the worst of one column, if it has anything.
+fn summary(rows: &[Row], column: usize) -> [Option<Outcome>; 2] {
+    let all = || rows.iter().filter_map(|row| row.outcomes()[column]);
+    let count = all().count() as f64;
+    let sum = all()
+        .reduce(|a, b| Outcome { slowdown: a.slowdown + b.slowdown, saving: a.saving + b.saving });
+    [
+        sum.map(|sum| Outcome { slowdown: sum.slowdown / count, saving: sum.saving / count }),
+        all().reduce(|a, b| Outcome {
+            slowdown: a.slowdown.max(b.slowdown),
+            saving: a.saving.min(b.saving),
+        }),
+    ]
+}
+
+impl Report {
+    pub(super) fn new(
+        max_slowdown: Slowdown,
+        conditions: &Conditions,
+        classic_policy: String,
+        fixed_khz: Option<Khz>,
+        workloads: Vec<Row>,
+    ) -> Self {
+        let [[mean, worst], [oracle, _]] =
+            [0, 3].map(|at| summary(&workloads, at).map(Option::unwrap_or_default));
+        Self {
+            workloads,
+            origin: "simulated",
+            max_slowdown,
+            seconds: conditions.duration.as_secs_f64(),
+            seed: conditions.seed,
+            copies: conditions.copies,
+            classic_policy,
+            fixed_khz,
+            worst_slowdown: worst.slowdown,
+            mean_saving: mean.saving,
+            mean_oracle_saving: oracle.saving,
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let summaries = [0, 1, 2, 3].map(|column| summary(&self.workloads, column));
+        let mut lines: Vec<_> =
+            self.workloads.iter().map(|row| (row.label(), row.outcomes())).collect();
+        lines.push(("mean".into(), summaries.map(|summary| summary[0])));
+        lines.push(("worst".into(), summaries.map(|summary| summary[1])));
+        let width = lines.iter().map(|line| line.0.chars().count()).fold(8, usize::max);
+        let fixed = self.fixed_khz.map_or("fixed".into(), |khz| format!("fixed {khz}"));
+        let budget = format!("budget {}", self.max_slowdown);
+        writeln!(f, "{:width$}{budget:>18}{:>18}{fixed:>18}{:>18}", "", "classic", "oracle")?;
+        writeln!(f, "{:width$}{}", "workload", "    slower   saved".repeat(4))?;
+        for (at, (label, outcomes)) in lines.iter().enumerate() {
+            let gap = if at == self.workloads.len() { "\n" } else { "" };
+            write!(f, "{gap}{label:width$}")?;
+            for outcome in outcomes {
+                match outcome {
+                    Some(o) => write!(f, "{:9.1}%{:7.1}%", o.slowdown * 100.0, o.saving * 100.0)?,
+                    None => write!(f, "{:>10}{:>8}", "-", "-")?,
+                }
+            }
+            writeln!(f)?;
+        }
+        writeln!(f)?;
+        if self.mean_oracle_saving >= 0.005 {
+            let share = 100.0 * self.mean_saving / self.mean_oracle_saving;
+            writeln!(f, "The budget policy reaches {share:.0}% of the oracle's mean saving.")?;
+        } else {
+            writeln!(f, "There is almost nothing to save within this budget.")?;
+        }
+        let (seconds, noise) = (self.seconds, NOISE * 100.0);
+        writeln!(
+            f,
+            "Simulated, against the top speed: {seconds} s for each workload, with {noise}% noise."
+        )?;
+        write!(
+            f,
+            "Classic is {}, and needs the columns instructions and cycles.",
+            self.classic_policy
+        )
+    }
+}

@@ -1,0 +1,125 @@
+//! The budget policy against the oracle, on measured machines and on made-up ones.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use seeker_toolkit::Table;
+
+use super::*;
+
+const BUDGETS: [u32; 4] = [2, 5, 10, 20];
+
+/// Checks the promise, and that the saving is at least the share `least` of the oracle's.
+fn judge(what: &str, report: &Report, budget: u32, least: f64) {
+    for row in &report.workloads {
+        let within = row.budget.slowdown <= f64::from(budget) / 100.0 + 0.005;
+        assert!(within && row.budget.saving >= -0.01, "{what} at {budget}%: {row:?}");
+    }
+    let (saving, best) = (report.mean_saving, report.mean_oracle_saving);
+    println!("{what} at {budget}%: saves {saving:.4} of {best:.4}");
+    assert!(saving >= (least * best).min(best - 0.002), "{what} at {budget}%: {saving} of {best}");
+}
+
+fn at_every_budget(what: &str, table: &Path, seed: u32) {
+    for budget in BUDGETS {
+        let options = ["--max-slowdown", &budget.to_string(), "--seed", &seed.to_string()];
+        judge(
+            what,
+            &evaluate(table, &options).unwrap(),
+            budget,
+            if budget < 5 { 0.8 } else { 0.9 },
+        );
+    }
+}
+
+fn tables(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let tables: Vec<_> = paths.filter(|path| path.extension() == Some("csv".as_ref())).collect();
+    assert!(!tables.is_empty(), "no tables in {}", folder.display());
+    tables
+}
+
+fn on_measured_machines(seed: u32) {
+    let Some(folder) = seeker_testkit::data("data/dvfs") else { return };
+    for table in tables(&folder) {
+        at_every_budget(&table.display().to_string(), &table, seed);
+    }
+}
+
+/// The number in the row of `table` whose two key columns hold these texts.
+fn look_up(table: &Path, keys: [(&str, &str); 2], column: &str) -> Option<f64> {
+    let (mut table, [a, b, column]) = Table::open(table, [keys[0].0, keys[1].0, column]).unwrap();
+    while let Some(row) = table.next_row().unwrap() {
+        if (row.text(a), row.text(b)) == (keys[0].1, keys[1].1) {
+            return Some(row.number(column).unwrap());
+        }
+    }
+    None
+}
+
+fn under_real_rhythms(seed: u32) {
+    let Some(data) = seeker_testkit::data("data") else { return };
+    let (table, peers) = (data.join("dvfs/ryzen9-5900x.csv"), data.join("traces/governors.csv"));
+    for trace in tables(&data.join("traces")).iter().filter(|&trace| *trace != peers) {
+        let name = trace.file_stem().unwrap().to_str().unwrap();
+        let options = ["--rhythm", trace.to_str().unwrap(), "--seed", &seed.to_string()];
+        let report = evaluate(&table, &options).unwrap();
+        judge(name, &report, 5, 0.8);
+
+        let own = report.workloads.iter().find(|row| row.workload == name).unwrap();
+        let top = own.work_share.keys().last().unwrap().to_string();
+        let at_top =
+            |column| look_up(&table, [("workload", name), ("freq_khz", &top)], column).unwrap();
+        let joules = at_top("seconds") * at_top("watts") * (1.0 - own.budget.saving);
+        let peer =
+            look_up(&peers, [("workload", name), ("governor", "stallgov")], "joules").unwrap();
+        assert!(joules < peer, "{name}: {joules} J against {peer} J");
+    }
+}
+
+/// Six workloads on a machine with a random range, voltage curve, fixed draw and measuring error.
+fn on_a_made_up_machine(seed: u32) {
+    let mut random = fastrand::Rng::with_seed(seed.into());
+    let (steps, top, slowest) =
+        (random.u32(4..20), 2e6 + 3e6 * random.f64(), 0.2 + 0.4 * random.f64());
+    let (fixed, knee, error) = (0.1 + 0.6 * random.f64(), 0.8 * random.f64(), 0.02 * random.f64());
+    let mut text = "workload,freq_khz,seconds,watts\n".to_owned();
+    for workload in 0..6 {
+        let sensitivity = (f64::from(workload) + random.f64()) / 6.0;
+        for step in 0..steps {
+            let speed = slowest + (1.0 - slowest) * f64::from(step) / f64::from(steps - 1);
+            let volts = 0.5 + 0.5 * f64::max(speed, knee);
+            let seconds = 1.0 - sensitivity + sensitivity / speed;
+            let watts = fixed + (1.0 - fixed) * speed * volts * volts;
+            let [seconds, watts] =
+                [seconds, watts].map(|x| 50.0 * x * (1.0 + error * (random.f64() - 0.5)));
+            writeln!(text, "w{workload},{:.0},{seconds:.4},{watts:.4}", top * speed).unwrap();
+        }
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    at_every_budget(&format!("machine {seed}"), file.path(), seed);
+}
+
+#[test]
+fn every_measured_machine_keeps_the_promise_and_nears_the_oracle() {
+    on_measured_machines(0);
+}
+
+#[test]
+fn real_rhythms_keep_the_promise_and_beat_the_peer() {
+    under_real_rhythms(0);
+}
+
+#[test]
+fn so_do_machines_that_the_policy_was_not_developed_on() {
+    (0..3).for_each(on_a_made_up_machine);
+}
+
+#[test]
+#[ignore = "the same with other noise and more machines, for a minute"]
+fn no_result_depends_on_a_lucky_seed() {
+    (1..3).for_each(on_measured_machines);
+    (1..8).for_each(under_real_rhythms);
+    (3..30).for_each(on_a_made_up_machine);
+}
