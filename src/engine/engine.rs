@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use seeker_core::{
-    DomainId, Joules, Khz, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology,
+    Joules, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology,
     Watts,
 };
 use seeker_log::{Description, Energy, Origin, Record};
 
 use crate::cgroups::accumulate;
+use crate::full_speed::FullSpeed;
 use crate::ledger::Ledger;
 use crate::recorder::record_mutation;
 use crate::speeds::Speeds;
@@ -52,6 +53,7 @@ pub struct Engine {
     policy: Box<dyn Policy>,
     /// Why the policy could not be built for the machine as it now is.
     misfit: Option<SettingsError>,
+    quantum: Duration,
     rules: Rules,
     rules_changed: bool,
     reading: Reading,
@@ -67,9 +69,8 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: &PolicySettings, topology: &Topology) -> Result<Self, SettingsError> {
-        let own = settings.clone();
-        let mut engine = Self::with_policy(move |topology| own.build(topology), topology)?;
-        engine.ledger.budget = settings.max_slowdown();
+        let mut engine = Self::with_policy(builder(settings), topology)?;
+        (engine.ledger.budget, engine.quantum) = (settings.max_slowdown(), settings.quantum());
         Ok(engine)
     }
 
@@ -85,6 +86,7 @@ impl Engine {
             build: Box::new(build),
             policy,
             misfit: None,
+            quantum: PERIOD,
             rules: Rules::default(),
             rules_changed: true,
             reading: Reading::default(),
@@ -105,10 +107,10 @@ impl Engine {
         settings: &PolicySettings,
         topology: &Topology,
     ) -> Result<(), SettingsError> {
-        settings.build(topology)?;
-        self.ledger.budget = settings.max_slowdown();
-        let settings = settings.clone();
-        self.build = Box::new(move |topology| settings.build(topology));
+        let build = builder(settings);
+        build(topology)?;
+        (self.ledger.budget, self.quantum) = (settings.max_slowdown(), settings.quantum());
+        self.build = Box::new(build);
         self.rules_changed = true;
         Ok(())
     }
@@ -168,7 +170,7 @@ impl Engine {
         let built = (self.build)(topology);
         let (policy, misfit) = match built {
             Ok(policy) => (policy, None),
-            Err(error) => (Box::new(FullSpeed::new(topology)) as Box<dyn Policy>, Some(error)),
+            Err(error) => (FullSpeed::boxed(topology, self.quantum), Some(error)),
         };
         self.misfit = misfit;
         self.speeds = Speeds::new(topology, &*policy, self.now());
@@ -179,6 +181,7 @@ impl Engine {
 
     fn record(&mut self, log: &mut dyn Recorder) {
         let now = self.now();
+        self.ledger.judged = self.misfit.is_none() && !self.plan.states.is_empty();
         self.ledger.enter(&self.reading, &self.plan, log);
         if self.plan.mutated {
             record_mutation(now, &mut self.plan.mutation, log);
@@ -276,21 +279,11 @@ impl Engine {
     }
 }
 
-/// The policy for when in doubt.
-struct FullSpeed(Vec<Khz>);
-
-impl FullSpeed {
-    fn new(topology: &Topology) -> Self {
-        Self(topology.domains().iter().map(|domain| domain.top()).collect())
-    }
-}
-
-impl Policy for FullSpeed {
-    fn frequencies(&self, domain: DomainId) -> &[Khz] {
-        std::slice::from_ref(&self.0[domain.0])
-    }
-
-    fn step(&mut self, reading: &Reading, plan: &mut Plan) {
-        plan.next = reading.now + PERIOD;
+/// With no domain there is nothing to decide, and nothing for the settings to fit.
+fn builder(settings: &PolicySettings) -> impl Fn(&Topology) -> Result<Box<dyn Policy>, SettingsError> + use<> {
+    let settings = settings.clone();
+    move |topology| match topology.domains() {
+        [] => Ok(FullSpeed::boxed(topology, settings.quantum())),
+        _ => settings.build(topology),
     }
 }

@@ -111,12 +111,14 @@ pub(crate) struct Ledger {
     pub tasks_seen: u64,
     /// The budget of tasks that have none of their own. Classic policies have none.
     pub budget: Option<Slowdown>,
+    /// Whether the policy that was asked for is running.
+    pub judged: bool,
 }
 
 impl Ledger {
     /// SCH records say what each task did, where there are any.
     fn with_usage(&self, reading: &Reading) -> bool {
-        self.budget.is_some() || !reading.counting
+        self.budget.is_some() || !reading.counting || !self.judged
     }
 
     fn account(&mut self, task: TaskId) -> Option<&mut Account> {

@@ -6,6 +6,7 @@
 
 mod cgroups;
 mod engine;
+mod full_speed;
 mod ledger;
 mod machine;
 mod recorder;

@@ -91,5 +91,5 @@ pub struct CgroupStatus {
 }
 
 pub(crate) fn escaped(name: &[u8]) -> String {
-    name.escape_ascii().to_string()
+    seeker_log::Name(name.to_vec()).to_string()
 }

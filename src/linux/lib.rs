@@ -2,5 +2,23 @@
 //!
 //! Internal to seeker: this API may change in any release.
 
+mod affinity;
+mod counters;
+mod cpufreq;
+mod custody;
+mod diagnosis;
+mod host;
+mod manual;
 pub mod meters;
+pub mod privileges;
 pub mod procfs;
+mod sysfs;
+mod waiter;
+
+pub use cpufreq::{Policy, Scope, Survey};
+pub use custody::{Custody, CustodyError, Restored, RuntimeDir};
+pub use diagnosis::{Diagnosis, Problem, Severity};
+pub use host::{HintRequest, Host};
+pub use manual::{Manual, ManualError};
+pub use sysfs::FileError;
+pub use waiter::Waiter;

@@ -1,0 +1,11 @@
+//! Narrowing threads' affinities within what their owners allow, and widening them again.
+
+mod mask;
+mod narrowed;
+mod placer;
+mod restore;
+
+pub(crate) use mask::Masks;
+pub(crate) use narrowed::Narrowed;
+pub(crate) use placer::Placer;
+pub(crate) use restore::restore;

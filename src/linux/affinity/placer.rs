@@ -1,0 +1,141 @@
+//! Carries out moves while the daemon runs, and keeps masks from spreading to children.
+
+use std::collections::HashMap;
+
+use seeker_core::{CpuSet, Tid};
+
+use super::restore::heirs;
+use super::{Masks, Narrowed};
+use crate::custody::{Debt, Journal, Key, Outcome};
+use crate::procfs::{Stat, Ticks, whole_mask};
+use crate::sysfs::FileError;
+
+#[derive(Debug)]
+pub struct Placer {
+    pub masks: Masks,
+    /// Threads whose masks were seeker's in this tick and the last. Their forks may still be reported.
+    lately: [HashMap<Tid, Narrowed>; 2],
+}
+
+fn narrowed(journal: &Journal, tid: Tid) -> Option<&Narrowed> {
+    match journal.get(&Key::Mask(tid))? {
+        Debt::Mask(narrowed) => Some(narrowed),
+        _ => None,
+    }
+}
+
+fn all_narrowed(journal: &Journal) -> impl Iterator<Item = &Narrowed> {
+    journal.debts().filter_map(|debt| if let Debt::Mask(narrowed) = debt { Some(narrowed) } else { None })
+}
+
+impl Placer {
+    pub fn new() -> Self {
+        Self { masks: Masks::read(), lately: Default::default() }
+    }
+
+    pub fn turn_over(&mut self) {
+        self.lately.swap(0, 1);
+        self.lately[0].clear();
+    }
+
+    /// The online CPUs that a thread's owner allows it. A mask that the owner has changed is theirs.
+    pub fn allowed(&mut self, tid: Tid, journal: &mut Journal) -> Option<CpuSet> {
+        let found = Masks::get(tid).ok()?;
+        match narrowed(journal, tid) {
+            Some(thread) if thread.explains(tid, &found, &self.masks) => {
+                Some(thread.original.intersection(&self.masks.usable(tid)))
+            }
+            Some(_) => {
+                self.forget(tid, journal);
+                Some(found)
+            }
+            None => Some(found),
+        }
+    }
+
+    /// Narrows a thread to those of `cpus` that its owner allows. If that is none or all of them,
+    /// it gets its owner's mask.
+    ///
+    /// # Errors
+    /// If the journal cannot be written.
+    pub fn narrow(&mut self, tid: Tid, pid: Tid, born: Ticks, cpus: &CpuSet, journal: &mut Journal) -> Result<(), FileError> {
+        let Some(allowed) = self.allowed(tid, journal) else { return Ok(()) };
+        let mask = allowed.intersection(cpus);
+        if mask.is_empty() || mask == allowed {
+            self.release(tid, journal);
+            return Ok(());
+        }
+        let earlier = narrowed(journal, tid).filter(|thread| thread.born == born).cloned();
+        if earlier.as_ref().is_some_and(|thread| thread.given[0] == mask) {
+            return Ok(());
+        }
+        // The call takes only an id, so make sure at the last moment whose it is.
+        let Some(stat) = Stat::of_thread(tid).filter(|stat| stat.born == born && stat.movable) else { return Ok(()) };
+        let first = || {
+            let (original, had) = (self.masks.original(tid)?, whole_mask(tid)?);
+            let since = Ticks::since_boot();
+            Some(Narrowed { tid, born, pid, session: stat.session, since, original, had, given: Vec::new() })
+        };
+        let Some(mut thread) = earlier.clone().or_else(first) else { return Ok(()) };
+        thread.given.truncate(1);
+        thread.given.insert(0, mask.clone());
+        journal.owe(Debt::Mask(thread));
+        journal.commit()?;
+        match (Masks::set(tid, &mask), earlier) {
+            (Ok(()), _) => {}
+            (Err(_), Some(earlier)) => journal.owe(Debt::Mask(earlier)),
+            (Err(_), None) => journal.settle(&Key::Mask(tid)),
+        }
+        Ok(())
+    }
+
+    pub fn release(&mut self, tid: Tid, journal: &mut Journal) {
+        if let Some(thread) = narrowed(journal, tid).cloned() {
+            self.give_back(thread, journal);
+        }
+    }
+
+    pub fn release_all(&mut self, journal: &mut Journal) {
+        for thread in all_narrowed(journal).cloned().collect::<Vec<_>>() {
+            self.give_back(thread, journal);
+        }
+    }
+
+    fn give_back(&mut self, thread: Narrowed, journal: &mut Journal) {
+        let outcome = thread.give_back(&self.masks);
+        if matches!(outcome, Outcome::Failed(_)) {
+            journal.owe(Debt::Mask(thread.clone()));
+        }
+        journal.conclude(vec![(Key::Mask(thread.tid), outcome)]);
+        self.lately[0].insert(thread.tid, thread);
+    }
+
+    /// A thread has ended, or its mask is no longer seeker's.
+    pub fn forget(&mut self, tid: Tid, journal: &mut Journal) {
+        if let Some(thread) = narrowed(journal, tid).cloned() {
+            journal.settle(&Key::Mask(tid));
+            self.lately[0].insert(tid, thread);
+        }
+    }
+
+    /// Undoes the mask that a new thread may have inherited. Forks must come in order.
+    pub fn forked(&mut self, parent: Tid, tid: Tid, pid: Tid, journal: &mut Journal) {
+        let holder = narrowed(journal, parent).or_else(|| self.lately.iter().find_map(|lately| lately.get(&parent)));
+        let Some(holder) = holder.cloned() else { return };
+        let inherited = Masks::get(tid).is_ok_and(|found| holder.given.contains(&found));
+        match inherited.then(|| Stat::of_thread(tid)).flatten() {
+            Some(stat) => self.give_back(holder.inherited_by(tid, pid, &stat), journal),
+            // It has ended or been widened, but may have passed the mask on first.
+            None if Masks::get(tid).is_err() => _ = self.lately[0].insert(tid, holder),
+            None => {}
+        }
+    }
+
+    /// Finds inherited masks by searching, for when reports of forks were lost.
+    pub fn search_for_heirs(&mut self, journal: &mut Journal) {
+        let holders: Vec<_> = all_narrowed(journal).chain(self.lately.iter().flat_map(HashMap::values)).collect();
+        for heir in heirs(&holders) {
+            self.give_back(heir, journal);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! One CPU's perf events.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use perf_event::events::{Hardware, Software};
+use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag, Sampler};
+use seeker_core::CpuId;
+
+use super::records::{Record, Values};
+
+/// A resting daemon is woken by this many samples on one CPU: about 20 ms of work.
+const SAMPLES_TO_WAKE: usize = 20;
+
+nix::ioctl_write_ptr!(set_period, b'$', 4, u64);
+
+/// The event that leads a group, and so paces its samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lead {
+    RefCycles,
+    Cycles,
+    /// A timer, where there are no hardware counters.
+    Clock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recipe {
+    pub lead: Lead,
+    /// False for a PMU with no interrupt, which can only be read.
+    pub sampling: bool,
+}
+
+impl Recipe {
+    /// The best first.
+    pub const HARDWARE: [Self; 4] = [
+        Self { lead: Lead::RefCycles, sampling: true },
+        Self { lead: Lead::Cycles, sampling: true },
+        Self { lead: Lead::RefCycles, sampling: false },
+        Self { lead: Lead::Cycles, sampling: false },
+    ];
+    pub const CLOCK: Self = Self { lead: Lead::Clock, sampling: true };
+
+    /// In the order of [`Values`].
+    fn events(self) -> Vec<Builder<'static>> {
+        let switches = Builder::new(Software::CONTEXT_SWITCHES);
+        let [reference, instructions, cycles] =
+            [Hardware::REF_CPU_CYCLES, Hardware::INSTRUCTIONS, Hardware::CPU_CYCLES].map(Builder::new);
+        match self.lead {
+            Lead::RefCycles => vec![reference, switches, instructions, cycles],
+            Lead::Cycles => vec![cycles, switches, instructions],
+            Lead::Clock => vec![Builder::new(Software::CPU_CLOCK), switches],
+        }
+    }
+
+    pub fn describe(self) -> &'static str {
+        match (self.lead, self.sampling) {
+            (Lead::RefCycles, true) => "instructions, cycles and reference cycles per task",
+            (Lead::Cycles, true) => "instructions and cycles per task",
+            (Lead::Clock, _) => "CPU time per task, from cpu-clock (no hardware counters)",
+            (_, false) => "instructions and cycles per CPU (the counters cannot sample)",
+        }
+    }
+}
+
+enum Leader {
+    Sampling(Sampler),
+    Counting(Counter),
+}
+
+pub struct Group {
+    leader: Leader,
+    members: Vec<Counter>,
+}
+
+impl Group {
+    pub fn open(recipe: Recipe, cpu: CpuId, period: u64, quantum: Duration) -> io::Result<Self> {
+        let mut events = recipe.events();
+        for event in &mut events {
+            // Context switches happen in the kernel, so without it every window would look clean.
+            event.any_pid().one_cpu(cpu.index()).include_kernel().include_hv();
+            event.clockid(Clock::MONOTONIC).enabled(true);
+        }
+        let mut lead = events.remove(0);
+        let format = ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+        // The builder's own method would add each event's id to every sample.
+        lead.enabled(false).attrs_mut().read_format = format.bits();
+        if recipe.sampling {
+            lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ).sample_period(period);
+            lead.task(true).comm(true).wakeup_events(SAMPLES_TO_WAKE).exclude_idle(recipe.lead == Lead::Clock);
+        }
+        let mut leader = lead.build()?;
+        let members = events.iter().map(|event| event.build_with_group(&mut leader)).collect::<Result<_, _>>()?;
+        leader.enable()?;
+        let leader = match recipe.sampling {
+            true => Leader::Sampling(leader.sampled(ring_bytes(quantum))?),
+            false => Leader::Counting(leader),
+        };
+        Ok(Self { leader, members })
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        let raw = match &self.leader {
+            Leader::Sampling(sampler) => sampler.as_raw_fd(),
+            Leader::Counting(counter) => counter.as_raw_fd(),
+        };
+        // SAFETY: the leader owns the descriptor for as long as `self` is borrowed.
+        unsafe { BorrowedFd::borrow_raw(raw) }
+    }
+
+    /// Empties the ring. This is all in shared memory: no system call, and no CPU is woken.
+    pub fn drain(&mut self, mut each: impl FnMut(Record)) {
+        let events = self.members.len() + 1;
+        let Leader::Sampling(sampler) = &mut self.leader else { return };
+        while let Some(record) = sampler.next_record() {
+            Record::parse(record.ty(), &record.to_contiguous(), events).map(&mut each);
+        }
+    }
+
+    /// Interrupts the CPU to read its counts.
+    pub fn read(&self) -> Option<Values> {
+        let mut bytes = [0; 64];
+        let length = nix::unistd::read(self.fd(), &mut bytes).ok()?;
+        Values::parse(&bytes[..length], self.members.len() + 1)
+    }
+
+    pub fn set_period(&self, period: u64) -> nix::Result<()> {
+        // SAFETY: PERF_EVENT_IOC_PERIOD reads one u64 through the pointer.
+        unsafe { set_period(self.fd().as_raw_fd(), &period) }.map(drop)
+    }
+}
+
+/// Room for a quantum's samples and forks several times over, within `perf_event_mlock_kb`.
+fn ring_bytes(quantum: Duration) -> usize {
+    (quantum.as_millis() as usize * 512).clamp(64 << 10, 512 << 10).next_power_of_two()
+}

@@ -1,0 +1,137 @@
+//! The kernel's records, as `perf_event_open(2)` lays them out for seeker's groups.
+
+use std::time::Duration;
+
+use seeker_core::Tid;
+
+const LOST: u32 = 2;
+const COMM: u32 = 3;
+const EXIT: u32 = 4;
+const THROTTLE: u32 = 5;
+const FORK: u32 = 7;
+const SAMPLE: u32 = 9;
+
+/// A group's counts since it was opened. Those that it lacks stay zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Values {
+    pub enabled: Duration,
+    pub running: Duration,
+    pub lead: u64,
+    pub switches: u64,
+    pub instructions: u64,
+    /// Only where something else leads.
+    pub cycles: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread {
+    pub pid: Tid,
+    pub tid: Tid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fork {
+    pub at: Duration,
+    pub parent: Tid,
+    pub child: Thread,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Record {
+    /// `at` is by the monotonic clock.
+    Sample { thread: Thread, at: Duration, values: Values },
+    Fork(Fork),
+    Exit(Tid),
+    Renamed(Tid),
+    /// Records were lost, or the kernel stopped sampling for a while.
+    Gap,
+    /// The group has lost members, as it does when its CPU goes offline.
+    Broken,
+}
+
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn take<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*field)
+    }
+
+    fn id(&mut self) -> Option<Tid> {
+        self.take().map(u32::from_ne_bytes).map(Tid)
+    }
+
+    fn count(&mut self) -> Option<u64> {
+        self.take().map(u64::from_ne_bytes)
+    }
+
+    fn time(&mut self) -> Option<Duration> {
+        self.count().map(Duration::from_nanos)
+    }
+}
+
+impl Values {
+    /// `None` unless there are as many counts as the group had `events`.
+    pub fn parse(bytes: &[u8], events: usize) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        fields.count().filter(|&count| count == events as u64)?;
+        let (enabled, running) = (fields.time()?, fields.time()?);
+        let mut counts = [0; 4];
+        for count in &mut counts[..events] {
+            *count = fields.count()?;
+        }
+        let [lead, switches, instructions, cycles] = counts;
+        Some(Self { enabled, running, lead, switches, instructions, cycles })
+    }
+}
+
+impl Record {
+    pub fn parse(kind: u32, bytes: &[u8], events: usize) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        match kind {
+            SAMPLE => {
+                let (thread, at) = (Thread { pid: fields.id()?, tid: fields.id()? }, fields.time()?);
+                let values = Values::parse(fields.0, events);
+                Some(values.map_or(Self::Broken, |values| Self::Sample { thread, at, values }))
+            }
+            FORK | EXIT => {
+                let (pid, _, tid, parent) = (fields.id()?, fields.id()?, fields.id()?, fields.id()?);
+                let fork = Fork { at: fields.time()?, parent, child: Thread { pid, tid } };
+                Some(if kind == FORK { Self::Fork(fork) } else { Self::Exit(tid) })
+            }
+            COMM => fields.id().and(fields.id()).map(Self::Renamed),
+            LOST | THROTTLE => Some(Self::Gap),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn sample(words: &[u64]) -> Vec<u8> {
+        let ids = [7u32, 8].into_iter().flat_map(u32::to_ne_bytes);
+        ids.chain(words.iter().flat_map(|word| word.to_ne_bytes())).collect()
+    }
+
+    #[test]
+    fn a_group_that_has_lost_members_gives_no_counts() {
+        let whole = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 2, 300]), 3);
+        let Some(Record::Sample { thread, values, .. }) = whole else { panic!("{whole:?}") };
+        assert_eq!((thread.tid, values.lead, values.switches, values.instructions), (Tid(8), 100, 2, 300));
+        assert_eq!(Record::parse(SAMPLE, &sample(&[5, 1, 10, 9, 100]), 3), Some(Record::Broken));
+    }
+
+    proptest! {
+        #![proptest_config(seeker_testkit::seeded(256))]
+        #[test]
+        fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..64usize) {
+            let record = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 2, 300])[..cut], 3);
+            prop_assert!(matches!(record, None | Some(Record::Broken)));
+        }
+    }
+}

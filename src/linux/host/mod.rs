@@ -1,0 +1,254 @@
+//! This machine, as the loop sees it.
+
+mod changes;
+mod energy;
+mod hints;
+mod steering;
+mod tracker;
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use seeker_core::{CpuId, CpuLoad, CpuSet, DomainId, Khz, Moment, Move, Reading, Sample, Tasks, Tid, Topology};
+use seeker_engine::{Machine, MachineError, Sampled};
+
+use self::changes::Changes;
+use self::energy::Energy;
+pub use self::hints::HintRequest;
+use self::steering::Steering;
+use self::tracker::{Affinities, Tracker};
+use crate::counters::Counters;
+use crate::cpufreq::{Scope, Survey};
+use crate::custody::{Custody, Restored};
+use crate::waiter::{Waiter, monotonic};
+
+/// How often to look for hotplug, and for limits and rivals that nothing announces.
+const HOTPLUG_PERIOD: Duration = Duration::from_millis(250);
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// Only a first guess at the rate of cycles, for a CPU whose speed nothing states.
+pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
+
+pub struct Host {
+    scope: Scope,
+    quantum: Duration,
+    topology: Topology,
+    /// `None` while paused. Declared before `steering`, which needs descriptors to restore.
+    counters: Option<Counters>,
+    /// `None` for an observer.
+    steering: Option<Steering>,
+    tracker: Tracker,
+    energy: Energy,
+    changes: Changes,
+    waiter: Waiter,
+    process: Tid,
+    hotplug_due: Moment,
+    check_due: Moment,
+    /// The loop has yet to hear of a new topology.
+    changed: bool,
+    notices: Vec<String>,
+}
+
+impl Host {
+    /// Governs `scope` if given `custody`, and otherwise only observes it.
+    pub fn start(custody: Option<Custody>, scope: Scope, quantum: Duration, waiter: Waiter) -> Result<Self, MachineError> {
+        let mut notices = Vec::new();
+        let mut host = Self {
+            scope,
+            quantum,
+            topology: Topology::default(),
+            counters: None,
+            steering: custody.map(Steering::new),
+            tracker: Tracker::default(),
+            energy: Energy::open(&mut notices),
+            changes: Changes::new(),
+            waiter,
+            process: Tid(std::process::id()),
+            hotplug_due: Moment::default(),
+            check_due: Moment::default(),
+            changed: false,
+            notices,
+        };
+        host.resume()?;
+        host.changed = false;
+        host.waiter.restart();
+        Ok(host)
+    }
+
+    /// Releases the counters and gives back all that was changed.
+    pub fn pause(&mut self) -> Restored {
+        (self.counters, self.topology, self.changed) = (None, Topology::default(), true);
+        let restore = |steering: &mut Steering| {
+            let journal = &mut steering.custody.journal;
+            steering.clocks.listen(journal, self.waiter.now());
+            steering.clocks.let_go();
+            // Threads released a moment ago may have passed their masks on, and are in no journal.
+            steering.release_all();
+            steering.custody.restore()
+        };
+        self.steering.as_mut().map(restore).unwrap_or_default()
+    }
+
+    /// Takes the machine as it now is. After an error it is paused.
+    pub fn resume(&mut self) -> Result<(), MachineError> {
+        self.arrange().inspect_err(|_| _ = self.pause())
+    }
+
+    /// Takes effect at the next [`Self::resume`].
+    pub fn rescope(&mut self, scope: Scope, quantum: Duration) {
+        (self.scope, self.quantum) = (scope, quantum);
+    }
+
+    fn arrange(&mut self) -> Result<(), MachineError> {
+        (self.counters, self.changed) = (None, true);
+        self.tracker.doubt_all();
+        let survey = Survey::read(Path::new("/"));
+        let with_tops = |cpus: &CpuSet, topology: &Topology| -> Vec<(CpuId, Khz)> {
+            cpus.iter().map(|cpu| (cpu, topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top()))).collect()
+        };
+        let Some(steering) = &mut self.steering else {
+            self.topology = survey.topology(&self.scope);
+            let cpus = if self.topology.cpus().is_empty() { &survey.cpus_in(&self.scope) } else { self.topology.cpus() };
+            self.counters = Some(Counters::best(&with_tops(cpus, &self.topology), self.quantum));
+            return Ok(());
+        };
+        steering.release_all();
+        self.topology = steering.clocks.arrange(&survey, &self.scope, &mut steering.custody.journal, self.waiter.now())?;
+        let counters = Counters::hardware(&with_tops(self.topology.cpus(), &self.topology), self.quantum);
+        self.counters = Some(counters.map_err(|error| format!("{error}; {}", error.cure()))?);
+        Ok(())
+    }
+
+    /// Whether the machine is no longer what it was when it was arranged.
+    fn has_changed(&mut self, now: Moment) -> bool {
+        let mut changed = self.changes.has_slept();
+        if changed {
+            self.energy.skip();
+            self.notices.push("the machine has slept; starting afresh".into());
+        }
+        if now >= self.hotplug_due {
+            self.hotplug_due = now + HOTPLUG_PERIOD;
+            if let Some(online) = self.changes.hotplug() {
+                self.notices.push(format!("the online CPUs are now {online}"));
+                changed = true;
+            }
+        }
+        if let Some(Steering { clocks, custody, .. }) = &mut self.steering {
+            clocks.listen(&mut custody.journal, now);
+            if now >= self.check_due {
+                self.check_due = now + CHECK_PERIOD;
+                clocks.check(&mut custody.journal, now);
+            }
+            changed |= clocks.is_stale();
+        }
+        changed
+    }
+
+    fn gather(&mut self, at: Duration, reading: &mut Reading) {
+        let Some(counters) = &mut self.counters else { return };
+        counters.collect(at);
+        self.tracker.hear(&counters.events, reading.now);
+        if let Some(steering) = &mut self.steering {
+            steering.hear(&counters.events, reading.now);
+        }
+        for (cpu, tally) in counters.tallies() {
+            let mut own = Duration::ZERO;
+            for share in &tally.shares {
+                let total = share.total();
+                if share.thread.pid == self.process {
+                    own += total.time;
+                } else if let Some(task) =
+                    self.tracker.see(share.thread, total.time, reading.now, &mut reading.tasks, &mut self.steering)
+                {
+                    reading.samples.push(Sample { task, cpu, total, clean: share.clean });
+                }
+            }
+            reading.cpus.push(CpuLoad { cpu, total: tally.total, own, blind: tally.is_blind() });
+        }
+        // One that was forgotten on a later CPU may have had a sample on an earlier one.
+        if !reading.tasks.departed().is_empty() {
+            reading.samples.retain(|sample| reading.tasks.get(sample.task).is_some());
+        }
+    }
+
+    pub fn hint(&mut self, request: HintRequest) {
+        self.tracker.hint(request);
+    }
+
+    /// What is measured, in words; `None` while paused.
+    pub fn measuring(&self) -> Option<&'static str> {
+        self.counters.as_ref().map(Counters::describe)
+    }
+
+    /// What the operator has yet to be told.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        if let Some(steering) = &mut self.steering {
+            self.notices.append(&mut steering.clocks.notices);
+        }
+        std::mem::take(&mut self.notices)
+    }
+
+    /// What is wrong at present.
+    pub fn problems(&self) -> Vec<String> {
+        let starved = self.counters.as_ref().map(Counters::starved).filter(|cpus| !cpus.is_empty());
+        let starved = starved.map(|cpus| {
+            format!("the counters of CPU {cpus} give nothing, so it is not slowed; to profile, run `seeker pause` first")
+        });
+        let yielded = self.steering.iter().flat_map(|steering| steering.clocks.problems().cloned());
+        yielded.chain(starved).collect()
+    }
+}
+
+impl Machine for Host {
+    fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
+        let at = monotonic();
+        let now = self.waiter.moment(at);
+        (reading.span, reading.now) = (now - reading.now, now);
+        reading.wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        reading.samples.clear();
+        reading.cpus.clear();
+        // Enough for every CPU's tasks at once, and few enough that a storm cannot hold up a tick.
+        let adoptions = 32 + 2 * self.topology.cpus().len();
+        self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
+        if self.has_changed(now) && self.counters.is_some() {
+            self.arrange()?;
+        }
+        reading.energy = self.energy.used();
+        reading.counting = self.counters.as_ref().is_none_or(Counters::is_hardware);
+        if std::mem::take(&mut self.changed) {
+            return Ok(Sampled::Changed);
+        }
+        self.gather(at, reading);
+        Ok(Sampled::Steady)
+    }
+
+    fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError> {
+        let (Some(steering), Some(counters)) = (&mut self.steering, &mut self.counters) else { return Ok(()) };
+        steering.clocks.set(speeds, &mut steering.custody.journal)?;
+        let at = monotonic();
+        speeds.iter().for_each(|&(id, speed)| counters.speed_changed(&self.topology[id].cpus, speed, at));
+        Ok(())
+    }
+
+    fn place(&mut self, moves: &[Move], groups: &[CpuSet], tasks: &Tasks) -> Result<(), MachineError> {
+        for (task, to) in moves.iter().filter_map(|next| Some((tasks.get(next.task)?, next.to))) {
+            match (to.filter(|_| task.movable), self.tracker.born(task.tid), &mut self.steering) {
+                (Some(group), Some(born), Some(Steering { placer, custody, .. })) => {
+                    placer.narrow(task.tid, task.pid, born, &groups[group], &mut custody.journal)?;
+                }
+                _ => self.steering.release(task.tid),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError> {
+        let resting = self.counters.as_ref().filter(|_| resting);
+        let longest = [resting.and_then(Counters::longest_rest), self.energy.longest_wait].into_iter().flatten().min();
+        let deadline = longest.map_or(deadline, |longest| deadline.min(self.waiter.now() + longest));
+        Ok(self.waiter.wait(deadline, &resting.map(Counters::alarms).unwrap_or_default())?)
+    }
+}

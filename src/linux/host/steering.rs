@@ -1,0 +1,64 @@
+//! All that a governing run changes.
+
+use std::time::Duration;
+
+use seeker_core::{CpuSet, Moment, Tid};
+
+use super::tracker::Affinities;
+use crate::affinity::{Masks, Placer};
+use crate::counters::Events;
+use crate::cpufreq::Clocks;
+use crate::custody::Custody;
+
+/// Searching for inherited masks walks every thread of the machine.
+const SEARCH_PERIOD: Duration = Duration::from_secs(1);
+
+pub(super) struct Steering {
+    pub clocks: Clocks,
+    pub placer: Placer,
+    pub custody: Custody,
+    search_wanted: bool,
+    searched: Moment,
+}
+
+impl Steering {
+    pub fn new(custody: Custody) -> Self {
+        Self { clocks: Clocks::new(), placer: Placer::new(), custody, search_wanted: false, searched: Moment::default() }
+    }
+
+    /// Undoes the masks that new threads have inherited.
+    pub fn hear(&mut self, events: &Events, now: Moment) {
+        let journal = &mut self.custody.journal;
+        for fork in &events.forks {
+            self.placer.forked(fork.parent, fork.child.tid, fork.child.pid, journal);
+        }
+        self.search_wanted |= events.lost;
+        if self.search_wanted && now - self.searched >= SEARCH_PERIOD {
+            (self.search_wanted, self.searched) = (false, now);
+            self.placer.search_for_heirs(journal);
+        }
+        self.placer.turn_over();
+    }
+
+    pub fn release_all(&mut self) {
+        self.placer.masks = Masks::read();
+        self.placer.release_all(&mut self.custody.journal);
+        self.placer.search_for_heirs(&mut self.custody.journal);
+    }
+}
+
+/// An observer has no steering.
+impl Affinities for Option<Steering> {
+    fn allowed(&mut self, tid: Tid) -> Option<CpuSet> {
+        match self {
+            Some(steering) => steering.placer.allowed(tid, &mut steering.custody.journal),
+            None => Masks::get(tid).ok(),
+        }
+    }
+
+    fn release(&mut self, tid: Tid) {
+        if let Some(steering) = self {
+            steering.placer.release(tid, &mut steering.custody.journal);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Setting speeds by hand, under the same lock and journal as the daemon.
+
+use std::path::Path;
+
+use seeker_core::{DomainId, Khz, Knob, Moment, Topology};
+
+use crate::cpufreq::{Clocks, Scope, Survey};
+use crate::custody::{Custody, CustodyError, Debt, Key, Restored};
+use crate::diagnosis::{self, Problem};
+use crate::sysfs::FileError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManualError {
+    #[error("{0}")]
+    Unfit(Problem),
+    #[error(transparent)]
+    Custody(#[from] CustodyError),
+    #[error(transparent)]
+    Journal(#[from] FileError),
+    #[error("cannot set the speed: {0}; run `seeker doctor`")]
+    Refused(String),
+}
+
+/// Dropping it restores the machine.
+#[derive(Debug)]
+pub struct Manual {
+    topology: Topology,
+    /// Per domain, the speed last set. A domain is left to its governor until it has one.
+    speeds: Vec<Option<Khz>>,
+    /// The domains taken so far.
+    taken: Topology,
+    clocks: Clocks,
+    custody: Custody,
+}
+
+impl Manual {
+    /// Takes the lock in the name of `program`, such as `seeker speed`. Nothing is changed yet.
+    pub fn open(runtime_dir: &Path, program: &str) -> Result<Self, ManualError> {
+        let mut survey = Survey::read(Path::new("/"));
+        let scope = Scope { cpus: Some(survey.online.clone()), knob: Knob::Userspace };
+        if let Some(problem) = diagnosis::no_clocks(&survey, &scope).or_else(|| diagnosis::no_access(&survey)) {
+            return Err(ManualError::Unfit(problem));
+        }
+        let mut custody = Custody::acquire(runtime_dir, program)?;
+        // What earlier runs have left stays until this one changes something.
+        custody.restore_on_drop(false);
+        for policy in &mut survey.policies {
+            if let Some(Debt::Ceiling { original, .. }) = custody.journal.get(&Key::Ceiling(policy.dir.clone())) {
+                (policy.cap, policy.floor) = (Some(*original), policy.floor.filter(|_| policy.floor < policy.cap));
+            }
+        }
+        let topology = survey.topology(&scope);
+        let speeds = vec![None; topology.domains().len()];
+        Ok(Self { topology, speeds, taken: Topology::default(), clocks: Clocks::new(), custody })
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    /// Runs each of these domains at one of its steps. Under a ceiling, that is the most it runs at.
+    pub fn set(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), ManualError> {
+        self.custody.restore_on_drop(true);
+        let more = speeds.iter().any(|(id, _)| self.speeds[id.0].is_none());
+        speeds.iter().for_each(|&(id, khz)| self.speeds[id.0] = Some(khz));
+        let wanted = || self.topology.domains().iter().zip(&self.speeds).filter_map(|(domain, khz)| Some((domain, (*khz)?)));
+        let journal = &mut self.custody.journal;
+        if more {
+            let cpus = wanted().flat_map(|(domain, _)| domain.cpus.iter()).collect();
+            let scope = Scope { cpus: Some(cpus), knob: Knob::Userspace };
+            self.taken = self.clocks.arrange(&Survey::read(Path::new("/")), &scope, journal, Moment::default())?;
+        }
+        let taken = wanted().map(|(domain, khz)| Some((self.taken.domain_of(domain.cpus.first()?)?, khz)));
+        let writes: Option<Vec<_>> = taken.collect();
+        self.clocks.set(writes.as_deref().unwrap_or_default(), journal)?;
+        match self.clocks.first_failure() {
+            None if writes.is_some() => Ok(()),
+            cause => Err(ManualError::Refused(cause.unwrap_or("a CPU has gone offline").to_owned())),
+        }
+    }
+
+    /// Runs every domain at the speed that `choose` picks from its steps.
+    pub fn set_all(&mut self, choose: impl Fn(&[Khz]) -> Khz) -> Result<(), ManualError> {
+        let domains = self.topology.domains().iter().enumerate();
+        self.set(&domains.map(|(id, domain)| (DomainId(id), choose(&domain.steps))).collect::<Vec<_>>())
+    }
+
+    /// Leaves the speeds as they are, for `seeker restore` to undo.
+    pub fn leave(mut self) {
+        self.custody.restore_on_drop(false);
+    }
+
+    /// Gives everything back, and says how that went.
+    pub fn restore(mut self) -> Restored {
+        self.custody.restore_on_drop(false);
+        self.custody.restore()
+    }
+}
