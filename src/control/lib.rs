@@ -1,3 +1,15 @@
 //! The control socket's messages and client.
 //!
 //! Internal to seeker: this API may change in any release.
+//!
+//! A client connects, sends one [`Request`] as a line of JSON, and reads one [`Reply`] until the
+//! daemon hangs up. The C library sends [`Request::Hint`] without waiting, so its form is fixed.
+
+#![forbid(unsafe_code)]
+
+mod client;
+mod message;
+
+pub use client::{Client, ClientError, SOCKET, runtime_dir};
+pub use message::{MAX_REQUEST_BYTES, Mode, Reply, Request, Status};
+pub use seeker_engine::{CgroupStatus, DomainStatus, Snapshot, TaskStatus, Totals, Worst};

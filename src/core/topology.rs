@@ -22,6 +22,15 @@ pub enum Knob {
     Ceiling,
 }
 
+impl std::fmt::Display for Knob {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Userspace => "the userspace governor",
+            Self::Ceiling => "scaling_max_freq",
+        })
+    }
+}
+
 /// CPUs that share a clock.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Domain {

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use seeker_core::{
-    Joules, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology,
-    Watts,
+    Joules, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology, Watts,
 };
 use seeker_log::{Description, Energy, Origin, Record};
 
@@ -280,7 +279,9 @@ impl Engine {
 }
 
 /// With no domain there is nothing to decide, and nothing for the settings to fit.
-fn builder(settings: &PolicySettings) -> impl Fn(&Topology) -> Result<Box<dyn Policy>, SettingsError> + use<> {
+fn builder(
+    settings: &PolicySettings,
+) -> impl Fn(&Topology) -> Result<Box<dyn Policy>, SettingsError> + use<> {
     let settings = settings.clone();
     move |topology| match topology.domains() {
         [] => Ok(FullSpeed::boxed(topology, settings.quantum())),

@@ -11,7 +11,10 @@ pub(crate) struct FullSpeed {
 
 impl FullSpeed {
     pub fn boxed(topology: &Topology, quantum: Duration) -> Box<dyn Policy> {
-        Box::new(Self { tops: topology.domains().iter().map(|domain| domain.top()).collect(), quantum })
+        Box::new(Self {
+            tops: topology.domains().iter().map(|domain| domain.top()).collect(),
+            quantum,
+        })
     }
 }
 

@@ -68,7 +68,10 @@ impl Diagnosis {
     /// Examines a copied tree, whose counters cannot be tried.
     pub fn of_copy(root: &Path, scope: &Scope) -> Self {
         let survey = Survey::read(root);
-        let problems = no_clocks(&survey, scope).into_iter().chain(narrow_ranges(&survey, scope)).chain(rivals(root));
+        let problems = no_clocks(&survey, scope)
+            .into_iter()
+            .chain(narrow_ranges(&survey, scope))
+            .chain(rivals(root));
         Self { problems: problems.collect(), survey, counters: None }
     }
 
@@ -77,7 +80,10 @@ impl Diagnosis {
         let mut this = Self::of_copy(Path::new("/"), scope);
         this.problems.extend(no_access(&this.survey));
         this.try_counters(scope);
-        if Path::new("/proc/self/ns/pid").metadata().is_ok_and(|facts| facts.ino() != HOST_PID_NAMESPACE) {
+        if Path::new("/proc/self/ns/pid")
+            .metadata()
+            .is_ok_and(|facts| facts.ino() != HOST_PID_NAMESPACE)
+        {
             this.problems.push(Problem::new(
                 Severity::Fatal,
                 "this is a container with its own process ids, so the machine's tasks are hidden",
@@ -90,7 +96,8 @@ impl Diagnosis {
 
     fn try_counters(&mut self, scope: &Scope) {
         let topology = self.survey.topology(scope);
-        let governed = if topology.cpus().is_empty() { &self.survey.online } else { topology.cpus() };
+        let governed =
+            if topology.cpus().is_empty() { &self.survey.online } else { topology.cpus() };
         let cpus: Vec<_> = governed.iter().map(|cpu| (cpu, crate::host::SOME_SPEED)).collect();
         match Counters::hardware(&cpus, Duration::ZERO) {
             Ok(counters) => self.counters = Some(counters.describe()),
@@ -98,7 +105,11 @@ impl Diagnosis {
                 self.problems.push(Problem::new(Severity::Privilege, &error, error.cure()));
                 if !has_core_pmu() {
                     let cause = "no hardware counters: /sys/bus/event_source/devices has no PMU for the cores";
-                    self.problems.push(Problem::new(Severity::Fatal, cause, CounterError::ABSENT_CURE));
+                    self.problems.push(Problem::new(
+                        Severity::Fatal,
+                        cause,
+                        CounterError::ABSENT_CURE,
+                    ));
                 }
             }
             Err(error) => self.problems.push(Problem::new(Severity::Fatal, &error, error.cure())),
@@ -112,7 +123,9 @@ impl Diagnosis {
 
 /// A core's PMU has the raw type, or lists the CPUs of its kind.
 fn has_core_pmu() -> bool {
-    let is_core = |pmu: &Path| pmu.join("cpus").exists() || sysfs::read(pmu.join("type")).is_ok_and(|kind: u32| kind == 4);
+    let is_core = |pmu: &Path| {
+        pmu.join("cpus").exists() || sysfs::read(pmu.join("type")).is_ok_and(|kind: u32| kind == 4)
+    };
     sysfs::list("/sys/bus/event_source/devices").iter().any(|pmu| is_core(pmu))
 }
 
@@ -124,9 +137,15 @@ pub(crate) fn no_clocks(survey: &Survey, scope: &Scope) -> Option<Problem> {
              `sudo modprobe acpi-cpufreq`; a virtual machine cannot, so run seeker on its host",
         )
     } else if survey.policies.iter().all(|policy| policy.steps().is_empty()) {
-        ("the cpufreq driver states no frequencies", "see `sudo dmesg | grep -i freq`, and update the firmware")
+        (
+            "the cpufreq driver states no frequencies",
+            "see `sudo dmesg | grep -i freq`, and update the firmware",
+        )
     } else if survey.topology(scope).domains().is_empty() {
-        ("no cpufreq policy lies wholly within the CPUs to govern", "name whole clock domains with --cpus")
+        (
+            "no cpufreq policy lies wholly within the CPUs to govern",
+            "name whole clock domains with --cpus",
+        )
     } else {
         return None;
     };
@@ -136,7 +155,8 @@ pub(crate) fn no_clocks(survey: &Survey, scope: &Scope) -> Option<Problem> {
 pub(crate) fn no_access(survey: &Survey) -> Option<Problem> {
     let Some(policy) = survey.policies.first() else {
         let cause = "no privilege to set CPU speeds";
-        return (!nix::unistd::geteuid().is_root()).then(|| Problem::new(Severity::Privilege, cause, "run it with sudo"));
+        return (!nix::unistd::geteuid().is_root())
+            .then(|| Problem::new(Severity::Privilege, cause, "run it with sudo"));
     };
     let file = policy.dir.join("scaling_max_freq");
     Some(match access(&file, AccessFlags::W_OK).err()? {
@@ -145,15 +165,22 @@ pub(crate) fn no_access(survey: &Survey) -> Option<Problem> {
             format!("{} is on a read-only mount", file.display()),
             "run it on the host, or mount /sys/devices/system/cpu writable",
         ),
-        _ => Problem::new(Severity::Privilege, format!("no privilege to write {}", file.display()), "run it with sudo"),
+        _ => Problem::new(
+            Severity::Privilege,
+            format!("no privilege to write {}", file.display()),
+            "run it with sudo",
+        ),
     })
 }
 
 fn narrow_ranges(survey: &Survey, scope: &Scope) -> Option<Problem> {
     let fixed = survey.policies_in(scope).filter(|policy| policy.steps().len() == 1);
     let cpus: CpuSet = fixed.flat_map(|policy| policy.cpus.iter()).collect();
-    let cause = format!("the limits of CPU {cpus} leave it a single speed, so nothing can be saved there");
-    let cure = format!("lower its floor or raise its cap: `sudo cpupower -c {cpus} frequency-set --min MIN --max MAX`");
+    let cause =
+        format!("the limits of CPU {cpus} leave it a single speed, so nothing can be saved there");
+    let cure = format!(
+        "lower its floor or raise its cap: `sudo cpupower -c {cpus} frequency-set --min MIN --max MAX`"
+    );
     (!cpus.is_empty()).then(|| Problem::new(Severity::Warning, cause, cure))
 }
 
@@ -165,8 +192,14 @@ fn rivals(root: &Path) -> Vec<Problem> {
     // TLP has no process: it acts on events.
     let tlp = root.join("run/tlp").exists().then_some("tlp");
     let problem = |unit| {
-        let cause = format!("{unit} is active and may set CPU speeds too; seeker yields any policy that it writes to");
-        Problem::new(Severity::Warning, cause, format!("if you do not need it, run `sudo systemctl disable --now {unit}`"))
+        let cause = format!(
+            "{unit} is active and may set CPU speeds too; seeker yields any policy that it writes to"
+        );
+        Problem::new(
+            Severity::Warning,
+            cause,
+            format!("if you do not need it, run `sudo systemctl disable --now {unit}`"),
+        )
     };
     daemons.chain(tlp).map(problem).collect()
 }

@@ -21,4 +21,4 @@ pub use diagnosis::{Diagnosis, Problem, Severity};
 pub use host::{HintRequest, Host};
 pub use manual::{Manual, ManualError};
 pub use sysfs::FileError;
-pub use waiter::Waiter;
+pub use waiter::{Interrupts, Waiter};

@@ -38,15 +38,20 @@ impl Manual {
     pub fn open(runtime_dir: &Path, program: &str) -> Result<Self, ManualError> {
         let mut survey = Survey::read(Path::new("/"));
         let scope = Scope { cpus: Some(survey.online.clone()), knob: Knob::Userspace };
-        if let Some(problem) = diagnosis::no_clocks(&survey, &scope).or_else(|| diagnosis::no_access(&survey)) {
+        if let Some(problem) =
+            diagnosis::no_clocks(&survey, &scope).or_else(|| diagnosis::no_access(&survey))
+        {
             return Err(ManualError::Unfit(problem));
         }
         let mut custody = Custody::acquire(runtime_dir, program)?;
         // What earlier runs have left stays until this one changes something.
         custody.restore_on_drop(false);
         for policy in &mut survey.policies {
-            if let Some(Debt::Ceiling { original, .. }) = custody.journal.get(&Key::Ceiling(policy.dir.clone())) {
-                (policy.cap, policy.floor) = (Some(*original), policy.floor.filter(|_| policy.floor < policy.cap));
+            if let Some(Debt::Ceiling { original, .. }) =
+                custody.journal.get(&Key::Ceiling(policy.dir.clone()))
+            {
+                (policy.cap, policy.floor) =
+                    (Some(*original), policy.floor.filter(|_| policy.floor < policy.cap));
             }
         }
         let topology = survey.topology(&scope);
@@ -63,26 +68,42 @@ impl Manual {
         self.custody.restore_on_drop(true);
         let more = speeds.iter().any(|(id, _)| self.speeds[id.0].is_none());
         speeds.iter().for_each(|&(id, khz)| self.speeds[id.0] = Some(khz));
-        let wanted = || self.topology.domains().iter().zip(&self.speeds).filter_map(|(domain, khz)| Some((domain, (*khz)?)));
+        let wanted = || {
+            self.topology
+                .domains()
+                .iter()
+                .zip(&self.speeds)
+                .filter_map(|(domain, khz)| Some((domain, (*khz)?)))
+        };
         let journal = &mut self.custody.journal;
         if more {
             let cpus = wanted().flat_map(|(domain, _)| domain.cpus.iter()).collect();
             let scope = Scope { cpus: Some(cpus), knob: Knob::Userspace };
-            self.taken = self.clocks.arrange(&Survey::read(Path::new("/")), &scope, journal, Moment::default())?;
+            self.taken = self.clocks.arrange(
+                &Survey::read(Path::new("/")),
+                &scope,
+                journal,
+                Moment::default(),
+            )?;
         }
-        let taken = wanted().map(|(domain, khz)| Some((self.taken.domain_of(domain.cpus.first()?)?, khz)));
+        let taken =
+            wanted().map(|(domain, khz)| Some((self.taken.domain_of(domain.cpus.first()?)?, khz)));
         let writes: Option<Vec<_>> = taken.collect();
         self.clocks.set(writes.as_deref().unwrap_or_default(), journal)?;
         match self.clocks.first_failure() {
             None if writes.is_some() => Ok(()),
-            cause => Err(ManualError::Refused(cause.unwrap_or("a CPU has gone offline").to_owned())),
+            cause => {
+                Err(ManualError::Refused(cause.unwrap_or("a CPU has gone offline").to_owned()))
+            }
         }
     }
 
     /// Runs every domain at the speed that `choose` picks from its steps.
     pub fn set_all(&mut self, choose: impl Fn(&[Khz]) -> Khz) -> Result<(), ManualError> {
         let domains = self.topology.domains().iter().enumerate();
-        self.set(&domains.map(|(id, domain)| (DomainId(id), choose(&domain.steps))).collect::<Vec<_>>())
+        self.set(
+            &domains.map(|(id, domain)| (DomainId(id), choose(&domain.steps))).collect::<Vec<_>>(),
+        )
     }
 
     /// Leaves the speeds as they are, for `seeker restore` to undo.

@@ -16,7 +16,8 @@ pub fn shed(paths: &[&Path], moves_tasks: bool) -> Result<(), CapsError> {
     // It can only fail on kernels far older than perf needs.
     _ = nix::sys::prctl::set_no_new_privs();
     let held = caps::read(None, CapSet::Permitted)?;
-    let within = |wanted: &CapsHashSet| wanted.intersection(&held).copied().collect::<CapsHashSet>();
+    let within =
+        |wanted: &CapsHashSet| wanted.intersection(&held).copied().collect::<CapsHashSet>();
     // Counters are opened again after a pause or hotplug, and their rings are locked in memory.
     let mut wanted = CapsHashSet::from([Capability::CAP_PERFMON, Capability::CAP_IPC_LOCK]);
     if moves_tasks {
@@ -46,7 +47,9 @@ fn passes_through_anothers(path: &Path) -> bool {
     let user = nix::unistd::geteuid().as_raw();
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let real = path.ancestors().find_map(|part| part.canonicalize().ok()).unwrap_or_default();
-    path.ancestors().chain(real.ancestors()).any(|part| part.metadata().is_ok_and(|facts| facts.uid() != user))
+    path.ancestors()
+        .chain(real.ancestors())
+        .any(|part| part.metadata().is_ok_and(|facts| facts.uid() != user))
 }
 
 /// Lets the calling thread, and no other, go ahead of the work that it governs.

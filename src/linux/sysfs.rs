@@ -50,7 +50,8 @@ impl Attribute {
         let length = self.file.read_at(&mut page, 0).map_err(FileError::on("read", &self.path))?;
         let text = String::from_utf8_lossy(&page[..length]);
         let line = text.lines().next().unwrap_or_default().trim();
-        let unexpected = || io::Error::new(io::ErrorKind::InvalidData, format!("it holds {line:?}"));
+        let unexpected =
+            || io::Error::new(io::ErrorKind::InvalidData, format!("it holds {line:?}"));
         line.parse().map_err(|_| FileError::on("understand", &self.path)(unexpected()))
     }
 

@@ -1,30 +1,74 @@
 //! Sleeping until an absolute deadline, or until something happens.
 
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use seeker_core::Moment;
+
+/// The signals that would end or freeze a process before it has restored the machine.
+const CAUGHT: [Signal; 14] = {
+    use Signal::*;
+    [
+        SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGVTALRM, SIGPROF, SIGIO,
+        SIGPWR, SIGXCPU, SIGXFSZ, SIGTSTP,
+    ]
+};
 
 /// The time since boot, less any spent suspended. Samples are stamped with it too.
 pub(crate) fn monotonic() -> Duration {
     nix::time::ClockId::CLOCK_MONOTONIC.now().map_or(Duration::ZERO, Duration::from)
 }
 
+/// What can cut a wait short: a signal, or another thread.
+#[derive(Debug)]
+pub struct Interrupts {
+    signals: SignalFd,
+    bell: EventFd,
+}
+
+impl Interrupts {
+    /// From now on signals wait to be read. Threads inherit that, so call it before starting any.
+    pub fn catch() -> nix::Result<Arc<Self>> {
+        let caught: SigSet = CAUGHT.into_iter().collect();
+        // With SIGTTOU blocked, a background job writes to its terminal without being frozen.
+        (caught | Signal::SIGTTOU).thread_block()?;
+        Ok(Arc::new(Self {
+            signals: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
+            bell: EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?,
+        }))
+    }
+
+    pub fn ring(&self) {
+        // It fails only if it has been rung 2⁶⁴ times unheard.
+        _ = self.bell.write(1);
+    }
+
+    /// Silences the bell, and returns the signals that have come.
+    pub fn take(&self) -> Vec<Signal> {
+        _ = self.bell.read();
+        let next = || Signal::try_from(self.signals.read_signal().ok()??.ssi_signo as i32).ok();
+        std::iter::from_fn(next).take(CAUGHT.len()).collect()
+    }
+}
+
 #[derive(Debug)]
 pub struct Waiter {
     timer: TimerFd,
-    interruptions: [OwnedFd; 2],
+    interrupts: Arc<Interrupts>,
     origin: Duration,
 }
 
 impl Waiter {
-    /// A wait ends early while either of `interruptions` is readable.
-    pub fn new(interruptions: [OwnedFd; 2]) -> nix::Result<Self> {
+    pub fn new(interrupts: &Arc<Interrupts>) -> nix::Result<Self> {
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
-        Ok(Self { timer, interruptions, origin: monotonic() })
+        Ok(Self { timer, interrupts: Arc::clone(interrupts), origin: monotonic() })
     }
 
     /// Makes now the start of the run.
@@ -42,10 +86,12 @@ impl Waiter {
 
     /// Waits for `deadline` or for one of `alarms`. Returns false if interrupted.
     pub fn wait(&self, deadline: Moment, alarms: &[BorrowedFd<'_>]) -> nix::Result<bool> {
+        // Setting the timer also clears its last expiry, so it need never be read.
         let at = Expiration::OneShot((self.origin + deadline.0).into());
         self.timer.set(at, TimerSetTimeFlags::TFD_TIMER_ABSTIME)?;
         let watch = |fd| PollFd::new(fd, PollFlags::POLLIN);
-        let mut usual = [self.interruptions[0].as_fd(), self.interruptions[1].as_fd(), self.timer.as_fd()].map(watch);
+        let Interrupts { signals, bell } = &*self.interrupts;
+        let mut usual = [signals.as_fd(), bell.as_fd(), self.timer.as_fd()].map(watch);
         let mut all: Vec<PollFd<'_>>;
         let fds = if alarms.is_empty() {
             &mut usual[..]

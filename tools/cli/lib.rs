@@ -2,14 +2,31 @@
 //!
 //! Internal to seeker: this API may change in any release.
 
+mod control;
+mod doctor;
+mod manual;
+mod status;
+
 use std::process::ExitCode;
 
 use clap::Parser;
 
+const EXAMPLES: &str = "\
+Examples:
+  seeker doctor                      can this machine be governed?
+  seeker status                      what is the daemon doing?
+  sudo seeker compare -- make -j8    what does seeker save on this command?
+  seeker report log_0 -o run.html    draw a log";
+
 /// Control seekerd, measure energy, and analyse logs.
 #[derive(Debug, Parser)]
-#[command(name = "seeker", version)]
+#[command(name = "seeker", version, after_help = EXAMPLES)]
 pub enum Cli {
+    Doctor(doctor::Doctor),
+    #[command(flatten)]
+    Control(control::Command),
+    #[command(flatten)]
+    Manual(manual::Command),
     #[command(flatten)]
     Experiment(seeker_experiments::Command),
     #[command(flatten)]
@@ -19,14 +36,14 @@ pub enum Cli {
 }
 
 pub fn main() -> ExitCode {
-    let result =
-        match Cli::try_parse().unwrap_or_else(|usage| seeker_meters::exit_with_usage(usage)) {
-            Cli::Experiment(command) => seeker_experiments::run(command),
-            Cli::Meter(command) => seeker_meters::run(command),
-            Cli::Analysis(command) => seeker_analysis::run(command),
-        };
-    result.unwrap_or_else(|error| {
-        eprintln!("seeker: {error:#}");
-        ExitCode::FAILURE
-    })
+    let cli = Cli::try_parse().unwrap_or_else(|usage| seeker_meters::exit_with_usage(usage));
+    let result = match cli {
+        Cli::Doctor(doctor) => doctor.run(),
+        Cli::Control(command) => control::run(command),
+        Cli::Manual(command) => manual::run(command),
+        Cli::Experiment(command) => seeker_experiments::run(command),
+        Cli::Meter(command) => seeker_meters::run(command),
+        Cli::Analysis(command) => seeker_analysis::run(command),
+    };
+    seeker_toolkit::exit_code("seeker", result)
 }

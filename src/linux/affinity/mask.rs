@@ -25,7 +25,9 @@ pub struct Masks {
 
 impl Masks {
     pub fn read() -> Self {
-        let list = |name| sysfs::read::<CpuSet>(Path::new("/").join(CPU_DIR).join(name)).unwrap_or_default();
+        let list = |name| {
+            sysfs::read::<CpuSet>(Path::new("/").join(CPU_DIR).join(name)).unwrap_or_default()
+        };
         let mut everywhere = list("possible");
         everywhere.subtract(&list("isolated"));
         Self { online: list("online"), present: list("present"), everywhere }
@@ -35,22 +37,35 @@ impl Masks {
     pub fn get(tid: Tid) -> Result<CpuSet, Errno> {
         let mut words: Words = [0; _];
         // SAFETY: the kernel writes at most the given size, which is that of `words`.
-        let bytes = unsafe { libc::syscall(libc::SYS_sched_getaffinity, tid.0, size_of::<Words>(), words.as_mut_ptr()) };
+        let bytes = unsafe {
+            libc::syscall(
+                libc::SYS_sched_getaffinity,
+                tid.0,
+                size_of::<Words>(),
+                words.as_mut_ptr(),
+            )
+        };
         let cpus = 0..Errno::result(bytes)? as usize * 8;
-        Ok(cpus.filter(|cpu| words[cpu / BITS] >> (cpu % BITS) & 1 == 1).map(|cpu| CpuId(cpu as u32)).collect())
+        Ok(cpus
+            .filter(|cpu| words[cpu / BITS] >> (cpu % BITS) & 1 == 1)
+            .map(|cpu| CpuId(cpu as u32))
+            .collect())
     }
 
     pub fn set(tid: Tid, cpus: &CpuSet) -> Result<(), Errno> {
         let mut words: Words = [0; _];
         cpus.iter().for_each(|cpu| words[cpu.index() / BITS] |= 1 << (cpu.index() % BITS));
         // SAFETY: the kernel reads at most the given size, which is that of `words`.
-        let result = unsafe { libc::syscall(libc::SYS_sched_setaffinity, tid.0, size_of::<Words>(), words.as_ptr()) };
+        let result = unsafe {
+            libc::syscall(libc::SYS_sched_setaffinity, tid.0, size_of::<Words>(), words.as_ptr())
+        };
         Errno::result(result).map(drop)
     }
 
     /// The CPUs that a thread's cpuset and hotplug leave it, whatever its mask.
     pub fn usable(&self, tid: Tid) -> CpuSet {
-        procfs::cpuset(tid).map_or_else(|| self.online.clone(), |cpuset| cpuset.intersection(&self.online))
+        procfs::cpuset(tid)
+            .map_or_else(|| self.online.clone(), |cpuset| cpuset.intersection(&self.online))
     }
 
     /// The mask that will give a thread back what it has now.

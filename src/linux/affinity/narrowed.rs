@@ -30,7 +30,8 @@ impl Narrowed {
         self.given.contains(found) || {
             let usable = masks.usable(tid);
             // A mask that loses its last CPU is reset to all of them.
-            let left = |given: &CpuSet| Some(given.intersection(&usable)).filter(|left| !left.is_empty());
+            let left =
+                |given: &CpuSet| Some(given.intersection(&usable)).filter(|left| !left.is_empty());
             self.given.iter().any(|given| left(given).as_ref().unwrap_or(&usable) == found)
         }
     }
@@ -49,11 +50,16 @@ impl Narrowed {
             return Outcome::Superseded(format!("the affinity of thread {tid} is now {found}"));
         }
         match Masks::set(tid, &self.original) {
-            Ok(()) => self.shortfall(masks).map_or(Outcome::Restored, |rest| Outcome::Pending(Debt::Mask(rest))),
+            Ok(()) => self
+                .shortfall(masks)
+                .map_or(Outcome::Restored, |rest| Outcome::Pending(Debt::Mask(rest))),
             Err(Errno::ESRCH) => Outcome::Void,
             // None of its own CPUs is left to it, and then the kernel allows it all the others.
             Err(Errno::EINVAL) if Masks::set(tid, &masks.online).is_ok() => Outcome::Restored,
-            Err(error) => Outcome::Failed(format!("cannot set the affinity of thread {tid}: {}", error.desc())),
+            Err(error) => Outcome::Failed(format!(
+                "cannot set the affinity of thread {tid}: {}",
+                error.desc()
+            )),
         }
     }
 

@@ -25,7 +25,9 @@ fn narrowed(journal: &Journal, tid: Tid) -> Option<&Narrowed> {
 }
 
 fn all_narrowed(journal: &Journal) -> impl Iterator<Item = &Narrowed> {
-    journal.debts().filter_map(|debt| if let Debt::Mask(narrowed) = debt { Some(narrowed) } else { None })
+    journal
+        .debts()
+        .filter_map(|debt| if let Debt::Mask(narrowed) = debt { Some(narrowed) } else { None })
 }
 
 impl Placer {
@@ -58,7 +60,14 @@ impl Placer {
     ///
     /// # Errors
     /// If the journal cannot be written.
-    pub fn narrow(&mut self, tid: Tid, pid: Tid, born: Ticks, cpus: &CpuSet, journal: &mut Journal) -> Result<(), FileError> {
+    pub fn narrow(
+        &mut self,
+        tid: Tid,
+        pid: Tid,
+        born: Ticks,
+        cpus: &CpuSet,
+        journal: &mut Journal,
+    ) -> Result<(), FileError> {
         let Some(allowed) = self.allowed(tid, journal) else { return Ok(()) };
         let mask = allowed.intersection(cpus);
         if mask.is_empty() || mask == allowed {
@@ -70,11 +79,23 @@ impl Placer {
             return Ok(());
         }
         // The call takes only an id, so make sure at the last moment whose it is.
-        let Some(stat) = Stat::of_thread(tid).filter(|stat| stat.born == born && stat.movable) else { return Ok(()) };
+        let Some(stat) = Stat::of_thread(tid).filter(|stat| stat.born == born && stat.movable)
+        else {
+            return Ok(());
+        };
         let first = || {
             let (original, had) = (self.masks.original(tid)?, whole_mask(tid)?);
             let since = Ticks::since_boot();
-            Some(Narrowed { tid, born, pid, session: stat.session, since, original, had, given: Vec::new() })
+            Some(Narrowed {
+                tid,
+                born,
+                pid,
+                session: stat.session,
+                since,
+                original,
+                had,
+                given: Vec::new(),
+            })
         };
         let Some(mut thread) = earlier.clone().or_else(first) else { return Ok(()) };
         thread.given.truncate(1);
@@ -120,7 +141,8 @@ impl Placer {
 
     /// Undoes the mask that a new thread may have inherited. Forks must come in order.
     pub fn forked(&mut self, parent: Tid, tid: Tid, pid: Tid, journal: &mut Journal) {
-        let holder = narrowed(journal, parent).or_else(|| self.lately.iter().find_map(|lately| lately.get(&parent)));
+        let holder = narrowed(journal, parent)
+            .or_else(|| self.lately.iter().find_map(|lately| lately.get(&parent)));
         let Some(holder) = holder.cloned() else { return };
         let inherited = Masks::get(tid).is_ok_and(|found| holder.given.contains(&found));
         match inherited.then(|| Stat::of_thread(tid)).flatten() {
@@ -133,7 +155,8 @@ impl Placer {
 
     /// Finds inherited masks by searching, for when reports of forks were lost.
     pub fn search_for_heirs(&mut self, journal: &mut Journal) {
-        let holders: Vec<_> = all_narrowed(journal).chain(self.lately.iter().flat_map(HashMap::values)).collect();
+        let holders: Vec<_> =
+            all_narrowed(journal).chain(self.lately.iter().flat_map(HashMap::values)).collect();
         for heir in heirs(&holders) {
             self.give_back(heir, journal);
         }

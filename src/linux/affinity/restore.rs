@@ -14,8 +14,10 @@ const INIT: Tid = Tid(1);
 
 /// Pays those of `debts` that are masks, to their threads and to all that inherited them.
 pub fn restore(debts: &[Debt]) -> Vec<(Key, Outcome)> {
-    let narrowed: Vec<&Narrowed> =
-        debts.iter().filter_map(|debt| if let Debt::Mask(narrowed) = debt { Some(narrowed) } else { None }).collect();
+    let narrowed: Vec<&Narrowed> = debts
+        .iter()
+        .filter_map(|debt| if let Debt::Mask(narrowed) = debt { Some(narrowed) } else { None })
+        .collect();
     let masks = Masks::read();
     let give_back = |thread: &Narrowed| (Key::Mask(thread.tid), thread.give_back(&masks));
     let mut outcomes: Vec<_> = narrowed.iter().copied().map(give_back).collect();
@@ -45,10 +47,13 @@ pub fn heirs(narrowed: &[&Narrowed]) -> Vec<Narrowed> {
         let holders = by_mask.get(&Masks::get(tid).ok()?)?;
         let stat = Stat::of_thread(tid).filter(|stat| !stat.kernel_thread)?;
         let known = narrowed.iter().any(|thread| (thread.tid, thread.born) == (tid, stat.born));
-        let holder = holders.iter().find(|holder| !known && stat.born >= holder.since && descends(pid, holder))?;
+        let holder = holders
+            .iter()
+            .find(|holder| !known && stat.born >= holder.since && descends(pid, holder))?;
         Some(holder.inherited_by(tid, pid, &stat))
     };
-    let threads = procfs::ids_in("/proc").flat_map(|pid| procfs::threads_of(pid).map(move |tid| (pid, tid)));
+    let threads =
+        procfs::ids_in("/proc").flat_map(|pid| procfs::threads_of(pid).map(move |tid| (pid, tid)));
     threads.filter_map(heir).collect()
 }
 

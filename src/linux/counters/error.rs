@@ -12,7 +12,9 @@ const FILES_PER_CPU: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CounterError {
-    #[error("no hardware counters: the kernel cannot count instructions and cycles on CPU {cpu} ({cause})")]
+    #[error(
+        "no hardware counters: the kernel cannot count instructions and cycles on CPU {cpu} ({cause})"
+    )]
     Absent { cpu: CpuId, cause: io::Error },
     #[error("no privilege to read the counters of all CPUs ({cause})")]
     Forbidden { cause: io::Error },

@@ -46,7 +46,8 @@ impl Recipe {
     fn events(self) -> Vec<Builder<'static>> {
         let switches = Builder::new(Software::CONTEXT_SWITCHES);
         let [reference, instructions, cycles] =
-            [Hardware::REF_CPU_CYCLES, Hardware::INSTRUCTIONS, Hardware::CPU_CYCLES].map(Builder::new);
+            [Hardware::REF_CPU_CYCLES, Hardware::INSTRUCTIONS, Hardware::CPU_CYCLES]
+                .map(Builder::new);
         match self.lead {
             Lead::RefCycles => vec![reference, switches, instructions, cycles],
             Lead::Cycles => vec![cycles, switches, instructions],
@@ -83,15 +84,23 @@ impl Group {
             event.clockid(Clock::MONOTONIC).enabled(true);
         }
         let mut lead = events.remove(0);
-        let format = ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+        let format =
+            ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
         // The builder's own method would add each event's id to every sample.
         lead.enabled(false).attrs_mut().read_format = format.bits();
         if recipe.sampling {
-            lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ).sample_period(period);
-            lead.task(true).comm(true).wakeup_events(SAMPLES_TO_WAKE).exclude_idle(recipe.lead == Lead::Clock);
+            lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ)
+                .sample_period(period);
+            lead.task(true)
+                .comm(true)
+                .wakeup_events(SAMPLES_TO_WAKE)
+                .exclude_idle(recipe.lead == Lead::Clock);
         }
         let mut leader = lead.build()?;
-        let members = events.iter().map(|event| event.build_with_group(&mut leader)).collect::<Result<_, _>>()?;
+        let members = events
+            .iter()
+            .map(|event| event.build_with_group(&mut leader))
+            .collect::<Result<_, _>>()?;
         leader.enable()?;
         let leader = match recipe.sampling {
             true => Leader::Sampling(leader.sampled(ring_bytes(quantum))?),

@@ -68,7 +68,17 @@ impl Cpu {
     fn new(id: CpuId, top: Khz, lead: Lead) -> Self {
         let windows = Windows::new(lead, top);
         let (pace, tally) = (Pace::new(&windows), Tally::default());
-        Self { id, top, group: None, windows, pace, tally, audited: None, seen: Duration::ZERO, starved: false }
+        Self {
+            id,
+            top,
+            group: None,
+            windows,
+            pace,
+            tally,
+            audited: None,
+            seen: Duration::ZERO,
+            starved: false,
+        }
     }
 
     fn open(&mut self, recipe: Recipe, quantum: Duration) -> std::io::Result<()> {
@@ -82,7 +92,9 @@ impl Cpu {
         let Self { group: Some(group), windows, pace, tally, .. } = self else { return };
         let mut broken = false;
         group.drain(|record| match record {
-            Record::Sample { thread, at, values } => windows.add(thread, at, values, pace.period, tally),
+            Record::Sample { thread, at, values } => {
+                windows.add(thread, at, values, pace.period, tally)
+            }
             Record::Fork(fork) => events.forks.push(fork),
             Record::Exit(tid) => events.exits.push(tid),
             Record::Renamed(tid) => events.renamed.push(tid),
@@ -98,8 +110,11 @@ impl Cpu {
     }
 
     fn read(&mut self, now: Duration) {
-        let Some(values) = self.group.as_ref().and_then(Group::read) else { return self.group = None };
-        let tid = Tid(if self.windows.has_run(now, &values) { FIRST_STAND_IN + self.id.0 } else { 0 });
+        let Some(values) = self.group.as_ref().and_then(Group::read) else {
+            return self.group = None;
+        };
+        let tid =
+            Tid(if self.windows.has_run(now, &values) { FIRST_STAND_IN + self.id.0 } else { 0 });
         self.windows.add(Thread { pid: tid, tid }, now, values, 0, &mut self.tally);
         // Whatever ran is that one task's, and speeds change only between readings.
         self.tally.shares.iter_mut().for_each(|share| share.clean = share.total());
@@ -131,8 +146,11 @@ impl Counters {
 
     /// Opens the best that the machine and the user's privileges allow.
     pub fn best(cpus: &[(CpuId, Khz)], quantum: Duration) -> Self {
-        let opened = Self::hardware(cpus, quantum).or_else(|_| Self::open(Recipe::CLOCK, cpus, quantum));
-        opened.unwrap_or_else(|_| Self::new(Source::Proc(OwnProcesses::default()), Lead::Clock, cpus, quantum))
+        let opened =
+            Self::hardware(cpus, quantum).or_else(|_| Self::open(Recipe::CLOCK, cpus, quantum));
+        opened.unwrap_or_else(|_| {
+            Self::new(Source::Proc(OwnProcesses::default()), Lead::Clock, cpus, quantum)
+        })
     }
 
     fn new(source: Source, lead: Lead, cpus: &[(CpuId, Khz)], quantum: Duration) -> Self {
@@ -140,9 +158,14 @@ impl Counters {
         Self { source, cpus, quantum, audited: Duration::ZERO, events: Events::default() }
     }
 
-    fn open(recipe: Recipe, cpus: &[(CpuId, Khz)], quantum: Duration) -> Result<Self, CounterError> {
+    fn open(
+        recipe: Recipe,
+        cpus: &[(CpuId, Khz)],
+        quantum: Duration,
+    ) -> Result<Self, CounterError> {
         // If this fails, running out of descriptors says what to do.
-        _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        _ = getrlimit(Resource::RLIMIT_NOFILE)
+            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         let mut counters = Self::new(Source::Perf(recipe), recipe.lead, cpus, quantum);
         for cpu in &mut counters.cpus {
             if let Err(cause) = cpu.open(recipe, quantum)
@@ -190,7 +213,11 @@ impl Counters {
             }
         };
         for cpu in &mut self.cpus {
-            if recipe.sampling { cpu.drain(&mut self.events) } else { cpu.read(now) }
+            if recipe.sampling {
+                cpu.drain(&mut self.events)
+            } else {
+                cpu.read(now)
+            }
             cpu.seen += cpu.tally.total.time;
             cpu.starved &= cpu.tally.total.time.is_zero();
             cpu.tally.blind |= cpu.starved || cpu.group.is_none();
@@ -206,10 +233,16 @@ impl Counters {
     /// for a moment, which ends its events for good. Only the kernel's accounts tell which.
     fn audit(&mut self, recipe: Recipe) {
         let silent = |cpu: &Cpu| cpu.seen < UNMISSABLE / 10;
-        let busy_times = if self.cpus.iter().any(silent) { procfs::busy_times() } else { Vec::new() };
+        let busy_times =
+            if self.cpus.iter().any(silent) { procfs::busy_times() } else { Vec::new() };
         for cpu in &mut self.cpus {
-            let busy = busy_times.binary_search_by_key(&cpu.id, |&(id, _)| id).ok().map(|at| busy_times[at].1);
-            let since = busy.zip(cpu.audited).map(|(now, then)| Ticks(now.0.saturating_sub(then.0)).duration());
+            let busy = busy_times
+                .binary_search_by_key(&cpu.id, |&(id, _)| id)
+                .ok()
+                .map(|at| busy_times[at].1);
+            let since = busy
+                .zip(cpu.audited)
+                .map(|(now, then)| Ticks(now.0.saturating_sub(then.0)).duration());
             cpu.starved = silent(cpu) && since.is_some_and(|busy| busy >= UNMISSABLE);
             (cpu.audited, cpu.seen) = (busy, Duration::ZERO);
             if cpu.starved || cpu.group.is_none() {
@@ -236,7 +269,11 @@ impl Counters {
 
     /// The CPUs whose counters have given nothing for some time.
     pub fn starved(&self) -> CpuSet {
-        self.cpus.iter().filter(|cpu| cpu.starved || cpu.group.is_none() && self.is_hardware()).map(|cpu| cpu.id).collect()
+        self.cpus
+            .iter()
+            .filter(|cpu| cpu.starved || cpu.group.is_none() && self.is_hardware())
+            .map(|cpu| cpu.id)
+            .collect()
     }
 
     /// Descriptors that become readable when work appears.

@@ -34,7 +34,9 @@ impl OwnProcesses {
         let user = nix::unistd::geteuid().as_raw();
         let mut earlier = std::mem::take(&mut self.known);
         for pid in procfs::ids_in("/proc").filter(|&pid| procfs::owner(pid) == Some(user)) {
-            let stat = std::fs::read(format!("/proc/{pid}/stat")).ok().and_then(|bytes| Stat::parse(&bytes));
+            let stat = std::fs::read(format!("/proc/{pid}/stat"))
+                .ok()
+                .and_then(|bytes| Stat::parse(&bytes));
             let Some(Stat { born, cpu_time, .. }) = stat else { continue };
             let before = match earlier.remove(&pid).filter(|process| process.born == born) {
                 Some(process) if process.cpu_time == cpu_time => {
@@ -44,7 +46,9 @@ impl OwnProcesses {
                 process => process.map(|process| process.threads).unwrap_or_default(),
             };
             let mut threads = HashMap::new();
-            for (tid, stat) in procfs::threads_of(pid).filter_map(|tid| Some((tid, Stat::of_thread(tid)?))) {
+            for (tid, stat) in
+                procfs::threads_of(pid).filter_map(|tid| Some((tid, Stat::of_thread(tid)?)))
+            {
                 let then = before.get(&(tid, stat.born)).copied().unwrap_or_default();
                 if !first && stat.cpu_time > then {
                     ran(stat.cpu, Thread { pid, tid }, Ticks(stat.cpu_time.0 - then.0).duration());

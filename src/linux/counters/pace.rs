@@ -33,7 +33,8 @@ impl Pace {
             return false;
         }
         let crowded = tally.switches as f64 > (tally.total.time * CROWDED).div_duration_f64(WINDOW);
-        let wanted = windows.counts_in(if crowded { CROWDED_WINDOW } else { WINDOW }).max(self.shortest);
+        let wanted =
+            windows.counts_in(if crowded { CROWDED_WINDOW } else { WINDOW }).max(self.shortest);
         self.too_short = if wanted > self.period * 3 / 2 { self.too_short + 1 } else { 0 };
         let change = self.too_short >= PATIENCE || self.period > wanted * 3 / 2;
         if change {

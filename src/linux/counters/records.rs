@@ -39,7 +39,11 @@ pub struct Fork {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record {
     /// `at` is by the monotonic clock.
-    Sample { thread: Thread, at: Duration, values: Values },
+    Sample {
+        thread: Thread,
+        at: Duration,
+        values: Values,
+    },
     Fork(Fork),
     Exit(Tid),
     Renamed(Tid),
@@ -91,12 +95,14 @@ impl Record {
         let mut fields = Fields(bytes);
         match kind {
             SAMPLE => {
-                let (thread, at) = (Thread { pid: fields.id()?, tid: fields.id()? }, fields.time()?);
+                let (thread, at) =
+                    (Thread { pid: fields.id()?, tid: fields.id()? }, fields.time()?);
                 let values = Values::parse(fields.0, events);
                 Some(values.map_or(Self::Broken, |values| Self::Sample { thread, at, values }))
             }
             FORK | EXIT => {
-                let (pid, _, tid, parent) = (fields.id()?, fields.id()?, fields.id()?, fields.id()?);
+                let (pid, _, tid, parent) =
+                    (fields.id()?, fields.id()?, fields.id()?, fields.id()?);
                 let fork = Fork { at: fields.time()?, parent, child: Thread { pid, tid } };
                 Some(if kind == FORK { Self::Fork(fork) } else { Self::Exit(tid) })
             }
@@ -122,7 +128,10 @@ mod tests {
     fn a_group_that_has_lost_members_gives_no_counts() {
         let whole = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 2, 300]), 3);
         let Some(Record::Sample { thread, values, .. }) = whole else { panic!("{whole:?}") };
-        assert_eq!((thread.tid, values.lead, values.switches, values.instructions), (Tid(8), 100, 2, 300));
+        assert_eq!(
+            (thread.tid, values.lead, values.switches, values.instructions),
+            (Tid(8), 100, 2, 300)
+        );
         assert_eq!(Record::parse(SAMPLE, &sample(&[5, 1, 10, 9, 100]), 3), Some(Record::Broken));
     }
 

@@ -29,7 +29,12 @@ pub struct Share {
 
 impl Share {
     pub fn new(thread: Thread) -> Self {
-        Self { thread, clean: Counts::default(), alone: Counts::default(), mixed: Counts::default() }
+        Self {
+            thread,
+            clean: Counts::default(),
+            alone: Counts::default(),
+            mixed: Counts::default(),
+        }
     }
 
     pub fn total(&self) -> Counts {
@@ -113,7 +118,14 @@ impl Windows {
     }
 
     /// Ends a window. `period` is what the lead counts between samples.
-    pub fn add(&mut self, thread: Thread, at: Duration, values: Values, period: u64, tally: &mut Tally) {
+    pub fn add(
+        &mut self,
+        thread: Thread,
+        at: Duration,
+        values: Values,
+        period: u64,
+        tally: &mut Tally,
+    ) {
         let Some((start, before)) = self.previous.replace((at, values)) else { return };
         let wall = at.saturating_sub(start);
         let enabled = values.enabled.saturating_sub(before.enabled);
@@ -126,7 +138,8 @@ impl Windows {
         let multiplexed = running < enabled;
         let scale = if multiplexed { enabled.div_duration_f64(running) } else { 1.0 };
         let since = |now: u64, then: u64| (now.saturating_sub(then) as f64 * scale) as u64;
-        let (lead, switches) = (since(values.lead, before.lead), since(values.switches, before.switches));
+        let (lead, switches) =
+            (since(values.lead, before.lead), since(values.switches, before.switches));
         let alone = switches == 0 && !multiplexed;
         let clean = alone && start >= self.settled;
         if clean && lead > 0 {
@@ -134,13 +147,22 @@ impl Windows {
         }
         // A switch may have been to idle, which only the timer counts through.
         let busy = if self.lead == Lead::Clock { period } else { lead };
-        let time = if alone { wall } else { wall.min(Duration::from_nanos((busy as f64 / self.rate) as u64)) };
+        let time = if alone {
+            wall
+        } else {
+            wall.min(Duration::from_nanos((busy as f64 / self.rate) as u64))
+        };
         let (cycles, ref_cycles) = match self.lead {
             Lead::RefCycles => (since(values.cycles, before.cycles), lead),
             Lead::Cycles => (lead, self.top.cycles_in(time)),
             Lead::Clock => (0, 0),
         };
-        let counts = Counts { time, instructions: since(values.instructions, before.instructions), cycles, ref_cycles };
+        let counts = Counts {
+            time,
+            instructions: since(values.instructions, before.instructions),
+            cycles,
+            ref_cycles,
+        };
         tally.total += counts;
         tally.switches += switches;
         let share = tally.share(thread);
@@ -168,7 +190,8 @@ mod tests {
     impl Cpu {
         fn new() -> Self {
             let windows = Windows::new(Lead::Cycles, Khz(2_000_000));
-            let mut cpu = Self { windows, tally: Tally::default(), at: MS, values: Values::default() };
+            let mut cpu =
+                Self { windows, tally: Tally::default(), at: MS, values: Values::default() };
             cpu.sample(0);
             cpu
         }
@@ -201,9 +224,19 @@ mod tests {
     #[test]
     fn a_thread_is_not_credited_with_its_neighbours_instructions() {
         let mut cpu = Cpu::new();
-        cpu.run(1.0, 2.0).sample(1).run(0.5, 2.0).switch().run(0.5, 0.25).sample(2).run(1.0, 0.25).sample(2);
+        cpu.run(1.0, 2.0)
+            .sample(1)
+            .run(0.5, 2.0)
+            .switch()
+            .run(0.5, 0.25)
+            .sample(2)
+            .run(1.0, 0.25)
+            .sample(2);
         let slow = cpu.tally.shares[1];
-        assert_eq!((slow.total().time, slow.total().ipc(), slow.clean.time), (2 * MS, Some(0.25), MS));
+        assert_eq!(
+            (slow.total().time, slow.total().ipc(), slow.clean.time),
+            (2 * MS, Some(0.25), MS)
+        );
         assert_eq!(cpu.tally.total.instructions, 6_750_000);
         assert_eq!(slow.total().ref_cycles, 4_000_000);
     }
@@ -220,14 +253,20 @@ mod tests {
         let mut cpu = Cpu::new();
         cpu.windows.speed_changed(Khz(2_000_000), MS.mul_f64(1.7));
         (0..3).for_each(|_| _ = cpu.run(1.0, 1.0).sample(1));
-        assert_eq!((cpu.tally.shares[0].clean.time, cpu.tally.shares[0].total().time), (MS, 3 * MS));
+        assert_eq!(
+            (cpu.tally.shares[0].clean.time, cpu.tally.shares[0].total().time),
+            (MS, 3 * MS)
+        );
     }
 
     #[test]
     fn multiplexed_counts_are_scaled_until_too_little_is_seen() {
         let mut cpu = Cpu::new();
         cpu.run(1.0, 1.0).pass(MS, false).sample(1);
-        assert_eq!((cpu.tally.total.instructions, cpu.tally.shares[0].clean.time), (4_000_000, Duration::ZERO));
+        assert_eq!(
+            (cpu.tally.total.instructions, cpu.tally.shares[0].clean.time),
+            (4_000_000, Duration::ZERO)
+        );
         assert!(!cpu.tally.is_blind());
         cpu.run(1.0, 1.0).pass(20 * MS, false).sample(1);
         assert!(cpu.tally.is_blind());

@@ -59,12 +59,17 @@ impl Clocks {
         self.listen(journal, now);
         self.give_up_lost(journal, now);
         let mut new = Vec::new();
-        for policy in survey.policies_in(scope).filter(|policy| !self.yielded.contains(&policy.dir)) {
+        for policy in survey.policies_in(scope).filter(|policy| !self.yielded.contains(&policy.dir))
+        {
             self.watch.add(&policy.dir);
             match self.held.iter_mut().find(|held| held.policy.dir == policy.dir) {
                 // The limits that a ceiling shows are seeker's own.
                 Some(held) if held.knob() == Knob::Ceiling => {
-                    held.policy = super::Policy { floor: held.policy.floor, cap: held.policy.cap, ..policy.clone() };
+                    held.policy = super::Policy {
+                        floor: held.policy.floor,
+                        cap: held.policy.cap,
+                        ..policy.clone()
+                    };
                 }
                 Some(held) => held.policy = policy.clone(),
                 None => new.push(policy.clone()),
@@ -76,21 +81,28 @@ impl Clocks {
                 Err((policy, error)) => self.lost.push((policy.dir, error.to_string())),
             }
         }
-        let present = |held: &Held| survey.policies.iter().any(|policy| policy.dir == held.policy.dir);
-        let tops: Vec<_> = (0..self.held.len()).filter(|&at| present(&self.held[at])).map(|at| (at, None)).collect();
+        let present =
+            |held: &Held| survey.policies.iter().any(|policy| policy.dir == held.policy.dir);
+        let tops: Vec<_> = (0..self.held.len())
+            .filter(|&at| present(&self.held[at]))
+            .map(|at| (at, None))
+            .collect();
         self.write(&tops, journal)?;
         self.give_up_lost(journal, now);
         // Those writes were seeker's own.
         self.watch.writes();
 
-        let wanted = |held: &Held| survey.policies_in(scope).any(|policy| policy.dir == held.policy.dir);
+        let wanted =
+            |held: &Held| survey.policies_in(scope).any(|policy| policy.dir == held.policy.dir);
         let live: Vec<usize> = (0..self.held.len()).filter(|&at| wanted(&self.held[at])).collect();
-        let policies: Vec<_> = live.iter().map(|&at| (&self.held[at].policy, self.held[at].knob())).collect();
+        let policies: Vec<_> =
+            live.iter().map(|&at| (&self.held[at].policy, self.held[at].knob())).collect();
         let (domains, members): (Vec<_>, Vec<_>) = domains::group(&policies).into_iter().unzip();
-        let positions = members.into_iter().map(|members| members.into_iter().map(|at| live[at]).collect());
+        let positions =
+            members.into_iter().map(|members| members.into_iter().map(|at| live[at]).collect());
         self.domains = domains.iter().map(|domain| domain.top()).zip(positions).collect();
         self.stale = false;
-        Ok(Topology::new(domains))
+        Ok(Topology::new(domains).with_nodes(survey.nodes.clone()))
     }
 
     fn give_up_lost(&mut self, journal: &mut Journal, now: Moment) {
@@ -98,8 +110,7 @@ impl Clocks {
         for (dir, cause) in std::mem::take(&mut self.lost) {
             if !self.yielded.contains(&dir) {
                 self.held.retain(|held| held.policy.dir != dir);
-                let quiet = self.yielded.add(&dir, format!("{cause}; that policy is left alone for now"), now);
-                self.notices.push(format!("{cause}; yielding that policy until it has been quiet for {quiet:?}"));
+                self.yielded.add(&dir, cause, now);
                 keys.extend([Key::Governor(dir.clone()), Key::Ceiling(dir)]);
             }
         }
@@ -114,7 +125,11 @@ impl Clocks {
         self.lost.clear();
     }
 
-    pub fn set(&mut self, speeds: &[(DomainId, Khz)], journal: &mut Journal) -> Result<(), FileError> {
+    pub fn set(
+        &mut self,
+        speeds: &[(DomainId, Khz)],
+        journal: &mut Journal,
+    ) -> Result<(), FileError> {
         let per_policy = |&(id, khz): &(DomainId, Khz)| {
             let (top, members) = &self.domains[id.0];
             let below_top = (khz < *top).then_some(khz);
@@ -124,7 +139,11 @@ impl Clocks {
         self.write(&writes, journal)
     }
 
-    fn write(&mut self, speeds: &[(usize, Option<Khz>)], journal: &mut Journal) -> Result<(), FileError> {
+    fn write(
+        &mut self,
+        speeds: &[(usize, Option<Khz>)],
+        journal: &mut Journal,
+    ) -> Result<(), FileError> {
         for &(at, khz) in speeds {
             let held = &mut self.held[at];
             let request = held.request(khz);
@@ -138,7 +157,8 @@ impl Clocks {
             let held = &mut self.held[held];
             if let Err(error) = held.file.write(held.written.0) {
                 // What is in force is still the earlier request.
-                held.earlier = held.earlier.map(|earlier| std::mem::replace(&mut held.written, earlier));
+                held.earlier =
+                    held.earlier.map(|earlier| std::mem::replace(&mut held.written, earlier));
                 held.journal(journal);
                 self.stale = true;
                 if !error.is_offline() {
@@ -154,7 +174,9 @@ impl Clocks {
         let mut suspects = Vec::new();
         for (dir, file) in self.watch.writes() {
             self.yielded.heard(&dir, now);
-            suspects.extend(self.held.iter().find(|held| held.policy.dir == dir).map(|held| (held, file)));
+            suspects.extend(
+                self.held.iter().find(|held| held.policy.dir == dir).map(|held| (held, file)),
+            );
         }
         // A write that was refused, or that changed nothing, is no conflict.
         limit::wait_for_each(suspects, RIVAL_PATIENCE, |&mut (held, file)| {
@@ -183,7 +205,8 @@ impl Clocks {
             } else if held.grip == Grip::Userspace {
                 self.stale |= changed(held, MAX_FREQ);
             } else if let Ok(found) = held.file.read().map(Khz) {
-                let lifted = held.written == limit::NO_LIMIT || held.earlier == Some(limit::NO_LIMIT);
+                let lifted =
+                    held.written == limit::NO_LIMIT || held.earlier == Some(limit::NO_LIMIT);
                 if !lifted && held.ours().all(|ours| found.0 > ours.0 + ROUNDING.0) {
                     self.lost.push(rewritten(dir, MAX_FREQ));
                 } else if held.ours().next() == Some(found) && held.earlier.take().is_some() {
@@ -217,10 +240,14 @@ fn changed(held: &Held, file: &str) -> bool {
     let path = held.policy.dir.join(file);
     match (file, held.grip) {
         (SETSPEED, grip) => grip == Grip::Userspace,
-        (GOVERNOR, Grip::Userspace) => sysfs::read::<String>(path).is_ok_and(|found| found != USERSPACE),
+        (GOVERNOR, Grip::Userspace) => {
+            sysfs::read::<String>(path).is_ok_and(|found| found != USERSPACE)
+        }
         (GOVERNOR, _) => sysfs::read(path).is_ok_and(|found| Some(found) != held.policy.governor),
         (MIN_FREQ, _) => read_khz(path).is_some_and(|found| Some(found) > held.policy.floor),
         (_, Grip::Userspace) => read_khz(path).is_some_and(|found| Some(found) != held.policy.cap),
-        (_, Grip::Ceiling { .. }) => read_khz(path).is_some_and(|found| held.ours().all(|ours| ours != found)),
+        (_, Grip::Ceiling { .. }) => {
+            read_khz(path).is_some_and(|found| held.ours().all(|ours| ours != found))
+        }
     }
 }

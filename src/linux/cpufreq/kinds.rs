@@ -12,8 +12,11 @@ const SAME_DESIGN: f64 = 1.15;
 
 /// The PMUs that cover only some kinds of core, with their CPUs.
 pub(super) fn core_pmus(root: &Path) -> Vec<(PathBuf, CpuSet)> {
-    let devices = ["sys/bus/event_source/devices", "sys/devices"].map(|dir| sysfs::list(root.join(dir)));
-    let with_cpus = |dir: PathBuf| Some((sysfs::read(dir.join("cpus")).ok()?, dir)).map(|(cpus, dir)| (dir, cpus));
+    let devices =
+        ["sys/bus/event_source/devices", "sys/devices"].map(|dir| sysfs::list(root.join(dir)));
+    let with_cpus = |dir: PathBuf| {
+        Some((sysfs::read(dir.join("cpus")).ok()?, dir)).map(|(cpus, dir)| (dir, cpus))
+    };
     devices.into_iter().flatten().filter_map(with_cpus).collect()
 }
 
@@ -24,12 +27,18 @@ pub(super) fn assign(root: &Path, policies: &mut [Policy]) {
         let cpu = policy.cpus.first()?;
         sysfs::read::<String>(root.join(CPU_DIR).join(format!("cpu{cpu}/{name}"))).ok()
     };
-    let capacities = bands(policies.iter().map(|policy| cpu_file(policy, "cpu_capacity")?.parse().ok()));
+    let capacities =
+        bands(policies.iter().map(|policy| cpu_file(policy, "cpu_capacity")?.parse().ok()));
     let speeds = bands(policies.iter().map(|policy| Some(policy.hardware_max?.0)));
     let mut seen = Vec::new();
     for (index, policy) in policies.iter_mut().enumerate() {
         let pmu = pmus.iter().position(|(_, cpus)| cpus.intersects(&policy.cpus));
-        let design = (pmu, cpu_file(policy, "regs/identification/midr_el1"), capacities[index], speeds[index]);
+        let design = (
+            pmu,
+            cpu_file(policy, "regs/identification/midr_el1"),
+            capacities[index],
+            speeds[index],
+        );
         let kind = seen.iter().position(|other| *other == design).unwrap_or_else(|| {
             seen.push(design);
             seen.len() - 1

@@ -25,7 +25,11 @@ pub fn write(policy: &Path, request: Khz) -> Result<(), FileError> {
 
 /// Polls until `done` has accepted each item or `patience` has run out, and returns the rest.
 /// All wait together, since a machine may have hundreds of policies.
-pub fn wait_for_each<T>(mut waiting: Vec<T>, patience: Duration, mut done: impl FnMut(&mut T) -> bool) -> Vec<T> {
+pub fn wait_for_each<T>(
+    mut waiting: Vec<T>,
+    patience: Duration,
+    mut done: impl FnMut(&mut T) -> bool,
+) -> Vec<T> {
     let deadline = Instant::now() + patience;
     loop {
         // Judged before the last look, so that being descheduled never costs that look.

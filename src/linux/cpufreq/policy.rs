@@ -39,18 +39,29 @@ pub(super) fn read_khz(path: PathBuf) -> Option<Khz> {
 impl Policy {
     /// The policy in `dir`, if it has an online CPU. `owner` is the CPU whose folder that is in.
     pub(super) fn read(dir: &Path, owner: Option<CpuId>, online: &CpuSet) -> Option<Self> {
-        let list = |name| sysfs::read::<CpuSet>(dir.join(name)).ok().filter(|cpus| !cpus.is_empty());
-        let text = |name| sysfs::read::<String>(dir.join(name)).ok().filter(|text| !text.is_empty());
+        let list =
+            |name| sysfs::read::<CpuSet>(dir.join(name)).ok().filter(|cpus| !cpus.is_empty());
+        let text =
+            |name| sysfs::read::<String>(dir.join(name)).ok().filter(|text| !text.is_empty());
         let hardware_max = read_khz(dir.join("cpuinfo_max_freq"));
         let alone = || hardware_max.and(owner).map(|cpu| CpuSet::from_iter([cpu]));
-        let cpus = list("affected_cpus").or_else(|| list("related_cpus")).or_else(alone)?.intersection(online);
+        let cpus = list("affected_cpus")
+            .or_else(|| list("related_cpus"))
+            .or_else(alone)?
+            .intersection(online);
         let mut sharers = cpus.clone();
-        ["related_cpus", "freqdomain_cpus"].into_iter().filter_map(list).for_each(|more| sharers.unite(&more));
+        ["related_cpus", "freqdomain_cpus"]
+            .into_iter()
+            .filter_map(list)
+            .for_each(|more| sharers.unite(&more));
 
-        let speeds = |name| sysfs::words(dir.join(name)).into_iter().filter_map(|word| word.parse().ok().map(Khz));
+        let speeds = |name| {
+            sysfs::words(dir.join(name)).into_iter().filter_map(|word| word.parse().ok().map(Khz))
+        };
         // With boost switched off, its entries lie above `cpuinfo_max_freq`.
         let boost = speeds("scaling_boost_frequencies").filter(|&khz| Some(khz) <= hardware_max);
-        let mut table: Vec<Khz> = speeds("scaling_available_frequencies").filter(|khz| khz.0 > 0).collect();
+        let mut table: Vec<Khz> =
+            speeds("scaling_available_frequencies").filter(|khz| khz.0 > 0).collect();
         if !table.is_empty() {
             table.extend(boost);
         }
@@ -81,7 +92,9 @@ impl Policy {
     /// Every speed of the hardware's, rising.
     pub(super) fn all_steps(&self) -> Vec<Khz> {
         match (self.hardware_min, self.hardware_max) {
-            (Some(min), Some(max)) if self.table.is_empty() && min.0 > 0 && min <= max && max <= FASTEST => {
+            (Some(min), Some(max))
+                if self.table.is_empty() && min.0 > 0 && min <= max && max <= FASTEST =>
+            {
                 let round = (min.0 / STEP.0 + 1..max.0.div_ceil(STEP.0)).map(|n| Khz(n * STEP.0));
                 let mut steps: Vec<Khz> = [min].into_iter().chain(round).chain([max]).collect();
                 steps.dedup();

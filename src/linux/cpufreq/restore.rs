@@ -21,14 +21,22 @@ pub fn restore(debts: &[Debt]) -> Vec<(Key, Outcome)> {
                 outcomes.push((debt.key(), outcome.unwrap_or_else(Outcome::failed)));
             }
             Debt::Ceiling { policy, original, ours } => match limit::read(policy) {
-                Ok(found) => ceilings.push(Ceiling { policy, original: *original, ours, found, outcome: None }),
+                Ok(found) => ceilings.push(Ceiling {
+                    policy,
+                    original: *original,
+                    ours,
+                    found,
+                    outcome: None,
+                }),
                 Err(error) => outcomes.push((debt.key(), Outcome::failed(error))),
             },
             Debt::Mask(_) => {}
         }
     }
     restore_ceilings(&mut ceilings);
-    let outcome = |ceiling: Ceiling<'_>| (Key::Ceiling(ceiling.policy.to_owned()), ceiling.outcome.unwrap_or(Outcome::Restored));
+    let outcome = |ceiling: Ceiling<'_>| {
+        (Key::Ceiling(ceiling.policy.to_owned()), ceiling.outcome.unwrap_or(Outcome::Restored))
+    };
     outcomes.extend(ceilings.into_iter().map(outcome));
     outcomes
 }
@@ -78,7 +86,9 @@ impl Ceiling<'_> {
 
     /// Returns whether the write succeeded.
     fn write(&mut self, request: Khz) -> bool {
-        limit::write(self.policy, request).map_err(|error| self.outcome = Some(Outcome::failed(error))).is_ok()
+        limit::write(self.policy, request)
+            .map_err(|error| self.outcome = Some(Outcome::failed(error)))
+            .is_ok()
     }
 
     fn risen(&self) -> bool {
@@ -92,7 +102,9 @@ fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
     let mut doubtful = Vec::new();
     for ceiling in ceilings.iter_mut().filter(|ceiling| !ceiling.ours.contains(&ceiling.found)) {
         match ceiling.ours.first() {
-            Some(&last) if ceiling.found < last => doubtful.extend(ceiling.write(last).then_some(ceiling)),
+            Some(&last) if ceiling.found < last => {
+                doubtful.extend(ceiling.write(last).then_some(ceiling))
+            }
             _ => ceiling.superseded(),
         }
     }

@@ -29,7 +29,10 @@ impl Watch {
     }
 
     pub fn add(&mut self, policy: &Path) {
-        let watch = self.inotify.as_ref().map(|inotify| inotify.add_watch(policy, AddWatchFlags::IN_CLOSE_WRITE));
+        let watch = self
+            .inotify
+            .as_ref()
+            .map(|inotify| inotify.add_watch(policy, AddWatchFlags::IN_CLOSE_WRITE));
         if let Some(Ok(watch)) = watch {
             self.policies.insert(watch, policy.to_owned());
         }
@@ -40,7 +43,8 @@ impl Watch {
         let batches = std::iter::from_fn(|| self.inotify.as_ref()?.read_events().ok());
         let write = |event: nix::sys::inotify::InotifyEvent| {
             let name = event.name?;
-            let file = [GOVERNOR, SETSPEED, MAX_FREQ, MIN_FREQ].into_iter().find(|&file| name == file)?;
+            let file =
+                [GOVERNOR, SETSPEED, MAX_FREQ, MIN_FREQ].into_iter().find(|&file| name == file)?;
             Some((self.policies.get(&event.wd)?.clone(), file))
         };
         batches.flatten().filter_map(write).collect()
@@ -62,8 +66,10 @@ pub(super) struct Yielded(BTreeMap<PathBuf, Truce>);
 impl Yielded {
     /// Returns how long the policy must now be left in peace.
     pub fn add(&mut self, policy: &Path, cause: String, now: Moment) -> Duration {
-        let recent = self.0.get(policy).filter(|truce| now - truce.last_heard < truce.quiet + LONGEST_QUIET);
+        let recent =
+            self.0.get(policy).filter(|truce| now - truce.last_heard < truce.quiet + LONGEST_QUIET);
         let quiet = recent.map_or(QUIET, |truce| (truce.quiet * 2).min(LONGEST_QUIET));
+        let cause = format!("{cause}; yielding that policy until it has been quiet for {quiet:?}");
         self.0.insert(policy.to_owned(), Truce { cause: Some(cause), quiet, last_heard: now });
         quiet
     }

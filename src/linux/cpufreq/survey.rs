@@ -23,18 +23,24 @@ pub struct Survey {
     pub isolated: CpuSet,
     /// Those with an online CPU, in order of CPU.
     pub policies: Vec<Policy>,
+    /// The CPUs of each NUMA node.
+    pub nodes: Vec<CpuSet>,
 }
 
 impl Survey {
     pub fn read(root: &Path) -> Self {
         let dir = root.join(CPU_DIR);
         let list = |name: &str| sysfs::read::<CpuSet>(dir.join(name)).unwrap_or_default();
-        let online = Some(list("online")).filter(|cpus| !cpus.is_empty()).unwrap_or_else(|| online_by_folder(&dir));
+        let online = Some(list("online"))
+            .filter(|cpus| !cpus.is_empty())
+            .unwrap_or_else(|| online_by_folder(&dir));
         let mut isolated = list("isolated");
         isolated.unite(&list("nohz_full"));
 
         // Older kernels have a folder per CPU instead of one per policy.
-        let named = sysfs::list(dir.join("cpufreq")).into_iter().filter(|path| numbered(path, "policy").is_some());
+        let named = sysfs::list(dir.join("cpufreq"))
+            .into_iter()
+            .filter(|path| numbered(path, "policy").is_some());
         let owned = online.iter().map(|cpu| (dir.join(format!("cpu{cpu}/cpufreq")), Some(cpu)));
         let (mut policies, mut covered) = (Vec::new(), CpuSet::default());
         for (path, owner) in named.map(|path| (path, None)).chain(owned) {
@@ -58,7 +64,10 @@ impl Survey {
             }
         }
         kinds::assign(root, &mut policies);
-        Self { online, isolated, policies }
+        let nodes = sysfs::list(root.join("sys/devices/system/node"));
+        let nodes =
+            nodes.iter().filter_map(|node| sysfs::read(node.join("cpulist")).ok()).collect();
+        Self { online, isolated, policies, nodes }
     }
 
     /// The online CPUs that `scope` asks for.
@@ -75,13 +84,17 @@ impl Survey {
     /// with a policy outside it does no harm, since the highest request wins.
     pub fn policies_in(&self, scope: &Scope) -> impl Iterator<Item = &Policy> {
         let cpus = self.cpus_in(scope);
-        self.policies.iter().filter(move |policy| policy.cpus.is_subset(&cpus) && !policy.all_steps().is_empty())
+        self.policies
+            .iter()
+            .filter(move |policy| policy.cpus.is_subset(&cpus) && !policy.all_steps().is_empty())
     }
 
     /// The domains that governing would give.
     pub fn topology(&self, scope: &Scope) -> Topology {
-        let policies: Vec<_> = self.policies_in(scope).map(|policy| (policy, policy.knob(scope.knob))).collect();
+        let policies: Vec<_> =
+            self.policies_in(scope).map(|policy| (policy, policy.knob(scope.knob))).collect();
         Topology::new(domains::group(&policies).into_iter().map(|(domain, _)| domain).collect())
+            .with_nodes(self.nodes.clone())
     }
 }
 
@@ -104,7 +117,12 @@ mod tests {
 
     fn domains(fake: &Fake, cpus: Option<&str>) -> Vec<String> {
         let scope = Scope { cpus: cpus.map(|list| list.parse().unwrap()), knob: Knob::Userspace };
-        fake.survey().topology(&scope).domains().iter().map(|domain| domain.cpus.to_string()).collect()
+        fake.survey()
+            .topology(&scope)
+            .domains()
+            .iter()
+            .map(|domain| domain.cpus.to_string())
+            .collect()
     }
 
     #[test]

@@ -26,7 +26,9 @@ pub(super) struct Held {
 pub(super) enum Grip {
     Userspace,
     /// `original` is the administrator's cap, or no limit.
-    Ceiling { original: Khz },
+    Ceiling {
+        original: Khz,
+    },
 }
 
 impl Held {
@@ -49,7 +51,10 @@ impl Held {
     /// What reading the ceiling may give if nobody else interferes.
     pub fn ours(&self) -> impl Iterator<Item = Khz> + use<> {
         let fastest = self.policy.fastest().unwrap_or(NO_LIMIT);
-        [Some(self.written), self.earlier].into_iter().flatten().map(move |request| request.min(fastest))
+        [Some(self.written), self.earlier]
+            .into_iter()
+            .flatten()
+            .map(move |request| request.min(fastest))
     }
 
     /// Brings the journal's record of a ceiling up to date.
@@ -107,7 +112,8 @@ fn select_userspace(policy: &Policy, journal: &mut Journal) -> Result<bool, File
 
 /// Leaving a governor discards its tunables. They are per policy or global, as the driver chooses.
 fn tunables(policy: &Path, governor: &str) -> Vec<(PathBuf, String)> {
-    let files = [policy.join(governor), policy.with_file_name(governor)].into_iter().flat_map(sysfs::list);
+    let files =
+        [policy.join(governor), policy.with_file_name(governor)].into_iter().flat_map(sysfs::list);
     files.filter_map(|path| sysfs::read(&path).ok().map(|value| (path, value))).collect()
 }
 
@@ -119,7 +125,9 @@ fn find_administrators_caps<'a>(
 ) -> Result<(), FileError> {
     let mut tried = Vec::new();
     for held in held.filter(|held| held.knob() == Knob::Ceiling) {
-        if let Some(Debt::Ceiling { original, .. }) = journal.get(&Key::Ceiling(held.policy.dir.clone())) {
+        if let Some(Debt::Ceiling { original, .. }) =
+            journal.get(&Key::Ceiling(held.policy.dir.clone()))
+        {
             held.grip = Grip::Ceiling { original: *original };
             held.earlier = held.policy.cap.replace(*original);
             continue;
@@ -129,7 +137,8 @@ fn find_administrators_caps<'a>(
             held.policy.cap = None;
             continue;
         };
-        (held.grip, held.written, held.earlier) = (Grip::Ceiling { original: cap }, above, Some(cap));
+        (held.grip, held.written, held.earlier) =
+            (Grip::Ceiling { original: cap }, above, Some(cap));
         held.journal(journal);
         journal.commit()?;
         // If this fails, so will the first speed that is set, and the policy is given up then.

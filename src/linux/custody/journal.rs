@@ -17,7 +17,7 @@ use crate::affinity::Narrowed;
 use crate::sysfs::{self, FileError};
 
 const VERSION: u32 = 1;
-const NAME: &str = "journal";
+pub(super) const NAME: &str = "journal";
 const NEW_NAME: &str = "journal.new";
 /// The file is written afresh when it has this many lines more than twice its debts.
 const SPARE_LINES: usize = 2000;
@@ -34,9 +34,18 @@ pub enum Key {
 #[serde(rename_all = "snake_case")]
 pub enum Debt {
     /// `speed` is the one that was set, if the original governor was `userspace` too.
-    Governor { policy: PathBuf, original: String, tunables: Vec<(PathBuf, String)>, speed: Option<Khz> },
+    Governor {
+        policy: PathBuf,
+        original: String,
+        tunables: Vec<(PathBuf, String)>,
+        speed: Option<Khz>,
+    },
     /// `ours` is what seeker's own requests read back as, the latest first.
-    Ceiling { policy: PathBuf, original: Khz, ours: Vec<Khz> },
+    Ceiling {
+        policy: PathBuf,
+        original: Khz,
+        ours: Vec<Khz>,
+    },
     Mask(Narrowed),
 }
 
@@ -96,7 +105,9 @@ pub(super) fn parse(text: &str, boot: &str) -> Result<BTreeMap<Key, Debt>, Strin
         return Err("was written by a newer seeker, whose `seeker restore` can read it".into());
     }
     for (number, line) in (2..).zip(lines) {
-        match serde_json::from_str::<Line<Debt, Key>>(line).map_err(|_| format!("is damaged at line {number}"))? {
+        match serde_json::from_str::<Line<Debt, Key>>(line)
+            .map_err(|_| format!("is damaged at line {number}"))?
+        {
             Line::Owe(debt) => debts.insert(debt.key(), debt),
             Line::Settle(key) => debts.remove(&key),
         };
@@ -109,7 +120,9 @@ impl Journal {
         let path = dir.path().join(NAME);
         let mut bytes = Vec::new();
         match dir.open(NAME, OFlag::O_RDONLY) {
-            Ok(mut file) => _ = file.read_to_end(&mut bytes).map_err(FileError::on("read", &path))?,
+            Ok(mut file) => {
+                _ = file.read_to_end(&mut bytes).map_err(FileError::on("read", &path))?
+            }
             Err(error) if error.error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
         }
@@ -174,7 +187,8 @@ impl Journal {
         // After a failed write the file may end in half a line, so it is not used again.
         let short = self.lines < SPARE_LINES + 2 * self.debts.len();
         let Some(mut file) = self.file.take().filter(|_| short) else { return self.rewrite() };
-        file.write_all(&self.unwritten).map_err(|error| FileError::on("write", &self.dir.path().join(NAME))(error))?;
+        file.write_all(&self.unwritten)
+            .map_err(|error| FileError::on("write", &self.dir.path().join(NAME))(error))?;
         self.unwritten.clear();
         self.file = Some(file);
         Ok(())
@@ -194,7 +208,8 @@ impl Journal {
             let mut text = Vec::new();
             append(&mut text, &Header { seeker_journal: VERSION, boot: boot_id() });
             self.debts.values().for_each(|debt| append(&mut text, &Line::<_, Key>::Owe(debt)));
-            let mut file = self.dir.open(NEW_NAME, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC)?;
+            let mut file =
+                self.dir.open(NEW_NAME, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC)?;
             let replace = |()| fs::rename(self.dir.anchored(NEW_NAME), self.dir.anchored(NAME));
             file.write_all(&text).and_then(replace).map_err(FileError::on("write", &path))?;
             self.file = Some(file);

@@ -1,13 +1,11 @@
 //! The right to change the machine, and the duty to change it back.
 
 mod journal;
+mod lock;
 mod runtime;
 
 use std::fs::File;
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-
-use nix::fcntl::OFlag;
 
 pub(crate) use journal::{Debt, Journal, Key};
 pub use runtime::RuntimeDir;
@@ -17,7 +15,9 @@ use crate::{affinity, cpufreq};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CustodyError {
-    #[error("{holder} is controlling the clocks already; end it first (for seekerd, with `seeker stop`)")]
+    #[error(
+        "{holder} is controlling the clocks already; end it first (for seekerd, with `seeker stop`)"
+    )]
     Locked { holder: String },
     #[error(
         "{} is not safe as the runtime folder: {why}; name a folder that only you can write to \
@@ -52,7 +52,9 @@ pub(crate) enum Outcome {
 impl Outcome {
     pub fn failed(error: FileError) -> Self {
         match error.error.kind() {
-            std::io::ErrorKind::NotFound => Self::Superseded(format!("{} is gone", error.path.display())),
+            std::io::ErrorKind::NotFound => {
+                Self::Superseded(format!("{} is gone", error.path.display()))
+            }
             _ if error.is_offline() => Self::Failed(format!("{error}, as its CPUs are offline")),
             _ => Self::Failed(error.to_string()),
         }
@@ -75,9 +77,15 @@ impl Restored {
     pub fn remarks(&self) -> Vec<String> {
         let superseded = self.superseded.iter().map(|what| format!("{what}; left as it is"));
         let pending = (self.pending > 0).then(|| {
-            format!("{} threads lack an offline CPU; run `seeker restore` when it is back", self.pending)
+            format!(
+                "{} threads lack an offline CPU; run `seeker restore` when it is back",
+                self.pending
+            )
         });
-        let failed = self.failed.iter().map(|why| format!("not restored: {why}; `seeker restore` tries again"));
+        let failed = self
+            .failed
+            .iter()
+            .map(|why| format!("not restored: {why}; `seeker restore` tries again"));
         superseded.chain(pending).chain(failed).collect()
     }
 }
@@ -92,23 +100,15 @@ pub struct Custody {
 }
 
 impl Custody {
+    /// Needs no privilege, and makes nothing.
+    pub fn is_anything_owed(runtime_dir: &Path) -> bool {
+        runtime_dir.join(journal::NAME).try_exists().unwrap_or(true)
+    }
+
     /// Takes the lock in the name of `program`, and reads what earlier runs still owe.
     pub fn acquire(runtime_dir: &Path, program: &str) -> Result<Self, CustodyError> {
         let dir = RuntimeDir::create(runtime_dir)?;
-        let mut lock = dir.open("lock", OFlag::O_RDWR | OFlag::O_CREAT)?;
-        let path = runtime_dir.join("lock");
-        match lock.try_lock() {
-            Ok(()) => {}
-            Err(std::fs::TryLockError::WouldBlock) => {
-                let mut holder = String::new();
-                lock.take(100).read_to_string(&mut holder).map_err(FileError::on("read", &path))?;
-                let holder = Some(holder.trim()).filter(|name| !name.is_empty()).unwrap_or("another seeker");
-                return Err(CustodyError::Locked { holder: holder.to_owned() });
-            }
-            Err(std::fs::TryLockError::Error(error)) => return Err(FileError::on("lock", &path)(error).into()),
-        }
-        // The name is a courtesy: a full disk must not stand in the way of restoring.
-        _ = lock.set_len(0).and_then(|()| writeln!(lock, "{program} (process {})", std::process::id()));
+        let lock = lock::take(&dir, program)?;
         Ok(Self { journal: Journal::open(dir)?, leave: false, _lock: lock })
     }
 

@@ -28,8 +28,15 @@ impl RuntimeDir {
             return refuse("it is a symbolic link");
         }
         let new = !path.exists();
-        DirBuilder::new().recursive(true).mode(0o755).create(&path).map_err(FileError::on("create", &path))?;
-        let dir = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(&path);
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o755)
+            .create(&path)
+            .map_err(FileError::on("create", &path))?;
+        let dir = OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW)
+            .open(&path);
         let dir = dir.map_err(FileError::on("open", &path))?;
         let facts = dir.metadata().map_err(FileError::on("examine", &path))?;
         if facts.uid() != nix::unistd::geteuid().as_raw() && facts.uid() != 0 {
@@ -40,7 +47,8 @@ impl RuntimeDir {
         }
         if new {
             // Whatever the umask, every user must be able to reach the socket.
-            dir.set_permissions(Permissions::from_mode(0o755)).map_err(FileError::on("open up", &path))?;
+            dir.set_permissions(Permissions::from_mode(0o755))
+                .map_err(FileError::on("open up", &path))?;
         }
         Ok(Self { path, dir })
     }

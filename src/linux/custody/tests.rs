@@ -18,8 +18,10 @@ fn acquire(fake: &Fake) -> Custody {
 fn slow(fake: &Fake, knob: Knob) -> Custody {
     let (mut custody, mut clocks) = (acquire(fake), Clocks::new());
     let scope = Scope { cpus: None, knob };
-    let topology = clocks.arrange(&fake.survey(), &scope, &mut custody.journal, Moment::default()).unwrap();
-    let speeds: Vec<_> = (0..topology.domains().len()).map(|id| (DomainId(id), Khz(1_100_000))).collect();
+    let topology =
+        clocks.arrange(&fake.survey(), &scope, &mut custody.journal, Moment::default()).unwrap();
+    let speeds: Vec<_> =
+        (0..topology.domains().len()).map(|id| (DomainId(id), Khz(1_100_000))).collect();
     clocks.set(&speeds, &mut custody.journal).unwrap();
     custody
 }
@@ -54,9 +56,10 @@ fn a_cap_left_by_a_killed_run_is_never_taken_for_the_original() {
 
 #[test]
 fn a_setting_changed_since_is_left_alone() {
-    for (knob, file, theirs) in
-        [(Knob::Userspace, "scaling_governor", "performance"), (Knob::Ceiling, "scaling_max_freq", "1700000")]
-    {
+    for (knob, file, theirs) in [
+        (Knob::Userspace, "scaling_governor", "performance"),
+        (Knob::Ceiling, "scaling_max_freq", "1700000"),
+    ] {
         let fake = Fake::new(1);
         kill(slow(&fake, knob));
         fake.set(0, file, theirs);
@@ -103,7 +106,7 @@ fn a_second_holder_is_refused_and_told_of_the_first() {
 fn a_runtime_folder_that_others_could_tamper_with_is_refused() {
     let dir = tempfile::tempdir().unwrap();
     let path = |name| dir.path().join(name);
-    ["open", "planted"].iter().for_each(|name| drop(RuntimeDir::create(&path(name)).unwrap()));
+    ["open", "planted"].into_iter().for_each(|name| drop(RuntimeDir::create(&path(name)).unwrap()));
     fs::set_permissions(path("open"), fs::Permissions::from_mode(0o777)).unwrap();
     symlink(path("planted"), path("link")).unwrap();
     fs::write(path("victim"), "precious").unwrap();
@@ -133,7 +136,10 @@ fn a_version_1_journal_reads_whole() {
 fn a_journal_cut_anywhere_reads_as_its_whole_lines() {
     for cut in 0..FIXTURE.len() {
         let whole = FIXTURE[..cut].rfind('\n').map_or(0, |end| end + 1);
-        assert_eq!(journal::parse(&FIXTURE[..cut], "fixture").unwrap(), journal::parse(&FIXTURE[..whole], "fixture").unwrap());
+        assert_eq!(
+            journal::parse(&FIXTURE[..cut], "fixture").unwrap(),
+            journal::parse(&FIXTURE[..whole], "fixture").unwrap()
+        );
     }
 }
 
@@ -151,7 +157,9 @@ fn narrowed_child(custody: &mut Custody) -> Option<(Child, Tid, CpuSet)> {
     }
     let child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let (tid, one) = (Tid(child.id()), all.iter().take(1).collect());
-    Placer::new().narrow(tid, tid, Stat::of_thread(tid).unwrap().born, &one, &mut custody.journal).unwrap();
+    Placer::new()
+        .narrow(tid, tid, Stat::of_thread(tid).unwrap().born, &one, &mut custody.journal)
+        .unwrap();
     assert_eq!(Masks::get(tid).unwrap(), one);
     Some((child, tid, all))
 }
@@ -163,7 +171,9 @@ fn a_mask_comes_back_unless_the_id_is_reused_or_the_owner_has_changed_it() {
         let mut custody = acquire(&fake);
         let Some((mut child, tid, all)) = narrowed_child(&mut custody) else { return };
         if case == "reused" {
-            let Some(Debt::Mask(mut earlier)) = custody.journal.debts().next().cloned() else { panic!("no debt") };
+            let Some(Debt::Mask(mut earlier)) = custody.journal.debts().next().cloned() else {
+                panic!("no debt")
+            };
             // The id's first holder was narrowed and ended before this thread was born elsewhere.
             (earlier.born.0, earlier.pid, earlier.session) = (0, Tid(0), Tid(0));
             earlier.since.0 = u64::MAX;

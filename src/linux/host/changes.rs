@@ -37,7 +37,8 @@ impl Changes {
 
     /// The list of online CPUs, if it has changed.
     pub fn hotplug(&mut self) -> Option<&str> {
-        let list = Some(self.online.as_ref()?.read().ok()?).filter(|list| Some(list) != self.list.as_ref())?;
+        let list = Some(self.online.as_ref()?.read().ok()?)
+            .filter(|list| Some(list) != self.list.as_ref())?;
         Some(self.list.insert(list))
     }
 }

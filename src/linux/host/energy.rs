@@ -17,7 +17,9 @@ pub(super) struct Energy {
 impl Energy {
     pub fn open(notices: &mut Vec<String>) -> Self {
         let meter = EnergyMeter::open(Path::new("/"));
-        let meter = meter.map_err(|error| notices.push(format!("energy will not be measured: {error}"))).ok();
+        let meter = meter
+            .map_err(|error| notices.push(format!("energy will not be measured: {error}")))
+            .ok();
         Self { longest_wait: meter.as_ref().and_then(EnergyMeter::longest_wait), meter, last: None }
     }
 

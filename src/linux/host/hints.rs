@@ -21,7 +21,13 @@ pub struct HintRequest {
 
 impl HintRequest {
     /// `None` unless `tid` is a thread of the user `uid`, whose process `peer` sent the request.
-    pub fn checked(peer: Tid, uid: u32, tid: Tid, hint: Option<Hint>, descendants: bool) -> Option<Self> {
+    pub fn checked(
+        peer: Tid,
+        uid: u32,
+        tid: Tid,
+        hint: Option<Hint>,
+        descendants: bool,
+    ) -> Option<Self> {
         // A program in a container knows its threads by other numbers.
         let inner_id = |tid| {
             let ids = procfs::status_field(tid, "NSpid")?;
@@ -64,7 +70,9 @@ impl Hints {
         }
         for _ in 0..GENERATIONS {
             let stat = Stat::of_thread(pid)?;
-            if let Some(family) = self.families.get(&pid).filter(|request| request.born == stat.born) {
+            if let Some(family) =
+                self.families.get(&pid).filter(|request| request.born == stat.born)
+            {
                 // A descendant may have become another user, as under sudo.
                 return family.hint.filter(|_| procfs::owner(pid) == Some(uid));
             }
@@ -105,7 +113,8 @@ mod tests {
     #[test]
     fn a_child_has_its_familys_hint_until_it_asks_for_itself() {
         let (pid, uid) = me();
-        let mut child = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let mut child =
+            std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
         let tid = Tid(child.id());
         let born = Stat::of_thread(tid).unwrap().born;
         let mut hints = Hints::default();

@@ -9,7 +9,9 @@ mod tracker;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use seeker_core::{CpuId, CpuLoad, CpuSet, DomainId, Khz, Moment, Move, Reading, Sample, Tasks, Tid, Topology};
+use seeker_core::{
+    CpuId, CpuLoad, CpuSet, DomainId, Khz, Moment, Move, Reading, Sample, Tasks, Tid, Topology,
+};
 use seeker_engine::{Machine, MachineError, Sampled};
 
 use self::changes::Changes;
@@ -50,7 +52,12 @@ pub struct Host {
 
 impl Host {
     /// Governs `scope` if given `custody`, and otherwise only observes it.
-    pub fn start(custody: Option<Custody>, scope: Scope, quantum: Duration, waiter: Waiter) -> Result<Self, MachineError> {
+    pub fn start(
+        custody: Option<Custody>,
+        scope: Scope,
+        quantum: Duration,
+        waiter: Waiter,
+    ) -> Result<Self, MachineError> {
         let mut notices = Vec::new();
         let mut host = Self {
             scope,
@@ -68,7 +75,7 @@ impl Host {
             changed: false,
             notices,
         };
-        host.resume()?;
+        host.arrange()?;
         host.changed = false;
         host.waiter.restart();
         Ok(host)
@@ -89,13 +96,9 @@ impl Host {
     }
 
     /// Takes the machine as it now is. After an error it is paused.
-    pub fn resume(&mut self) -> Result<(), MachineError> {
-        self.arrange().inspect_err(|_| _ = self.pause())
-    }
-
-    /// Takes effect at the next [`Self::resume`].
-    pub fn rescope(&mut self, scope: Scope, quantum: Duration) {
+    pub fn resume(&mut self, scope: Scope, quantum: Duration) -> Result<(), MachineError> {
         (self.scope, self.quantum) = (scope, quantum);
+        self.arrange().inspect_err(|_| _ = self.pause())
     }
 
     fn arrange(&mut self) -> Result<(), MachineError> {
@@ -103,17 +106,31 @@ impl Host {
         self.tracker.doubt_all();
         let survey = Survey::read(Path::new("/"));
         let with_tops = |cpus: &CpuSet, topology: &Topology| -> Vec<(CpuId, Khz)> {
-            cpus.iter().map(|cpu| (cpu, topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top()))).collect()
+            cpus.iter()
+                .map(|cpu| {
+                    (cpu, topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top()))
+                })
+                .collect()
         };
         let Some(steering) = &mut self.steering else {
             self.topology = survey.topology(&self.scope);
-            let cpus = if self.topology.cpus().is_empty() { &survey.cpus_in(&self.scope) } else { self.topology.cpus() };
+            let cpus = if self.topology.cpus().is_empty() {
+                &survey.cpus_in(&self.scope)
+            } else {
+                self.topology.cpus()
+            };
             self.counters = Some(Counters::best(&with_tops(cpus, &self.topology), self.quantum));
             return Ok(());
         };
         steering.release_all();
-        self.topology = steering.clocks.arrange(&survey, &self.scope, &mut steering.custody.journal, self.waiter.now())?;
-        let counters = Counters::hardware(&with_tops(self.topology.cpus(), &self.topology), self.quantum);
+        self.topology = steering.clocks.arrange(
+            &survey,
+            &self.scope,
+            &mut steering.custody.journal,
+            self.waiter.now(),
+        )?;
+        let counters =
+            Counters::hardware(&with_tops(self.topology.cpus(), &self.topology), self.quantum);
         self.counters = Some(counters.map_err(|error| format!("{error}; {}", error.cure()))?);
         Ok(())
     }
@@ -156,9 +173,13 @@ impl Host {
                 let total = share.total();
                 if share.thread.pid == self.process {
                     own += total.time;
-                } else if let Some(task) =
-                    self.tracker.see(share.thread, total.time, reading.now, &mut reading.tasks, &mut self.steering)
-                {
+                } else if let Some(task) = self.tracker.see(
+                    share.thread,
+                    total.time,
+                    reading.now,
+                    &mut reading.tasks,
+                    &mut self.steering,
+                ) {
                     reading.samples.push(Sample { task, cpu, total, clean: share.clean });
                 }
             }
@@ -226,18 +247,33 @@ impl Machine for Host {
     }
 
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError> {
-        let (Some(steering), Some(counters)) = (&mut self.steering, &mut self.counters) else { return Ok(()) };
+        let (Some(steering), Some(counters)) = (&mut self.steering, &mut self.counters) else {
+            return Ok(());
+        };
         steering.clocks.set(speeds, &mut steering.custody.journal)?;
         let at = monotonic();
-        speeds.iter().for_each(|&(id, speed)| counters.speed_changed(&self.topology[id].cpus, speed, at));
+        speeds
+            .iter()
+            .for_each(|&(id, speed)| counters.speed_changed(&self.topology[id].cpus, speed, at));
         Ok(())
     }
 
-    fn place(&mut self, moves: &[Move], groups: &[CpuSet], tasks: &Tasks) -> Result<(), MachineError> {
+    fn place(
+        &mut self,
+        moves: &[Move],
+        groups: &[CpuSet],
+        tasks: &Tasks,
+    ) -> Result<(), MachineError> {
         for (task, to) in moves.iter().filter_map(|next| Some((tasks.get(next.task)?, next.to))) {
             match (to.filter(|_| task.movable), self.tracker.born(task.tid), &mut self.steering) {
                 (Some(group), Some(born), Some(Steering { placer, custody, .. })) => {
-                    placer.narrow(task.tid, task.pid, born, &groups[group], &mut custody.journal)?;
+                    placer.narrow(
+                        task.tid,
+                        task.pid,
+                        born,
+                        &groups[group],
+                        &mut custody.journal,
+                    )?;
                 }
                 _ => self.steering.release(task.tid),
             }
@@ -247,8 +283,12 @@ impl Machine for Host {
 
     fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError> {
         let resting = self.counters.as_ref().filter(|_| resting);
-        let longest = [resting.and_then(Counters::longest_rest), self.energy.longest_wait].into_iter().flatten().min();
-        let deadline = longest.map_or(deadline, |longest| deadline.min(self.waiter.now() + longest));
+        let longest = [resting.and_then(Counters::longest_rest), self.energy.longest_wait]
+            .into_iter()
+            .flatten()
+            .min();
+        let deadline =
+            longest.map_or(deadline, |longest| deadline.min(self.waiter.now() + longest));
         Ok(self.waiter.wait(deadline, &resting.map(Counters::alarms).unwrap_or_default())?)
     }
 }

@@ -23,7 +23,13 @@ pub(super) struct Steering {
 
 impl Steering {
     pub fn new(custody: Custody) -> Self {
-        Self { clocks: Clocks::new(), placer: Placer::new(), custody, search_wanted: false, searched: Moment::default() }
+        Self {
+            clocks: Clocks::new(),
+            placer: Placer::new(),
+            custody,
+            search_wanted: false,
+            searched: Moment::default(),
+        }
     }
 
     /// Undoes the masks that new threads have inherited.

@@ -71,7 +71,9 @@ impl Tracker {
 
     /// Has every thread read again when it next runs.
     pub fn doubt_all(&mut self) {
-        self.entries.values_mut().for_each(|entry| (entry.mask_due, entry.facts_due) = Default::default());
+        self.entries
+            .values_mut()
+            .for_each(|entry| (entry.mask_due, entry.facts_due) = Default::default());
     }
 
     pub fn born(&self, tid: Tid) -> Option<Ticks> {
@@ -79,7 +81,13 @@ impl Tracker {
     }
 
     /// Starts a reading, in which at most `adoptions` new threads are tracked.
-    pub fn begin(&mut self, now: Moment, adoptions: usize, tasks: &mut Tasks, masks: &mut impl Affinities) {
+    pub fn begin(
+        &mut self,
+        now: Moment,
+        adoptions: usize,
+        tasks: &mut Tasks,
+        masks: &mut impl Affinities,
+    ) {
         tasks.turn_over();
         self.adoptions = adoptions;
         if now - self.swept >= SWEEP_PERIOD {
@@ -139,7 +147,9 @@ impl Tracker {
             entry.facts_due = now + FACTS_PERIOD;
             // One that has just ended keeps its last description.
             if let Some((stat, mut found)) = describe(thread, &self.hints) {
-                if stat.born != entry.born || (found.hint == Some(Hint::Ignore)) != entry.id.is_none() {
+                if stat.born != entry.born
+                    || (found.hint == Some(Hint::Ignore)) != entry.id.is_none()
+                {
                     self.forget(thread.tid, tasks, masks);
                     return None;
                 }
@@ -185,7 +195,10 @@ impl Tracker {
         self.strangers.remove(&tid);
         self.adoptions -= 1;
         let (born, task) = match stands_in_for(tid) {
-            Some(cpu) => (Ticks::default(), Task::new(tid, format!("[cpu{cpu}]").as_bytes(), CpuSet::from_iter([cpu]))),
+            Some(cpu) => (
+                Ticks::default(),
+                Task::new(tid, format!("[cpu{cpu}]").as_bytes(), CpuSet::from_iter([cpu])),
+            ),
             None => {
                 let (stat, task) = describe(thread, &self.hints).filter(|(stat, _)| !stat.ended)?;
                 (stat.born, Task { allowed: masks.allowed(tid)?, ..task })
@@ -197,7 +210,10 @@ impl Tracker {
             _ => Some(tasks.insert(Task { movable: false, ..task })?),
         };
         let (mask_due, facts_due) = (now + MASK_PERIOD, now + FACTS_PERIOD);
-        self.entries.insert(tid, Entry { id, born, ordinary, spared_until: now + YOUTH, seen: now, mask_due, facts_due });
+        self.entries.insert(
+            tid,
+            Entry { id, born, ordinary, spared_until: now + YOUTH, seen: now, mask_due, facts_due },
+        );
         id
     }
 }
@@ -256,7 +272,8 @@ mod tests {
 
         fn run(&mut self, ms: u64, for_ms: u64) -> Option<Task> {
             self.begin(ms);
-            let id = self.tracker.see(me(), at(for_ms).0, at(ms), &mut self.tasks, &mut self.released);
+            let id =
+                self.tracker.see(me(), at(for_ms).0, at(ms), &mut self.tasks, &mut self.released);
             self.tasks.get(id?).cloned()
         }
     }
@@ -295,7 +312,8 @@ mod tests {
     fn an_ignored_thread_is_untracked_until_its_next_hint() {
         let mut rig = Rig::default();
         let uid = rig.run(25, 25).unwrap().uid;
-        let request = |hint| HintRequest::checked(me().pid, uid, me().tid, Some(hint), false).unwrap();
+        let request =
+            |hint| HintRequest::checked(me().pid, uid, me().tid, Some(hint), false).unwrap();
         rig.tracker.hint(request(Hint::Ignore));
         assert_eq!([50, 75, 2000].map(|ms| rig.run(ms, 25)), [None, None, None]);
         rig.tracker.hint(request(Hint::Low));

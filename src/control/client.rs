@@ -1,0 +1,100 @@
+//! Asking a running daemon.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::{Reply, Request, Status};
+
+/// The socket's name in the runtime folder.
+pub const SOCKET: &str = "control.sock";
+/// Long enough for the largest machine to be restored.
+const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: u64 = 64 << 20;
+
+/// Where the socket, the lock and the journal are.
+pub fn runtime_dir() -> PathBuf {
+    std::env::var_os("SEEKER_RUNTIME_DIR")
+        .filter(|dir| !dir.is_empty())
+        .map_or_else(|| "/run/seeker".into(), PathBuf::from)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(
+        "no daemon is running: nothing listens on {}; start seekerd, or name its folder in SEEKER_RUNTIME_DIR",
+        socket.display()
+    )]
+    NoDaemon { socket: PathBuf },
+    #[error("the daemon at {} did not answer: {cause}; see its messages, and try again", socket.display())]
+    NoAnswer { socket: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Refused(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    dir: PathBuf,
+}
+
+impl Client {
+    pub fn new(runtime_dir: &Path) -> Self {
+        Self { dir: runtime_dir.to_owned() }
+    }
+
+    /// Connects through the open folder, since a socket's own path may be only 107 bytes long.
+    fn connect(&self) -> io::Result<UnixStream> {
+        let dir = File::open(&self.dir)?;
+        UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()))
+    }
+
+    pub fn is_listening(&self) -> bool {
+        self.connect().is_ok()
+    }
+
+    fn exchange(&self, request: &Request) -> io::Result<Reply> {
+        let mut stream = self.connect()?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(&[serde_json::to_vec(request)?, b"\n".into()].concat())?;
+        let mut reply = Vec::new();
+        stream.take(MAX_REPLY_BYTES).read_to_end(&mut reply)?;
+        // A daemon that is told to stop hangs up by exiting, perhaps before it has replied.
+        if reply.is_empty() && *request == Request::Stop {
+            return Ok(Reply::Done("seekerd has stopped".into()));
+        }
+        Ok(serde_json::from_slice(&reply)?)
+    }
+
+    fn ask<T>(
+        &self,
+        request: &Request,
+        expected: impl FnOnce(Reply) -> Option<T>,
+    ) -> Result<T, ClientError> {
+        let socket = self.dir.join(SOCKET);
+        match self.exchange(request) {
+            Ok(Reply::Refused(why)) => Err(ClientError::Refused(why)),
+            Ok(reply) => expected(reply)
+                .ok_or(ClientError::NoAnswer { socket, cause: ErrorKind::InvalidData.into() }),
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) =>
+            {
+                Err(ClientError::NoDaemon { socket })
+            }
+            Err(cause) => Err(ClientError::NoAnswer { socket, cause }),
+        }
+    }
+
+    /// Returns what the daemon says it has done.
+    pub fn order(&self, request: &Request) -> Result<String, ClientError> {
+        self.ask(request, |reply| if let Reply::Done(what) = reply { Some(what) } else { None })
+    }
+
+    pub fn status(&self) -> Result<Status, ClientError> {
+        self.ask(&Request::Status, |reply| {
+            if let Reply::Status(status) = reply { Some(*status) } else { None }
+        })
+    }
+}

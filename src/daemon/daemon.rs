@@ -1,0 +1,279 @@
+//! A run, from taking control to giving it back.
+
+use std::ffi::OsString;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, anyhow};
+use nix::time::ClockId;
+use sd_notify::NotifyState;
+use seeker_control::{Mode, Status};
+use seeker_core::{Moment, Tid};
+use seeker_engine::{Engine, Recorder, Rules, RunInfo, Sampled};
+use seeker_linux::{Interrupts, privileges};
+use seeker_log::{Health, Origin, Record, Writer, WriterOptions};
+
+use crate::options::{Settings, UsageError};
+use crate::server::{self, Inbox, Socket};
+use crate::summary::Summary;
+use crate::target::Target;
+use crate::voice::{Voice, notify};
+
+/// The most tasks in a status, the busiest first.
+const LISTED_TASKS: usize = 1000;
+const REVIEW_PERIOD: Duration = Duration::from_secs(1);
+const HEALTH_PERIOD: Duration = Duration::from_secs(10);
+
+pub struct Daemon {
+    /// First, so that a panic restores the machine before anything waits for a disk.
+    pub target: Target,
+    pub engine: Engine,
+    pub voice: Voice,
+    pub settings: Settings,
+    /// The command line, which still wins after a reload.
+    pub arguments: Vec<OsString>,
+    /// Budgets set through the socket. They outlast a reload.
+    pub ordered_rules: Rules,
+    pub interrupts: Arc<Interrupts>,
+    pub inbox: Inbox,
+    pub paused: bool,
+    pub stopping: bool,
+    socket: Option<Socket>,
+    reviewed: Moment,
+    health_logged: Moment,
+}
+
+fn own_cpu_time() -> Duration {
+    ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+}
+
+impl Daemon {
+    pub fn start(arguments: Vec<OsString>) -> anyhow::Result<Self> {
+        let mut settings = Settings::load(&arguments)?;
+        let interrupts = Interrupts::catch()?;
+        // Before privileges are shed, since the port may be a low one.
+        let listen = |address| {
+            TcpListener::bind(address)
+                .with_context(|| format!("cannot listen on {address}; choose another --metrics"))
+        };
+        let metrics = settings.fixed.metrics.map(listen).transpose()?;
+        let target = Target::open(&mut settings, &interrupts)?;
+
+        let fixed = &settings.fixed;
+        let mut engine =
+            Engine::new(&settings.policy, target.topology()).map_err(UsageError::from)?;
+        let (origin, started) =
+            match (fixed.mode, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()) {
+                (Mode::Governing, now) => (Origin::Governed, now),
+                (Mode::Observing, now) => (Origin::Observed, now),
+                (Mode::Simulating, _) => (Origin::Simulated, Duration::ZERO),
+            };
+        engine.info = RunInfo { origin, started, options: settings.listed() };
+        engine.set_rules(settings.rules.clone());
+        let virtual_time = fixed.mode == Mode::Simulating && !fixed.realtime;
+        let log = fixed.log.clone().map(|prefix| {
+            let reader_uid = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
+            let options = WriterOptions {
+                prefix,
+                flush: fixed.log_flush,
+                limits: fixed.log_limits,
+                wait_for_disk: virtual_time,
+                reader_uid,
+            };
+            Writer::create(options, engine.description())
+        });
+        let mut voice = Voice::new(log.transpose()?)?;
+
+        let (link, inbox) = server::link(&interrupts);
+        if let Some(listener) = metrics {
+            voice.tell(
+                Moment::default(),
+                format!("serving metrics at http://{}/metrics", listener.local_addr()?),
+            );
+            server::serve_metrics(listener, link.clone())?;
+        }
+        let governing = fixed.mode == Mode::Governing;
+        let socket = match (!virtual_time)
+            .then(|| Socket::serve(&fixed.runtime_dir, governing, link))
+            .transpose()
+        {
+            Err(error) if !governing => {
+                let cure = "to reach this run with `seeker status` or `seeker top`, set SEEKER_RUNTIME_DIR to a folder of your own";
+                voice.tell(Moment::default(), format!("no control socket ({error:#}); {cure}"));
+                None
+            }
+            socket => socket?,
+        };
+        if governing {
+            privileges::take_precedence();
+        }
+        let (ordered_rules, reviewed, health_logged) = Default::default();
+        let (paused, stopping) = (false, false);
+        Ok(Self {
+            target,
+            engine,
+            voice,
+            settings,
+            arguments,
+            ordered_rules,
+            interrupts,
+            inbox,
+            paused,
+            stopping,
+            socket,
+            reviewed,
+            health_logged,
+        })
+    }
+
+    /// Runs until told to stop. The machine is restored even if this fails.
+    pub fn run(mut self) -> anyhow::Result<Summary> {
+        let outcome = self.govern();
+        notify(NotifyState::Stopping);
+        let status = self.status();
+        let restored = self.target.pause();
+        self.socket = None;
+        self.engine.flush(&mut self.voice);
+        self.log_health();
+        restored.remarks().into_iter().for_each(|remark| self.tell(remark));
+        let log = self.voice.log.take().map(Writer::finish).unwrap_or_default();
+        outcome?;
+        let simulation = if let Target::Simulated(simulated) = &self.target {
+            Some(simulated.simulator.outcome())
+        } else {
+            None
+        };
+        Ok(Summary::new(status, simulation, log, &restored))
+    }
+
+    fn govern(&mut self) -> anyhow::Result<()> {
+        let end = self.settings.fixed.duration.map(Moment);
+        self.greet();
+        notify(NotifyState::Ready);
+        while self.tick()? != Sampled::Finished
+            && !self.stopping
+            && end.is_none_or(|end| self.engine.now() < end)
+        {
+            while !self.stopping {
+                let deadline =
+                    end.map_or(self.engine.deadline(), |end| end.min(self.engine.deadline()));
+                if self
+                    .target
+                    .machine()
+                    .wait(deadline, self.engine.resting())
+                    .map_err(|error| anyhow!(error))?
+                {
+                    break;
+                }
+                self.attend()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn greet(&mut self) {
+        let Some(measuring) = self.target.host().and_then(|host| host.measuring()) else { return };
+        let topology = self.target.topology();
+        let what = match topology.domains() {
+            [] => "a machine with no clock to govern".to_owned(),
+            domains => format!(
+                "CPUs {} in {} clock domains, by {}",
+                topology.cpus(),
+                domains.len(),
+                domains[0].knob
+            ),
+        };
+        let policy = match self.settings.policy.max_slowdown() {
+            Some(budget) => format!("a budget of {budget}"),
+            None => "the classic policy".to_owned(),
+        };
+        let log = self
+            .voice
+            .log_status()
+            .path
+            .map(|path| format!("; logging to {}", path.display()))
+            .unwrap_or_default();
+        self.tell(format!(
+            "{} {what}, with {policy}; counting {measuring}{log}",
+            self.settings.fixed.mode
+        ));
+        if self.settings.policy.max_slowdown().is_none() && !self.settings.rules.is_empty() {
+            self.tell("the configuration's budgets have no effect without --max-slowdown".into());
+        }
+    }
+
+    pub fn tick(&mut self) -> anyhow::Result<Sampled> {
+        for hint in self.inbox.hints.try_iter().take(self.inbox.hints.len()) {
+            if let Target::Real(host) = &mut self.target {
+                host.hint(hint);
+            }
+        }
+        let sampled = self
+            .engine
+            .tick(self.target.machine(), &mut self.voice)
+            .map_err(|error| anyhow!(error))?;
+        let now = self.engine.now();
+        if let Target::Real(host) = &mut self.target {
+            host.take_notices().into_iter().for_each(|notice| self.voice.tell(now, notice));
+        }
+        if sampled == Sampled::Changed || now - self.reviewed >= REVIEW_PERIOD {
+            self.reviewed = now;
+            self.voice.report(now, self.problems());
+        }
+        if now - self.health_logged >= HEALTH_PERIOD {
+            self.log_health();
+        }
+        self.voice.end_tick(now, self.engine.resting());
+        Ok(sampled)
+    }
+
+    pub fn tell(&mut self, message: String) {
+        self.voice.tell(self.engine.now(), message);
+    }
+
+    /// A simulated log has none, so that it is the same at every run.
+    fn log_health(&mut self) {
+        self.health_logged = self.engine.now();
+        if self.target.host().is_some() {
+            let (ticks, late_ticks) = self.engine.ticks();
+            self.voice.record(
+                self.engine.now(),
+                &Record::Health(Health { cpu_time: own_cpu_time(), ticks, late_ticks }),
+            );
+        }
+    }
+
+    fn problems(&self) -> Vec<String> {
+        let log = self
+            .voice
+            .log_status()
+            .error
+            .map(|error| format!("log records are being dropped: {error}"));
+        let host = self.target.host().map(|host| host.problems()).unwrap_or_default();
+        self.engine.problems().chain(host).chain(log).collect()
+    }
+
+    pub fn status(&self) -> Status {
+        let log = self.voice.log_status();
+        Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: Tid(std::process::id()),
+            mode: self.settings.fixed.mode,
+            paused: self.paused,
+            policy: self.settings.policy_name().into(),
+            max_slowdown: self.settings.policy.max_slowdown(),
+            options: self.settings.listed().into_iter().collect(),
+            counters: self
+                .target
+                .host()
+                .map_or(Some("simulated counters"), |host| host.measuring())
+                .map(str::to_owned),
+            log: log.path.map(|path| path.display().to_string()),
+            dropped_records: log.dropped,
+            cpu_seconds: own_cpu_time().as_secs_f64(),
+            problems: self.problems(),
+            snapshot: self.engine.snapshot(LISTED_TASKS),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The configuration file. Each key becomes an argument, so one set of checks serves both.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command};
+use seeker_engine::{Rules, Subject};
+use toml::de::{DeTable, DeValue};
+
+use super::UsageError;
+
+const MAX_BYTES: u64 = 4 << 20;
+const BUDGETS: &str = "budgets";
+const SUBJECTS: [&str; 3] = ["cgroup", "unit", "program"];
+
+#[derive(Debug, Default)]
+pub(super) struct Config {
+    /// The file's options, less those that the command line overrules.
+    pub arguments: Vec<String>,
+    pub rules: Rules,
+}
+
+struct Source<'a> {
+    path: &'a Path,
+    text: &'a str,
+}
+
+impl Config {
+    pub fn read(path: &Path, command: &Command, given: &ArgMatches) -> Result<Self, UsageError> {
+        let fault = |why: &dyn Display| {
+            UsageError(format!("cannot read the configuration {}: {why}", path.display()))
+        };
+        let mut bytes = Vec::new();
+        let read =
+            File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| fault(&format_args!("{error}; name a TOML file with --config")))?
+            as u64
+            > MAX_BYTES
+        {
+            return Err(fault(&"it is over the limit of 4 MiB; name a TOML file with --config"));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| fault(&"it is not UTF-8 text; save it as UTF-8"))?;
+        Source { path, text: &text }.parse(command, given)
+    }
+}
+
+impl Source<'_> {
+    fn fault(&self, span: Range<usize>, why: impl Display) -> UsageError {
+        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        UsageError(format!("{}, line {line}: {why}", self.path.display()))
+    }
+
+    fn parse(&self, command: &Command, given: &ArgMatches) -> Result<Config, UsageError> {
+        let table = DeTable::parse(self.text).map_err(|error| {
+            let advice = "write `key = value`, with a decimal point, and with quotes around text such as \"5%\"";
+            self.fault(error.span().unwrap_or_default(), format_args!("{}; {advice}", error.message().trim()))
+        })?;
+        let options = || {
+            command
+                .get_arguments()
+                .filter(|arg| !["config", "help", "version"].contains(&arg.get_id().as_str()))
+        };
+        let clash = |a: &Arg, b: &Arg| {
+            a == b
+                || command.get_arg_conflicts_with(a).contains(&b)
+                || command.get_arg_conflicts_with(b).contains(&a)
+        };
+        let mut entries: Vec<_> = table.get_ref().iter().collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        let (mut config, mut seen) = (Config::default(), Vec::<(&Arg, String)>::new());
+        for (key, value) in entries {
+            let name = key.get_ref().to_ascii_lowercase().replace('_', "-");
+            if name == BUDGETS {
+                self.budgets(key.span(), value.get_ref(), &mut config.rules)?;
+                continue;
+            }
+            let Some(option) = options().find(|option| names(option).any(|known| known == name))
+            else {
+                return Err(self.fault(
+                    key.span(),
+                    unknown(key.get_ref(), options().flat_map(names).chain([BUDGETS])),
+                ));
+            };
+            let argument = argument(command, option, value.get_ref());
+            let Some(argument) =
+                argument.map_err(|why| self.fault(key.span(), format_args!("`{name}`: {why}")))?
+            else {
+                continue;
+            };
+            if let Some((_, other)) = seen.iter().find(|(other, _)| clash(option, other)) {
+                return Err(self.fault(
+                    key.span(),
+                    format_args!("`{name}` cannot be used with `{other}`; remove one"),
+                ));
+            }
+            seen.push((option, name));
+            let on_command_line = |arg: &Arg| {
+                given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine)
+            };
+            if !options().any(|arg| on_command_line(arg) && clash(option, arg)) {
+                config.arguments.push(argument);
+            }
+        }
+        Ok(config)
+    }
+
+    fn budgets(
+        &self,
+        span: Range<usize>,
+        budgets: &DeValue<'_>,
+        rules: &mut Rules,
+    ) -> Result<(), UsageError> {
+        let form = "budgets go under [budgets.cgroup], [budgets.unit] or [budgets.program], as \"NAME\" = \"5%\"";
+        for (kind, table) in budgets.as_table().ok_or_else(|| self.fault(span, form))? {
+            for (name, value) in
+                table.get_ref().as_table().ok_or_else(|| self.fault(kind.span(), form))?
+            {
+                let subject = match kind.get_ref().as_ref() {
+                    "cgroup" => Subject::Cgroup(name.get_ref()),
+                    "unit" => Subject::Unit(name.get_ref()),
+                    "program" => Subject::Program(name.get_ref()),
+                    other => {
+                        return Err(self.fault(kind.span(), unknown(other, SUBJECTS.into_iter())));
+                    }
+                };
+                let fault = |why: &dyn Display| {
+                    self.fault(name.span(), format_args!("{:?}: {why}", name.get_ref()))
+                };
+                // An unquoted `nginx.service` is a table.
+                let text = scalar(value.get_ref()).ok_or_else(|| fault(&form))?;
+                let budget = text.parse().map_err(|why| fault(&why))?;
+                rules.set(subject, Some(budget)).map_err(|why| fault(&why))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn names(option: &Arg) -> impl Iterator<Item = &str> {
+    option.get_long().into_iter().chain(option.get_all_aliases().into_iter().flatten())
+}
+
+fn unknown<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let key: String = key.chars().take(64).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&key.to_ascii_lowercase(), name);
+    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+    format!("unknown key {key:?}; the nearest known one is `{nearest}`")
+}
+
+fn scalar(value: &DeValue<'_>) -> Option<String> {
+    match value {
+        DeValue::String(text) => Some(text.to_string()),
+        DeValue::Integer(number) => Some(number.to_string()),
+        DeValue::Float(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+/// The checked argument that gives `option` this value; `None` for a switch that is off.
+fn argument(
+    command: &Command,
+    option: &Arg,
+    value: &DeValue<'_>,
+) -> Result<Option<String>, String> {
+    let flag = format!("--{}", option.get_long().unwrap_or_default());
+    let counts = option.get_num_args().unwrap_or_default();
+    let text = match value {
+        DeValue::Boolean(on) if counts.min_values() == 0 => return Ok(on.then_some(flag)),
+        _ if !counts.takes_values() => return Err("it must be true or false".into()),
+        DeValue::Array(items) => items
+            .iter()
+            .map(|item| scalar(item.get_ref()))
+            .collect::<Option<Vec<_>>>()
+            .map(|items| items.join(",")),
+        _ => scalar(value),
+    };
+    let text = text.ok_or("it must be a number, text in quotes, or a list of numbers")?;
+    let argument = format!("{flag}={text}");
+    match command.clone().try_get_matches_from(["seekerd", &argument]) {
+        Ok(_) => Ok(Some(argument)),
+        Err(error) => {
+            let why = std::error::Error::source(&error)
+                .map_or_else(|| error.kind().to_string(), ToString::to_string);
+            Err(format!("{text:?} will not do: {why}"))
+        }
+    }
+}

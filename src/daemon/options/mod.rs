@@ -1,0 +1,132 @@
+//! The command line. The configuration file has the same options, under the same names.
+
+mod config;
+mod settings;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Parser};
+use seeker_core::classic::{MAX_STATES, Mutator, Scheduler};
+use seeker_core::{CpuSet, MAX_CPUS, Slowdown, State, Watts};
+
+pub(crate) use self::settings::{Settings, UsageError};
+use self::values::{address, bytes, millis, span, state, watts, whole};
+
+const BUDGET: &str = "Budget: the least energy that slows no task by more than PCT";
+const CLASSIC: &str = "Classic: the published seeker algorithms, which put no bound on slowdown";
+const MACHINE: &str = "Machine";
+const LOG: &str = "Log";
+const RUN: &str = "Run";
+
+const CLASSIC_ONLY: [&str; 9] = [
+    "delta",
+    "interval",
+    "scheduler",
+    "mutator",
+    "states",
+    "allowed_states",
+    "base_state",
+    "init_layout",
+    "allowed_cpus",
+];
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo seekerd --max-slowdown 5%                 save energy, slowing no task by over 5 %
+  sudo seekerd --delta 4 --interval 125          the classic algorithms
+  seekerd --delta 4 --interval 125 --simulate    the same on a simulated machine
+  seekerd --observe --duration 10s               measure, and change nothing";
+
+/// Save CPU energy by slowing only the cores whose work waits on memory.
+///
+/// Runs in the foreground until a signal or --duration, then gives back every setting that it
+/// changed and prints a summary. Without --max-slowdown it runs the classic algorithms.
+#[derive(Clone, Debug, Parser)]
+#[command(name = "seekerd", version, after_help = EXAMPLES, allow_negative_numbers = true, args_override_self = true)]
+pub struct Options {
+    /// The budget, from 0 to 100 %
+    #[arg(long, value_name = "PCT", allow_hyphen_values = true, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
+    max_slowdown: Option<Slowdown>,
+    /// The machine's draw that the energy counter does not see
+    #[arg(long, value_name = "W", value_parser = watts, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
+    platform_watts: Option<Watts>,
+
+    /// The most steps that the domains may move in one interval [default: one per domain]
+    #[arg(long, value_name = "N", value_parser = whole::<0, 1_000_000>, help_heading = CLASSIC)]
+    delta: Option<u32>,
+    /// The time between changes of frequency [default: 1000]
+    #[arg(long, visible_alias = "change-interval", value_name = "MS", value_parser = millis::<1, 3_600_000>, help_heading = CLASSIC)]
+    interval: Option<Duration>,
+    /// ladder (0, the default), select (1), adaptive (2) or off (3)
+    #[arg(long, visible_alias = "scheduling-method", value_name = "NAME", help_heading = CLASSIC)]
+    scheduler: Option<Scheduler>,
+    /// delta (0, the default), optimal (1), ondemand (2), conservative (3) or static (4)
+    #[arg(long, visible_alias = "mutation-method", value_name = "NAME", help_heading = CLASSIC)]
+    mutator: Option<Mutator>,
+    /// How many frequencies to use, spread from slowest to fastest [default: 5]
+    #[arg(long, value_name = "N", value_parser = whole::<2, { MAX_STATES as u32 }>, help_heading = CLASSIC)]
+    states: Option<u32>,
+    /// Use only these states, renumbered from 0
+    #[arg(long, value_name = "LIST", value_parser = state, value_delimiter = ',', action = ArgAction::Set, help_heading = CLASSIC)]
+    allowed_states: Option<Vec<State>>,
+    /// The state that a new task asks for [default: 0]
+    #[arg(long, value_name = "N", value_parser = state, help_heading = CLASSIC)]
+    base_state: Option<State>,
+    /// Each CPU's first state, from CPU 0 [default: the top state]
+    #[arg(long, visible_alias = "static-layout", value_name = "LIST", value_parser = state, value_delimiter = ',', action = ArgAction::Set, help_heading = CLASSIC)]
+    init_layout: Option<Vec<State>>,
+    /// Govern only the first N CPUs, and keep tasks on them; 0 means all
+    #[arg(long, value_name = "N", value_parser = whole::<0, MAX_CPUS>, conflicts_with = "cpus", help_heading = CLASSIC)]
+    allowed_cpus: Option<u32>,
+
+    /// Govern only these CPUs, such as 0-3,8 [default: all but isolated ones]
+    #[arg(long, value_name = "LIST", help_heading = MACHINE)]
+    cpus: Option<CpuSet>,
+    /// The time between readings [default: 25 with a budget, else a fifth of the interval]
+    #[arg(long, value_name = "MS", value_parser = millis::<1, 2000>, help_heading = MACHINE)]
+    quantum: Option<Duration>,
+    /// Measure and decide, but change nothing
+    #[arg(long, conflicts_with_all = ["simulate", "realtime"], help_heading = MACHINE)]
+    observe: bool,
+    /// Run in virtual time on a built-in scenario (mixed, server, laptop, build, hpc), a scenario file or a log
+    #[arg(long, value_name = "SCENARIO", num_args = 0..=1, default_missing_value = seeker_sim::Scenario::DEFAULT, help_heading = MACHINE)]
+    simulate: Option<String>,
+    /// Pace the simulation by the wall clock, for `seeker top` and `seeker status`
+    #[arg(long, help_heading = MACHINE)]
+    realtime: bool,
+
+    /// Write PREFIX0, PREFIX1, … [default: /var/log/seeker/log_; simulated, log_; observing, none]
+    #[arg(long, value_name = "PREFIX", conflicts_with = "no_log", help_heading = LOG)]
+    log: Option<PathBuf>,
+    /// Write no log
+    #[arg(long, help_heading = LOG)]
+    no_log: bool,
+    /// The longest that a record waits in memory
+    #[arg(long, value_name = "MS", default_value = "500", value_parser = millis::<1, 3_600_000>, help_heading = LOG)]
+    log_flush: Duration,
+    /// Start the next file at this size [default: a sixteenth of the total]
+    #[arg(long, value_name = "SIZE", value_parser = bytes, help_heading = LOG)]
+    log_file_size: Option<u64>,
+    /// Delete the oldest logs to stay within this size [default: 1G; simulated, none]
+    #[arg(long, value_name = "SIZE", value_parser = bytes, help_heading = LOG)]
+    log_total_size: Option<u64>,
+
+    /// Stop after this long, such as 10s or 2h
+    #[arg(long, value_name = "TIME", value_parser = span, help_heading = RUN)]
+    duration: Option<Duration>,
+    /// Read options and budgets from this TOML file, and again on SIGHUP; the command line wins
+    #[arg(long, value_name = "FILE", help_heading = RUN)]
+    config: Option<PathBuf>,
+    /// The folder for the socket, the lock and the journal [default: $SEEKER_RUNTIME_DIR, else /run/seeker]
+    #[arg(long, value_name = "DIR", help_heading = RUN)]
+    runtime_dir: Option<PathBuf>,
+    /// Serve Prometheus metrics at this address; a bare port is on loopback
+    #[arg(long, value_name = "ADDR", value_parser = address, help_heading = RUN)]
+    metrics: Option<SocketAddr>,
+    /// Print the summary as JSON
+    #[arg(long, help_heading = RUN)]
+    json: bool,
+}

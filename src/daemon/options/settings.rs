@@ -1,0 +1,315 @@
+//! What a run is to do, from its command line and its configuration file.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser};
+use seeker_control::Mode;
+use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
+use seeker_engine::Rules;
+use seeker_linux::Scope;
+use seeker_log::Limits;
+
+use super::Options;
+use super::config::Config;
+
+const LOG_TOTAL_BYTES: u64 = 1 << 30;
+const LONGEST_QUANTUM: Duration = Duration::from_secs(2);
+
+/// Something that the user asked for cannot be: exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);
+
+impl From<SettingsError> for UsageError {
+    fn from(error: SettingsError) -> Self {
+        Self(error.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub policy: PolicySettings,
+    pub scope: Scope,
+    pub rules: Rules,
+    pub fixed: Fixed,
+}
+
+/// What a reload cannot change.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fixed {
+    pub mode: Mode,
+    pub scenario: Option<String>,
+    pub realtime: bool,
+    pub log: Option<PathBuf>,
+    pub log_flush: Duration,
+    pub log_limits: Option<Limits>,
+    pub duration: Option<Duration>,
+    pub config: Option<PathBuf>,
+    pub runtime_dir: PathBuf,
+    pub metrics: Option<SocketAddr>,
+    pub json: bool,
+}
+
+impl Settings {
+    /// Exits, as clap does, if `arguments` ask for help or are wrong in themselves.
+    pub fn load(arguments: &[OsString]) -> Result<Self, UsageError> {
+        let mut command = Options::command();
+        let given = command.clone().get_matches_from(arguments);
+        command.build();
+        let config =
+            given.get_one::<PathBuf>("config").map(|path| Config::read(path, &command, &given));
+        let Config { arguments: from_file, rules } = config.transpose()?.unwrap_or_default();
+        let (program, rest) = arguments.split_at(1.min(arguments.len()));
+        let all = program
+            .iter()
+            .cloned()
+            .chain(from_file.into_iter().map(OsString::from))
+            .chain(rest.iter().cloned());
+        let options =
+            Options::try_parse_from(all).map_err(|error| UsageError(error.to_string()))?;
+
+        let confine = options
+            .allowed_cpus
+            .filter(|&count| count > 0)
+            .map(|count| (0..count).map(CpuId).collect::<CpuSet>());
+        let knob = if options.max_slowdown.is_some() { Knob::Ceiling } else { Knob::Userspace };
+        let scope = Scope { cpus: options.cpus.clone().or(confine.clone()), knob };
+        if scope.cpus.as_ref().is_some_and(CpuSet::is_empty) {
+            return Err(UsageError("--cpus must name a CPU, as in 0-3,8".into()));
+        }
+        Ok(Self { policy: policy(&options, confine)?, scope, rules, fixed: fixed(options)? })
+    }
+
+    pub fn policy_name(&self) -> &'static str {
+        if self.policy.max_slowdown().is_some() { "budget" } else { "classic" }
+    }
+
+    /// The options that shape decisions, as the log and `seeker status` give them.
+    pub fn listed(&self) -> Vec<(String, String)> {
+        let ms = |span: Duration| Some(span.as_millis().to_string());
+        let list = |states: &Vec<State>| {
+            states.iter().map(|state| state.0.to_string()).collect::<Vec<_>>().join(",")
+        };
+        let mut all = match &self.policy {
+            PolicySettings::Budget(budget) => vec![
+                ("max-slowdown", Some(budget.max_slowdown.to_string())),
+                ("platform-watts", budget.platform_watts.map(|watts| watts.0.to_string())),
+            ],
+            PolicySettings::Classic(classic) => vec![
+                ("delta", classic.delta.map(|delta| delta.to_string())),
+                ("interval", ms(classic.interval)),
+                ("scheduler", Some(classic.scheduler.to_string())),
+                ("mutator", Some(classic.mutator.to_string())),
+                ("states", Some(classic.states.to_string())),
+                ("allowed-states", classic.allowed_states.as_ref().map(list)),
+                ("base-state", Some(classic.base_state.0.to_string())),
+                ("init-layout", classic.init_layout.as_ref().map(list)),
+                ("allowed-cpus", classic.confine.as_ref().map(|cpus| cpus.len().to_string())),
+            ],
+        };
+        all.push(("quantum", ms(self.policy.quantum())));
+        all.push(("cpus", self.scope.cpus.as_ref().map(CpuSet::to_string)));
+        all.push(("simulate", self.fixed.scenario.clone()));
+        all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
+}
+
+fn policy(options: &Options, confine: Option<CpuSet>) -> Result<PolicySettings, UsageError> {
+    if let Some(max_slowdown) = options.max_slowdown {
+        let usual = budget::Settings::new(max_slowdown);
+        let quantum = options.quantum.unwrap_or(usual.quantum);
+        return Ok(PolicySettings::Budget(budget::Settings {
+            quantum,
+            platform_watts: options.platform_watts,
+            ..usual
+        }));
+    }
+    if options.platform_watts.is_some() {
+        return Err(UsageError(
+            "--platform-watts serves only the budget policy; add --max-slowdown 5%".into(),
+        ));
+    }
+    let usual = classic::Settings::default();
+    let interval = options.interval.unwrap_or(usual.interval);
+    let settings = classic::Settings {
+        delta: options.delta,
+        interval,
+        quantum: options
+            .quantum
+            .unwrap_or((interval / 5).clamp(Duration::from_millis(1), LONGEST_QUANTUM)),
+        scheduler: options.scheduler.unwrap_or_default(),
+        mutator: options.mutator.unwrap_or_default(),
+        states: options.states.map_or(usual.states, |states| states as usize),
+        allowed_states: options.allowed_states.clone(),
+        base_state: options.base_state.unwrap_or_default(),
+        init_layout: options.init_layout.clone(),
+        confine,
+    };
+    settings.check()?;
+    Ok(PolicySettings::Classic(settings))
+}
+
+fn fixed(options: Options) -> Result<Fixed, UsageError> {
+    let (mode, usual_log) = match (options.observe, &options.simulate) {
+        (true, _) => (Mode::Observing, None),
+        (_, Some(_)) => (Mode::Simulating, Some("log_")),
+        _ => (Mode::Governing, Some("/var/log/seeker/log_")),
+    };
+    if options.realtime && mode != Mode::Simulating {
+        return Err(UsageError("--realtime paces a simulation; add --simulate".into()));
+    }
+    // A paced simulation runs until it is stopped, so it could fill a disk like any other run.
+    let capped = mode != Mode::Simulating || options.realtime;
+    let total = options.log_total_size.or(capped.then_some(LOG_TOTAL_BYTES));
+    let file = options.log_file_size.or(total.map(|total| (total / 16).max(4 << 10)));
+    if total.is_some() && file > total {
+        return Err(UsageError(
+            "--log-file-size must be no more than --log-total-size, which is 1G unless set".into(),
+        ));
+    }
+    Ok(Fixed {
+        mode,
+        scenario: options.simulate,
+        realtime: options.realtime,
+        log: options.log.or(usual_log.map(PathBuf::from)).filter(|_| !options.no_log),
+        log_flush: options.log_flush,
+        log_limits: file
+            .map(|file_bytes| Limits { file_bytes, total_bytes: total.unwrap_or(u64::MAX) }),
+        duration: options.duration,
+        config: options.config,
+        runtime_dir: options.runtime_dir.unwrap_or_else(seeker_control::runtime_dir),
+        metrics: options.metrics,
+        json: options.json,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use seeker_core::{Task, Tid};
+
+    use super::*;
+
+    fn load(file: &str, arguments: &str) -> Result<Settings, String> {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("seekerd.toml");
+        std::fs::write(&path, file).unwrap();
+        let words = ["seekerd", "--config", path.to_str().unwrap()]
+            .into_iter()
+            .chain(arguments.split_whitespace());
+        let mut settings = Settings::load(&words.map(OsString::from).collect::<Vec<_>>())
+            .map_err(|error| error.0)?;
+        settings.fixed.config = None;
+        Ok(settings)
+    }
+
+    #[test]
+    fn a_file_means_what_the_same_command_line_does() {
+        for (file, arguments) in [
+            (
+                "max-slowdown = '5 %'\nplatform_watts = 2.5\ncpus = [0, 1]",
+                "--max-slowdown 5 --platform-watts 2.5 --cpus 0-1",
+            ),
+            (
+                "\u{feff}# saved on Windows\r\nMax-Slowdown = 5\r\n\r\nno-log = true\r\n",
+                "--max-slowdown 5% --no-log",
+            ),
+            (
+                "change_interval = 125\nmutation_method = 1\ninit_layout = [0, 4]",
+                "--interval 125 --mutator optimal --init-layout 0,4",
+            ),
+            (
+                "simulate = true\nobserve = false\nduration = '10s'\njson = true",
+                "--simulate --duration 10 --json",
+            ),
+            ("log = '/a b/'\nlog-total-size = '1G'\nmetrics = 9847", "--metrics 127.0.0.1:9847"),
+        ] {
+            let (mut from_file, from_line) =
+                (load(file, "").unwrap(), load("", arguments).unwrap());
+            if file.starts_with("log") {
+                assert_eq!(
+                    from_file.fixed.log.replace("/var/log/seeker/log_".into()),
+                    Some("/a b/".into())
+                );
+            }
+            assert_eq!(from_file, from_line, "{file}");
+        }
+    }
+
+    #[test]
+    fn the_command_line_wins_even_over_another_policy() {
+        for (file, arguments) in [
+            ("delta = 2\nallowed-states = [0, 1]", "--delta 4 --allowed-states 0,4"),
+            ("max-slowdown = 5\nplatform-watts = 60", "--delta 4"),
+            ("delta = 4\ninterval = 125", "--max-slowdown 5"),
+            ("log = 'x'", "--no-log"),
+            ("simulate = 'hpc'\nrealtime = true", "--observe"),
+        ] {
+            assert_eq!(load(file, arguments), load("", arguments), "{file}");
+        }
+    }
+
+    #[test]
+    fn a_fault_names_its_line_and_its_cure() {
+        for (file, want) in [
+            (
+                "\nmax-slowdwn = 5",
+                "line 2: unknown key \"max-slowdwn\"; the nearest known one is `max-slowdown`",
+            ),
+            (
+                "max-slowdown = 500",
+                "line 1: `max-slowdown`: \"500\" will not do: a budget is a percentage from 0 to 100",
+            ),
+            ("max-slowdown = 5%", "quotes around text"),
+            ("\n\nmax-slowdown = 2,5", "line 3"),
+            ("interval = 0", "from 1 to 3600000"),
+            ("json = 'yes'", "true or false"),
+            ("delta = true", "must be a number"),
+            ("max-slowdown = 5\ndelta = 4", "line 2: `delta` cannot be used with `max-slowdown`"),
+            (
+                "[budgets.units]\nnginx = 0",
+                "line 1: unknown key \"units\"; the nearest known one is `unit`",
+            ),
+            ("[budgets.unit]\nnginx.service = 0", "line 2: \"nginx\": budgets go under"),
+            ("[budgets.program]\ngcc = -1", "line 2: \"gcc\": a budget is a percentage"),
+        ] {
+            let error = load(file, "").unwrap_err();
+            assert!(error.contains(want), "{file}: {error}");
+        }
+    }
+
+    #[test]
+    fn budgets_reach_their_tasks() {
+        let rules = load("[budgets.program]\ngcc = '20%'\n[budgets.unit]\n'db.service' = 0", "")
+            .unwrap()
+            .rules;
+        assert_eq!(rules.of_task(&Task::new(Tid(1), b"gcc", CpuSet::default())), "20".parse().ok());
+        assert_eq!(rules.of_cgroup(b"/system.slice/db.service"), "0".parse().ok());
+    }
+
+    #[test]
+    fn the_packaged_file_mentions_every_option_and_each_works() {
+        let file =
+            std::fs::read_to_string(seeker_testkit::workspace().join("packaging/seekerd.toml"))
+                .unwrap();
+        assert_eq!(load(&file, "").unwrap().policy.max_slowdown(), "5".parse().ok());
+        for option in Options::command()
+            .get_arguments()
+            .filter_map(|arg| arg.get_long())
+            .filter(|&long| long != "config")
+        {
+            let line = file
+                .lines()
+                .map(|line| line.trim_start_matches('#'))
+                .find(|line| line.starts_with(&format!("{option} =")));
+            let needs = match option {
+                "platform-watts" => "--max-slowdown 5",
+                "realtime" => "--simulate",
+                _ => "",
+            };
+            load(line.unwrap_or_else(|| panic!("{option} is missing")), needs).unwrap();
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Parsers for single values. Each error says what is allowed.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use seeker_core::{State, Watts};
+
+/// A century. Longer spans would overflow the timers.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+const SMALLEST_LOG: u64 = 16 << 10;
+
+pub fn whole<const LOW: u32, const HIGH: u32>(text: &str) -> Result<u32, String> {
+    let number = text.trim().parse().ok().filter(|number| (LOW..=HIGH).contains(number));
+    number.ok_or_else(|| format!("it must be a whole number from {LOW} to {HIGH}"))
+}
+
+pub fn millis<const LOW: u32, const HIGH: u32>(text: &str) -> Result<Duration, String> {
+    let number = whole::<LOW, HIGH>(text.trim().trim_end_matches("ms"));
+    number
+        .map(|ms| Duration::from_millis(ms.into()))
+        .map_err(|why| format!("{why}, in milliseconds"))
+}
+
+pub fn state(text: &str) -> Result<State, String> {
+    const HIGHEST: u32 = seeker_core::classic::MAX_STATES as u32 - 1;
+    whole::<0, HIGHEST>(text).map(|state| State(state as usize))
+}
+
+/// A bare number is seconds.
+pub fn span(text: &str) -> Result<Duration, String> {
+    let seconds =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let span = seconds.or_else(|| humantime::parse_duration(text).ok());
+    span.filter(|span| !span.is_zero() && *span <= LONGEST).ok_or_else(|| {
+        "it must be a time above 0 and up to 100 years, written like 500ms, 10s or 2h".into()
+    })
+}
+
+pub fn watts(text: &str) -> Result<Watts, String> {
+    let number = text.trim().trim_end_matches(['W', 'w']).trim_end().parse().ok();
+    number
+        .filter(|watts| (0.0..=100_000.0).contains(watts))
+        .map(Watts)
+        .ok_or_else(|| "it must be from 0 to 100000, written like 60 or 2.5".into())
+}
+
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let size = parse_size::Config::new().with_binary().parse_size(text.trim()).ok();
+    size.filter(|&size| size >= SMALLEST_LOG)
+        .ok_or_else(|| "it must be 16K or more, written like 64M or 1G".into())
+}
+
+/// A bare port is on loopback, so that nothing is exposed by accident.
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    let port = text.trim().trim_start_matches(':').parse::<u16>().ok();
+    let address = port
+        .map(|port| (Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|| text.trim().to_socket_addrs().ok()?.next());
+    address.ok_or_else(|| {
+        "it must be a port up to 65535, or an address and a port like 0.0.0.0:9847".into()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_port_is_on_loopback() {
+        for (text, want) in
+            [("9847", "127.0.0.1:9847"), (":9847", "127.0.0.1:9847"), ("[::]:80", "[::]:80")]
+        {
+            assert_eq!(address(text).unwrap().to_string(), want);
+        }
+    }
+
+    #[test]
+    fn a_decimal_comma_is_refused_and_never_misread() {
+        assert!(watts("2,5").is_err() && span("2,5").is_err() && span("2,5s").is_err());
+        assert!(millis::<1, 2000>("2,5").is_err() && bytes("2,5M").is_err());
+        assert_eq!(
+            (span("2.5"), span("1.5s")),
+            (Ok(Duration::from_millis(2500)), Ok(Duration::from_millis(1500)))
+        );
+    }
+}

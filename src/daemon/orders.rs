@@ -1,0 +1,155 @@
+//! What signals and the daemon's owner can ask of a run.
+
+use anyhow::{Context, bail, ensure};
+use nix::sys::signal::Signal;
+use seeker_control::{Reply, Request};
+use seeker_core::Slowdown;
+use seeker_engine::Subject;
+
+use crate::daemon::Daemon;
+use crate::options::Settings;
+
+impl Daemon {
+    /// Deals with whatever has cut a wait short.
+    pub fn attend(&mut self) -> anyhow::Result<()> {
+        for signal in self.interrupts.take() {
+            let outcome = match signal {
+                Signal::SIGHUP => self.reload().context("the running settings stay"),
+                Signal::SIGUSR1 => self.rotate(false),
+                Signal::SIGTSTP => {
+                    Ok("not suspending, which would leave the clocks slow; use `seeker pause`"
+                        .into())
+                }
+                // The log's writer reports the write that failed.
+                Signal::SIGXFSZ => continue,
+                _ => {
+                    self.stopping = true;
+                    continue;
+                }
+            };
+            // The loop must hear of a new topology before it waits again.
+            self.tick()?;
+            self.tell(outcome.unwrap_or_else(|error| format!("{error:#}")));
+        }
+        for (request, client) in
+            self.inbox.orders.try_iter().take(self.inbox.orders.len()).collect::<Vec<_>>()
+        {
+            let reply = if request == Request::Status {
+                Reply::Status(Box::new(self.status()))
+            } else {
+                let outcome = self.obey(request);
+                self.tick()?;
+                outcome
+                    .inspect(|what| self.tell(what.clone()))
+                    .map_or_else(|error| Reply::Refused(format!("{error:#}")), Reply::Done)
+            };
+            _ = client.send(reply);
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, request: Request) -> anyhow::Result<String> {
+        match request {
+            Request::Stop => {
+                self.stopping = true;
+                Ok("stopped on request".into())
+            }
+            Request::Pause => {
+                self.paused = true;
+                let restored = self.target.pause();
+                ensure!(
+                    restored.failed.is_empty(),
+                    "paused, but {}",
+                    restored.remarks().join("; ")
+                );
+                Ok("paused: the counters are free and the clocks restored".into())
+            }
+            Request::Resume => {
+                if self.paused {
+                    self.target.resume(&self.settings).context("still paused")?;
+                    self.paused = false;
+                }
+                Ok("resumed".into())
+            }
+            Request::Rotate { suspend } => self.rotate(suspend),
+            Request::Budget { cgroup, budget } => self.set_budget(&cgroup, budget),
+            Request::Status | Request::Hint { .. } => bail!("that is no order"),
+        }
+    }
+
+    fn rotate(&mut self, suspend: bool) -> anyhow::Result<String> {
+        self.engine.flush(&mut self.voice);
+        let log = self
+            .voice
+            .log
+            .as_mut()
+            .context("this run keeps no log; start seekerd with --log PREFIX")?;
+        if suspend {
+            log.suspend()
+        } else {
+            log.rotate()
+        }
+        Ok(match log.status().path {
+            Some(path) => format!("logging to {}", path.display()),
+            None => "not logging until the next `seeker rotate`".into(),
+        })
+    }
+
+    fn set_budget(&mut self, cgroup: &str, budget: Option<Slowdown>) -> anyhow::Result<String> {
+        ensure!(
+            self.settings.policy.max_slowdown().is_some(),
+            "the classic policy has no budgets; start seekerd with --max-slowdown"
+        );
+        self.ordered_rules.set(Subject::Cgroup(cgroup), budget)?;
+        self.apply_rules();
+        Ok(match budget {
+            Some(budget) => format!("the budget of cgroup {cgroup:?} is {budget}"),
+            None => format!("cgroup {cgroup:?} has its usual budget"),
+        })
+    }
+
+    fn apply_rules(&mut self) {
+        self.engine.set_rules(self.settings.rules.clone().overlaid(&self.ordered_rules));
+    }
+
+    fn reload(&mut self) -> anyhow::Result<String> {
+        let path =
+            self.settings.fixed.config.clone().context("there is no --config file to reload")?;
+        let mut new = Settings::load(&self.arguments)?;
+        // A simulation's length may have come from its scenario.
+        new.fixed.duration = new.fixed.duration.or(self
+            .settings
+            .fixed
+            .duration
+            .filter(|_| self.target.host().is_none()));
+        let later =
+            std::mem::replace(&mut new.fixed, self.settings.fixed.clone()) != self.settings.fixed;
+        if (&new.policy, &new.scope) == (&self.settings.policy, &self.settings.scope) {
+            self.settings = new;
+        } else {
+            self.change_policy(new)?;
+        }
+        self.apply_rules();
+        let note =
+            if later { "; changes to the mode, the log and the run take a restart" } else { "" };
+        Ok(format!("reloaded {}{note}", path.display()))
+    }
+
+    /// The new policy may use another knob or other CPUs, so it starts from a restored machine.
+    fn change_policy(&mut self, new: Settings) -> anyhow::Result<()> {
+        self.target.pause().remarks().into_iter().for_each(|remark| self.tell(remark));
+        let fit = self.target.check_fit(&new);
+        if fit.is_ok() {
+            self.engine.reconfigure(&new.policy, self.target.topology())?;
+            self.engine.info.options = new.listed();
+            self.settings = new;
+        }
+        if !self.paused
+            && let Err(error) = self.target.resume(&self.settings)
+        {
+            self.paused = true;
+            self.tell(format!("paused until `seeker resume`: {error:#}"));
+        }
+        Ok(fit?)
+    }
+}

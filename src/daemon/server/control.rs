@@ -1,0 +1,127 @@
+//! The control socket. Anyone may connect; the peer's credentials decide what it may do.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use nix::sys::socket::getsockopt;
+use nix::sys::socket::sockopt::PeerCredentials;
+use seeker_control::{Client, Reply, Request, SOCKET};
+use seeker_core::Tid;
+use seeker_linux::{HintRequest, RuntimeDir};
+
+use super::clients::{self, Service};
+use super::link::Link;
+
+/// Removes the socket's file when dropped, unless another daemon has replaced it.
+pub struct Socket {
+    dir: RuntimeDir,
+    inode: u64,
+}
+
+impl Socket {
+    /// A governing daemon, which holds the lock, takes the socket over from any observer.
+    pub fn serve(path: &Path, governing: bool, link: Link) -> anyhow::Result<Self> {
+        let dir = RuntimeDir::create(path)?;
+        ensure!(
+            governing || !Client::new(path).is_listening(),
+            "another seekerd listens in {}",
+            path.display()
+        );
+        let bind = || {
+            let file = dir.anchored(SOCKET);
+            _ = fs::remove_file(&file);
+            let listener = UnixListener::bind(&file)?;
+            listener.set_nonblocking(true)?;
+            // Connecting takes write permission, and every user may hint their own threads.
+            fs::set_permissions(&file, Permissions::from_mode(0o666))?;
+            clients::spawn("seeker-control", Control { listener, link })?;
+            io::Result::Ok(file.metadata()?.ino())
+        };
+        let inode =
+            bind().with_context(|| format!("cannot listen on {}", path.join(SOCKET).display()))?;
+        Ok(Self { dir, inode })
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let file = self.dir.anchored(SOCKET);
+        if file.metadata().is_ok_and(|facts| facts.ino() == self.inode) {
+            _ = fs::remove_file(file);
+        }
+    }
+}
+
+struct Control {
+    listener: UnixListener,
+    link: Link,
+}
+
+impl Control {
+    fn reply(&self, stream: &UnixStream, request: &[u8]) -> Result<Reply, String> {
+        let request = serde_json::from_slice(request)
+            .map_err(|_| "the daemon does not know that request; restart it after an upgrade")?;
+        let peer = getsockopt(stream, PeerCredentials)
+            .map_err(|error| format!("cannot tell who asks: {error}"))?;
+        let is_owner = peer.uid() == 0 || peer.uid() == nix::unistd::geteuid().as_raw();
+        let reply = match request {
+            Request::Status => {
+                let visible = |status: seeker_control::Status| {
+                    if is_owner { status } else { status.for_user(peer.uid()) }
+                };
+                self.link.status().map(|status| Reply::Status(Box::new(visible(status))))
+            }
+            Request::Hint { tid, hint, descendants } => {
+                let checked = HintRequest::checked(
+                    Tid(peer.pid() as u32),
+                    peer.uid(),
+                    tid,
+                    hint,
+                    descendants,
+                );
+                let checked =
+                    checked.ok_or_else(|| format!("thread {tid} is not yours to hint"))?;
+                self.link.hint(checked).then(|| Reply::Done(format!("thread {tid} is hinted")))
+            }
+            _ if !is_owner => return Err("only the daemon's owner may control it; use sudo".into()),
+            Request::Stop => {
+                // Held until the process ends, which is how the client knows that it has.
+                std::mem::forget(stream.try_clone());
+                Some(
+                    self.link
+                        .order(request)
+                        .unwrap_or_else(|| Reply::Done("seekerd has stopped".into())),
+                )
+            }
+            _ => self.link.order(request),
+        };
+        reply.ok_or_else(|| "the daemon is stopping or too busy; try again".into())
+    }
+}
+
+impl Service for Control {
+    type Listener = UnixListener;
+    type Stream = UnixStream;
+    const END: &[u8] = b"\n";
+
+    fn listener(&self) -> &UnixListener {
+        &self.listener
+    }
+
+    fn accept(&self) -> io::Result<UnixStream> {
+        let (stream, _) = self.listener.accept()?;
+        stream.set_nonblocking(true).map(|()| stream)
+    }
+
+    fn answer(&self, stream: &UnixStream, request: &[u8]) -> Vec<u8> {
+        let mut line =
+            serde_json::to_vec(&self.reply(stream, request).unwrap_or_else(Reply::Refused))
+                .unwrap_or_default();
+        line.push(b'\n');
+        line
+    }
+}

@@ -1,0 +1,65 @@
+//! Between the servers and the loop.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use seeker_control::{Reply, Request, Status};
+use seeker_linux::{HintRequest, Interrupts};
+
+/// However often clients ask, the loop makes a status no more often than this.
+const FRESH: Duration = Duration::from_millis(200);
+const PATIENCE: Duration = Duration::from_secs(25);
+/// The most hints that one tick takes in.
+const HINTS: usize = 8192;
+
+type Order = (Request, Sender<Reply>);
+
+#[derive(Clone)]
+pub struct Link {
+    orders: Sender<Order>,
+    hints: Sender<HintRequest>,
+    interrupts: Arc<Interrupts>,
+    status: Arc<Mutex<Option<(Instant, Status)>>>,
+}
+
+pub struct Inbox {
+    pub orders: Receiver<Order>,
+    /// These ring no bell: they wait for the next tick.
+    pub hints: Receiver<HintRequest>,
+}
+
+pub fn link(interrupts: &Arc<Interrupts>) -> (Link, Inbox) {
+    let ((orders, order_queue), (hints, hint_queue)) = (bounded(4), bounded(HINTS));
+    let link = Link { orders, hints, interrupts: Arc::clone(interrupts), status: Arc::default() };
+    (link, Inbox { orders: order_queue, hints: hint_queue })
+}
+
+impl Link {
+    fn ask(&self, request: Request) -> Option<Reply> {
+        let (reply, answer) = bounded(1);
+        self.orders.try_send((request, reply)).ok()?;
+        self.interrupts.ring();
+        answer.recv_timeout(PATIENCE).ok()
+    }
+
+    /// `None` if the loop does not answer.
+    pub fn order(&self, request: Request) -> Option<Reply> {
+        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        *status = None;
+        self.ask(request)
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        let mut status = self.status.lock().unwrap_or_else(PoisonError::into_inner);
+        if status.as_ref().is_none_or(|(made, _)| made.elapsed() >= FRESH) {
+            let Reply::Status(new) = self.ask(Request::Status)? else { return None };
+            *status = Some((Instant::now(), *new));
+        }
+        status.as_ref().map(|(_, status)| status.clone())
+    }
+
+    pub fn hint(&self, hint: HintRequest) -> bool {
+        self.hints.try_send(hint).is_ok()
+    }
+}

@@ -1,0 +1,97 @@
+//! The simulator, made to answer signals and requests as the real machine does.
+
+use std::time::Duration;
+
+use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
+use seeker_engine::{Machine, MachineError, Sampled};
+use seeker_linux::Waiter;
+use seeker_sim::Simulator;
+
+/// How often a simulation at full pace looks for signals, in waits.
+const ATTENTION: u32 = 64;
+/// A paced simulation cannot know when work will appear, so it looks this often.
+const LONGEST_REST: Duration = Duration::from_millis(250);
+
+pub struct Simulated {
+    pub simulator: Simulator,
+    waiter: Waiter,
+    realtime: bool,
+    waits: u32,
+    now: Moment,
+    /// An empty topology, while paused.
+    paused: Option<Topology>,
+    changed: bool,
+}
+
+impl Simulated {
+    pub fn new(simulator: Simulator, waiter: Waiter, realtime: bool) -> Self {
+        Self {
+            simulator,
+            waiter,
+            realtime,
+            waits: 0,
+            now: Moment::default(),
+            paused: None,
+            changed: false,
+        }
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        (self.paused, self.changed) = (paused.then(Topology::default), true);
+    }
+
+    fn let_go(&mut self, tasks: &Tasks) -> Result<(), MachineError> {
+        let domains = self.simulator.topology().domains().iter().enumerate();
+        let tops: Vec<_> = domains.map(|(id, domain)| (DomainId(id), domain.top())).collect();
+        self.simulator.set_speeds(&tops)?;
+        let moves: Vec<_> = tasks.iter().map(|(task, _)| Move { task, to: None }).collect();
+        self.simulator.place(&moves, &[], tasks)
+    }
+}
+
+impl Machine for Simulated {
+    fn topology(&self) -> &Topology {
+        self.paused.as_ref().unwrap_or(self.simulator.topology())
+    }
+
+    fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
+        let sampled = self.simulator.sample(reading)?;
+        self.now = reading.now;
+        if self.changed || self.paused.is_some() {
+            reading.samples.clear();
+            reading.cpus.clear();
+        }
+        if std::mem::take(&mut self.changed) {
+            self.let_go(&reading.tasks)?;
+            return Ok(Sampled::Changed);
+        }
+        Ok(sampled)
+    }
+
+    fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError> {
+        self.simulator.set_speeds(speeds)
+    }
+
+    fn place(
+        &mut self,
+        moves: &[Move],
+        groups: &[CpuSet],
+        tasks: &Tasks,
+    ) -> Result<(), MachineError> {
+        self.simulator.place(moves, groups, tasks)
+    }
+
+    fn wait(&mut self, mut deadline: Moment, resting: bool) -> Result<bool, MachineError> {
+        self.waits = self.waits.wrapping_add(1);
+        if self.realtime && resting {
+            deadline = deadline.min(self.now + LONGEST_REST);
+        }
+        let undisturbed = match self.realtime {
+            true => self.waiter.wait(deadline, &[])?,
+            false => {
+                !self.waits.is_multiple_of(ATTENTION) || self.waiter.wait(Moment::default(), &[])?
+            }
+        };
+        Ok(undisturbed && self.simulator.wait(deadline, resting && self.paused.is_none())?)
+    }
+}

@@ -1,0 +1,159 @@
+//! What a run prints when it ends. Field names are public through `--json`.
+
+use std::fmt;
+
+use seeker_control::{Mode, Status, Totals};
+use seeker_linux::Restored;
+use seeker_log::WriterStatus;
+use seeker_sim::Outcome;
+use serde::Serialize;
+
+/// The most tasks that a real run's text lists.
+const LISTED: usize = 8;
+
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    figures: Figures,
+    logs: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Figures {
+    Real {
+        simulated: bool,
+        #[serde(flatten)]
+        status: Box<Status>,
+        /// The settings that could not be given back.
+        unrestored: usize,
+    },
+    Simulated {
+        policy: String,
+        #[serde(flatten)]
+        outcome: Outcome,
+    },
+}
+
+impl Summary {
+    pub fn new(
+        mut status: Status,
+        simulation: Option<Outcome>,
+        log: WriterStatus,
+        restored: &Restored,
+    ) -> Self {
+        status.dropped_records = log.dropped;
+        let figures = match simulation {
+            Some(outcome) => Figures::Simulated { policy: status.policy, outcome },
+            None => Figures::Real {
+                simulated: false,
+                status: Box::new(status),
+                unrestored: restored.failed.len(),
+            },
+        };
+        Self { figures, logs: log.files.iter().map(|path| path.display().to_string()).collect() }
+    }
+
+    pub fn is_success(&self) -> bool {
+        !matches!(self.figures, Figures::Real { unrestored: 1.., .. })
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.figures {
+            Figures::Simulated { outcome, .. } => {
+                writeln!(f, "{}", outcome.to_string().trim_end())?
+            }
+            Figures::Real { status, unrestored, .. } => real(status, *unrestored, f)?,
+        }
+        let (Some(first), Some(last)) = (self.logs.first(), self.logs.last()) else {
+            return Ok(());
+        };
+        let files = if first == last { first.clone() } else { format!("{first} to {last}") };
+        writeln!(
+            f,
+            "Log: {files}. Read it with: decodelog {}",
+            shlex::try_quote(last).unwrap_or_default()
+        )
+    }
+}
+
+fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let Totals { seconds, tasks_seen, speed_changes, ticks, late_ticks, .. } =
+        status.snapshot.totals;
+    let (totals, governed) = (&status.snapshot.totals, status.mode == Mode::Governing);
+    let (verb, made) =
+        if governed { ("Governed", "made") } else { ("Observed", "decided, none made") };
+    writeln!(
+        f,
+        "{verb} for {seconds:.1} s: {tasks_seen} tasks seen, {speed_changes} changes of speed {made}."
+    )?;
+    match totals.measured_joules {
+        Some(used) => {
+            writeln!(f, "  energy used     {:.1} J, {:.1} W (measured)", used.0, used.0 / seconds)?
+        }
+        None => writeln!(f, "  energy used     unknown: no counter")?,
+    }
+    if governed {
+        match (totals.estimated_saved_joules, status.max_slowdown) {
+            (Some(saved), _) => {
+                let share = totals
+                    .measured_joules
+                    .map(|used| format!(", {:.1} %", 100.0 * saved.0 / (used.0 + saved.0)));
+                writeln!(
+                    f,
+                    "  energy saved    {:.1} J{} (estimated)",
+                    saved.0,
+                    share.unwrap_or_default()
+                )?;
+            }
+            (None, Some(_)) => writeln!(f, "  energy saved    unknown")?,
+            (None, None) => writeln!(
+                f,
+                "  energy saved    not estimated by the classic policy; `seeker compare` measures it"
+            )?,
+        }
+        match (&totals.estimated_worst_slowdown, status.max_slowdown) {
+            (Some(worst), _) => writeln!(
+                f,
+                "  worst slowdown  {:.1} % (estimated): {} ({})",
+                100.0 * worst.slowdown,
+                worst.name,
+                worst.tid
+            )?,
+            (None, Some(_)) => writeln!(f, "  worst slowdown  unknown: no task ran for a second")?,
+            (None, None) => {}
+        }
+    }
+    writeln!(
+        f,
+        "  own cost        {:.3} s of CPU (measured), {late_ticks} of {ticks} ticks late",
+        status.cpu_seconds
+    )?;
+    let mut tasks: Vec<_> = status.snapshot.tasks.iter().collect();
+    tasks.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+    for (rank, task) in tasks.into_iter().take(if governed { 0 } else { LISTED }).enumerate() {
+        let (label, ipc) = (
+            if rank == 0 { "busiest tasks" } else { "" },
+            task.ipc.map(|ipc| format!(", IPC {ipc:.2}")),
+        );
+        writeln!(
+            f,
+            "  {label:14}  {} ({}): {:.2} s{}",
+            task.name,
+            task.tid,
+            task.cpu_seconds,
+            ipc.unwrap_or_default()
+        )?;
+    }
+    if status.dropped_records > 0 {
+        writeln!(f, "  log             {} records dropped", status.dropped_records)?;
+    }
+    status.problems.iter().try_for_each(|problem| writeln!(f, "  problem         {problem}"))?;
+    match unrestored {
+        0 if governed => writeln!(f, "The machine is restored."),
+        0 => Ok(()),
+        _ => writeln!(f, "{unrestored} settings are NOT restored; run `seeker restore`."),
+    }
+}

@@ -1,0 +1,241 @@
+//! `seeker doctor`.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use seeker_core::{CpuSet, Domain, Khz, Knob, Topology};
+use seeker_linux::meters::EnergyMeter;
+use seeker_linux::{Diagnosis, Problem, Scope, Severity};
+use seeker_log::Name;
+use serde::Serialize;
+
+/// Say what this machine offers, what seeker would do on it, and how to cure each obstacle
+///
+/// It needs no root and changes nothing. Exits 0 if the machine can be governed, else 1.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  seeker doctor\n  seeker doctor --sysroot copied-tree --json")]
+pub struct Doctor {
+    /// Read a copied tree that holds sys/, instead of this machine
+    #[arg(long, value_name = "DIR")]
+    sysroot: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Field names are public through `--json`.
+#[derive(Debug, Serialize)]
+struct Report {
+    online_cpus: usize,
+    driver: Option<String>,
+    policies: usize,
+    domains: usize,
+    min_khz: Option<Khz>,
+    max_khz: Option<Khz>,
+    /// Whether it is listed now. It may also be a module that loads on demand.
+    userspace_governor: bool,
+    governors: BTreeSet<String>,
+    /// The domains, with those that are alike put together.
+    domain_groups: Vec<Group>,
+    ungoverned_cpus: CpuSet,
+    counters: Option<&'static str>,
+    energy: Option<&'static str>,
+    can_govern: bool,
+    problems: Vec<Problem>,
+    #[serde(skip)]
+    untried: &'static str,
+    #[serde(skip)]
+    why_no_energy: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Group {
+    cpus: CpuSet,
+    domains: usize,
+    kind: u8,
+    steps: usize,
+    min_khz: Khz,
+    top_khz: Khz,
+    classic_knob: Knob,
+}
+
+impl Doctor {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let scope = Scope { cpus: None, knob: Knob::Userspace };
+        let copy = self.sysroot.as_deref().filter(|&root| root != Path::new("/"));
+        let report = match copy {
+            Some(root) => {
+                ensure!(
+                    root.join("sys").is_dir(),
+                    "{} has no folder sys; name the folder that holds it",
+                    root.display()
+                );
+                Report::new(
+                    Diagnosis::of_copy(root, &scope),
+                    &scope,
+                    root,
+                    "not tried on a copied tree",
+                )
+            }
+            None => Report::new(
+                Diagnosis::of_this_machine(&scope),
+                &scope,
+                Path::new("/"),
+                "cannot be opened: see below",
+            ),
+        };
+        let text = if self.json {
+            serde_json::to_string_pretty(&report)? + "\n"
+        } else {
+            report.to_string()
+        };
+        std::io::stdout().write_all(text.as_bytes())?;
+        Ok(if report.can_govern { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+impl Report {
+    fn new(diagnosis: Diagnosis, scope: &Scope, root: &Path, untried: &'static str) -> Self {
+        let can_govern = !diagnosis.has(Severity::Fatal);
+        let Diagnosis { survey, counters, problems } = diagnosis;
+        let (topology, policies) = (survey.topology(scope), || survey.policies.iter());
+        let mut ungoverned_cpus = survey.online.clone();
+        ungoverned_cpus.subtract(topology.cpus());
+        // Perf events would be this machine's, whatever the tree.
+        let meter = if root == Path::new("/") {
+            EnergyMeter::open(root)
+        } else {
+            EnergyMeter::open_powercap(root)
+        };
+        Self {
+            online_cpus: survey.online.len(),
+            driver: policies().find_map(|policy| policy.driver.clone()),
+            policies: survey.policies.len(),
+            domains: survey
+                .topology(&Scope { cpus: Some(survey.online.clone()), ..scope.clone() })
+                .domains()
+                .len(),
+            min_khz: policies().filter_map(|policy| policy.hardware_min).min(),
+            max_khz: policies().filter_map(|policy| policy.hardware_max).max(),
+            userspace_governor: policies().any(|policy| policy.lists_userspace()),
+            governors: policies().filter_map(|policy| policy.governor.clone()).collect(),
+            domain_groups: groups(&topology),
+            ungoverned_cpus,
+            counters,
+            energy: meter.as_ref().ok().map(EnergyMeter::backend),
+            can_govern,
+            problems,
+            untried,
+            why_no_energy: meter.err().map(|error| error.to_string()).unwrap_or_default(),
+        }
+    }
+}
+
+fn groups(topology: &Topology) -> Vec<Group> {
+    let mut groups: Vec<(&Domain, Group)> = Vec::new();
+    for domain in topology.domains() {
+        let alike = |other: &Domain| {
+            (other.kind, &other.steps, other.knob) == (domain.kind, &domain.steps, domain.knob)
+        };
+        if let Some((_, group)) = groups.iter_mut().find(|(first, _)| alike(first)) {
+            group.cpus.unite(&domain.cpus);
+            group.domains += 1;
+        } else {
+            let Domain { cpus, kind, steps, knob } = domain;
+            let (min_khz, top_khz) = (steps[0], domain.top());
+            groups.push((
+                domain,
+                Group {
+                    cpus: cpus.clone(),
+                    domains: 1,
+                    kind: kind.0,
+                    steps: steps.len(),
+                    min_khz,
+                    top_khz,
+                    classic_knob: *knob,
+                },
+            ));
+        }
+    }
+    groups.into_iter().map(|(_, group)| group).collect()
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A copied tree is somebody else's text.
+        let shown = |text: &str| Name::from(text);
+        writeln!(f, "CPUs       {} online", self.online_cpus)?;
+        match &self.driver {
+            Some(driver) => writeln!(
+                f,
+                "Driver     {}: {} policies in {} clock domains",
+                shown(driver),
+                self.policies,
+                self.domains
+            )?,
+            None => writeln!(f, "Driver     none")?,
+        }
+        if !self.governors.is_empty() {
+            writeln!(
+                f,
+                "Governor   {}",
+                shown(&self.governors.iter().cloned().collect::<Vec<_>>().join(", "))
+            )?;
+        }
+        for Group { cpus, domains, steps, min_khz, top_khz, .. } in &self.domain_groups {
+            writeln!(
+                f,
+                "Speeds     CPUs {cpus}: {domains} × {steps} steps from {min_khz} to {top_khz}"
+            )?;
+        }
+        writeln!(f, "Counters   {}", self.counters.unwrap_or(self.untried))?;
+        match self.energy {
+            Some(backend) => writeln!(f, "Energy     RAPL, through {backend}")?,
+            None => writeln!(
+                f,
+                "Energy     unavailable, which does not stop governing ({})",
+                self.why_no_energy
+            )?,
+        }
+        if let Some(group) = self.domain_groups.first() {
+            writeln!(
+                f,
+                "\n`seekerd --max-slowdown 5%` would lower scaling_max_freq under the machine's own governor."
+            )?;
+            let loading = group.classic_knob == Knob::Userspace && !self.userspace_governor;
+            let loading =
+                if loading { ", if the kernel can load it, else by scaling_max_freq" } else { "" };
+            writeln!(
+                f,
+                "`seekerd --delta N` would set speeds by {}{loading}.",
+                group.classic_knob
+            )?;
+            if !self.ungoverned_cpus.is_empty() {
+                writeln!(
+                    f,
+                    "CPUs {} would be left alone: they are isolated or have no policy.",
+                    self.ungoverned_cpus
+                )?;
+            }
+        }
+        for Problem { severity, cause, cure } in &self.problems {
+            let label = match severity {
+                Severity::Fatal => "Obstacle",
+                Severity::Privilege => "Note",
+                Severity::Warning => "Warning",
+            };
+            writeln!(f, "\n{label}: {cause}.\n  Cure: {cure}.")?;
+        }
+        match self.can_govern {
+            true => writeln!(f, "\nThis machine can be governed."),
+            false => writeln!(
+                f,
+                "\nThis machine cannot be governed. `seekerd --simulate` and `seekerd --observe` still work."
+            ),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A daemon's status as text.
+
+use std::fmt;
+
+use seeker_control::{Mode, Status, Totals};
+use seeker_core::Khz;
+
+const LISTED: usize = 20;
+
+pub struct StatusText<'a>(pub &'a Status);
+
+/// Unknown is a dash, never a zero.
+fn known<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map_or_else(|| "-".into(), show)
+}
+
+fn percent(fraction: Option<f64>) -> String {
+    known(fraction, |fraction| format!("{:.1}%", 100.0 * fraction))
+}
+
+fn mhz(speed: Option<Khz>) -> String {
+    known(speed, |speed| format!("{:.0}", speed.hz() / 1e6))
+}
+
+impl fmt::Display for StatusText<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.head(f)?;
+        let snapshot = &self.0.snapshot;
+        if !snapshot.domains.is_empty() {
+            writeln!(
+                f,
+                "\n{:16} {:>9} {:>9} {:>9} {:>7}",
+                "CPUS", "ASKED MHZ", "RAN AT", "TOP", "BUSY"
+            )?;
+        }
+        for domain in &snapshot.domains {
+            let [asked, measured, top] =
+                [Some(domain.khz), domain.measured_khz, Some(domain.top_khz)].map(mhz);
+            writeln!(
+                f,
+                "{:16} {asked:>9} {measured:>9} {top:>9} {:>7}",
+                domain.cpus.to_string(),
+                percent(Some(domain.busy))
+            )?;
+        }
+        if !snapshot.tasks.is_empty() {
+            writeln!(
+                f,
+                "\n    TID    BUSY   IPC   MHZ  SENSITIVE  SLOWDOWN  BUDGET  REASON      NAME"
+            )?;
+        }
+        for task in snapshot.tasks.iter().take(LISTED) {
+            let budget = task.budget.map(|budget| budget.fraction());
+            let [busy, sensitivity, slowdown, budget] =
+                [Some(task.cpu_share), task.sensitivity, task.slowdown, budget].map(percent);
+            let (ipc, speed) = (known(task.ipc, |ipc| format!("{ipc:.2}")), mhz(task.measured_khz));
+            let (tid, reason) = (task.tid, task.reason.map_or("-", |reason| reason.word()));
+            writeln!(
+                f,
+                "{tid:7} {busy:>7} {ipc:>5} {speed:>5} {sensitivity:>10} {slowdown:>9} {budget:>7}  {reason:10}  {}",
+                task.name
+            )?;
+        }
+        let mut cgroups: Vec<_> = snapshot.cgroups.iter().collect();
+        cgroups.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+        if !cgroups.is_empty() {
+            writeln!(f, "\nCPU SECONDS     JOULES  SLOWDOWN  BUDGET  CGROUP")?;
+        }
+        for cgroup in cgroups.iter().take(LISTED) {
+            let [slowdown, budget] =
+                [cgroup.slowdown, cgroup.budget.map(|budget| budget.fraction())].map(percent);
+            let joules = known(cgroup.joules, |joules| format!("{:.1}", joules.0));
+            writeln!(
+                f,
+                "{:11.1} {joules:>10} {slowdown:>9} {budget:>7}  {}",
+                cgroup.cpu_seconds, cgroup.path
+            )?;
+        }
+        if !cgroups.is_empty() {
+            writeln!(
+                f,
+                "\nSensitivity, slowdown and a cgroup's joules are estimates. --json lists more."
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl StatusText<'_> {
+    fn head(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Status { version, pid, mode, policy, snapshot, .. } = self.0;
+        let Totals { seconds, ticks, late_ticks, measured_joules, estimated_saved_joules, .. } =
+            snapshot.totals;
+        let paused = if self.0.paused { ", now PAUSED" } else { "" };
+        writeln!(f, "seekerd {version} (process {pid}): {mode} for {seconds:.0} s{paused}")?;
+        let options: String =
+            self.0.options.iter().map(|(name, value)| format!(" --{name} {value}")).collect();
+        writeln!(f, "Policy    {policy}:{options}")?;
+        writeln!(f, "Counting  {}", self.0.counters.as_deref().unwrap_or("nothing"))?;
+        let source = if *mode == Mode::Simulating { "simulated" } else { "measured" };
+        let now = snapshot.watts.map(|watts| format!(", now {:.1} W", watts.0)).unwrap_or_default();
+        let used = measured_joules
+            .map_or("unknown".into(), |used| format!("{:.0} J{now} ({source})", used.0));
+        let saved =
+            estimated_saved_joules.map(|saved| format!("; {:.0} J saved (estimated)", saved.0));
+        writeln!(f, "Energy    {used}{}", saved.unwrap_or_default())?;
+        writeln!(
+            f,
+            "Own cost  {:.2} s of CPU; {late_ticks} of {ticks} ticks late",
+            self.0.cpu_seconds
+        )?;
+        match &self.0.log {
+            Some(log) => {
+                writeln!(f, "Log       {log}; {} records dropped", self.0.dropped_records)?
+            }
+            None => writeln!(f, "Log       none")?,
+        }
+        self.0.problems.iter().try_for_each(|problem| writeln!(f, "PROBLEM   {problem}"))
+    }
+}
