@@ -1,6 +1,8 @@
 //! Sleeping until an absolute deadline, or until something happens.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +45,13 @@ impl Interrupts {
             signals: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
             bell: EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?,
         }))
+    }
+
+    /// Lets a child receive signals as usual. Otherwise it inherits the block.
+    #[allow(unsafe_code)]
+    pub fn spare(command: &mut Command) -> &mut Command {
+        // SAFETY: pthread_sigmask is async-signal-safe, and nothing is allocated.
+        unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) }
     }
 
     pub fn ring(&self) {
