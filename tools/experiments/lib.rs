@@ -2,19 +2,27 @@
 //!
 //! Internal to seeker: this API may change in any release.
 
+mod compare;
+mod daemon;
 pub mod evaluate;
+mod profile;
+mod trial;
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    Compare(compare::Compare),
+    Profile(profile::Profile),
     Evaluate(evaluate::Evaluate),
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Compare(compare) => compare.run()?,
+        Command::Profile(profile) => profile.run()?,
         Command::Evaluate(evaluate) => evaluate.run()?,
     }
     Ok(ExitCode::SUCCESS)
@@ -22,8 +30,5 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
 
 fn print(report: &(impl Display + serde::Serialize), json: bool) -> anyhow::Result<()> {
     let text = if json { serde_json::to_string(report)? } else { report.to_string() };
-    match writeln!(std::io::stdout(), "{text}") {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
-    }
+    Ok(writeln!(std::io::stdout(), "{text}")?)
 }

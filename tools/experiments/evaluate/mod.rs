@@ -12,6 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::ensure;
+use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 use seeker_core::classic::{self, Mutator, Scheduler};
 use seeker_core::{Khz, PolicySettings, Slowdown, budget};
@@ -22,13 +23,13 @@ pub use report::{Report, Row};
 use rhythm::Rhythm;
 use workload::Workload;
 
-/// Replay measured frequency sweeps under each policy, beside the best that was possible.
+/// Replay measured frequency sweeps under each policy, beside the best that was possible
 ///
 /// Each workload runs through seeker's own loop in virtual time. The policy sees only counters
 /// and energy at the speed it has chosen, with 2% noise on every reading, and never the table.
 #[derive(Debug, clap::Parser)]
 #[command(after_help = "Examples:
-  seeker profile -- ./solver >solver.csv
+  sudo seeker profile -- ./solver >solver.csv
   seeker evaluate solver.csv --max-slowdown 5%
   seeker evaluate solver.csv --max-slowdown 10% --rhythm trace.csv --json")]
 pub struct Evaluate {
@@ -68,7 +69,8 @@ struct Classic {
     #[arg(long, default_value_t)]
     mutator: Mutator,
     /// How many of the table's frequencies it uses
-    #[arg(long, value_name = "N", default_value_t = classic::Settings::default().states)]
+    #[arg(long, value_name = "N", default_value_t = classic::Settings::default().states,
+        value_parser = RangedU64ValueParser::<usize>::from(2..=classic::MAX_STATES as u64))]
     states: usize,
     /// The most steps that the clocks move in one interval [default: one for each copy]
     #[arg(long, value_name = "N")]
@@ -103,7 +105,6 @@ fn duration(text: &str) -> anyhow::Result<Duration> {
 
 impl Evaluate {
     pub fn report(&self) -> anyhow::Result<Report> {
-        self.classic.settings().check()?;
         let workloads = input::workloads(&self.table)?;
         let rhythm = self.rhythm.as_deref().map_or(Ok(Rhythm::steady()), input::rhythm)?;
         let conditions =

@@ -1,0 +1,76 @@
+//! A `seekerd` that lasts for one run of the command.
+
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use seeker_control::{Client, Mode};
+
+/// Dropping it stops the daemon, which gives the machine back.
+pub struct Daemon {
+    child: Child,
+    /// All that it writes to standard error.
+    messages: Option<JoinHandle<Vec<String>>>,
+}
+
+/// The one installed with this program, or else the one on the path.
+fn program() -> PathBuf {
+    let beside = std::env::current_exe().map(|own| own.with_file_name("seekerd"));
+    beside.ok().filter(|path| path.exists()).unwrap_or_else(|| "seekerd".into())
+}
+
+impl Daemon {
+    /// Returns once it governs.
+    pub fn start(options: &[OsString]) -> Result<Self> {
+        let mut command = Command::new(program());
+        command.arg("--no-log").args(options).stdin(Stdio::null()).stdout(Stdio::null());
+        let mut child = command.stderr(Stdio::piped()).spawn().context("cannot start seekerd")?;
+        let stderr = BufReader::new(child.stderr.take().context("seekerd has no pipe")?);
+        let messages = thread::spawn(|| stderr.lines().map_while(Result::ok).collect());
+        let mut daemon = Self { child, messages: Some(messages) };
+
+        let client = Client::new(&seeker_control::runtime_dir());
+        while daemon.child.try_wait()?.is_none() {
+            match client.status() {
+                Ok(status) if status.pid.0 == daemon.child.id() => {
+                    ensure!(status.mode == Mode::Governing, "seekerd is only {}", status.mode);
+                    return Ok(daemon);
+                }
+                _ => thread::sleep(std::time::Duration::from_millis(20)),
+            }
+        }
+        bail!("seekerd did not start:\n{}", daemon.last_words())
+    }
+
+    /// Fails unless it has governed until now, and then gives everything back.
+    pub fn stop(mut self) -> Result<()> {
+        let lasted = self.child.try_wait()?.is_none();
+        self.end();
+        ensure!(lasted, "seekerd ended before the command did:\n{}", self.last_words());
+        ensure!(self.child.wait()?.success(), "seekerd failed:\n{}", self.last_words());
+        Ok(())
+    }
+
+    fn end(&mut self) {
+        // A child that has not been waited for keeps its id, so the signal cannot go astray.
+        if let Ok(None) = self.child.try_wait() {
+            _ = kill(Pid::from_raw(self.child.id().cast_signed()), Signal::SIGTERM);
+            _ = self.child.wait();
+        }
+    }
+
+    fn last_words(&mut self) -> String {
+        self.messages.take().and_then(|reader| reader.join().ok()).unwrap_or_default().join("\n")
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
