@@ -1,0 +1,8 @@
+//! seekerd and its commands, as far as they go without governing. The lab has the rest.
+
+mod control;
+mod doctor;
+mod start;
+#[allow(dead_code)]
+#[path = "../logs/support.rs"]
+mod support;

@@ -1,0 +1,79 @@
+# shellcheck shell=sh disable=SC2154
+# SIGKILL at seeded random moments, each followed by `seeker restore`.
+# quick: --timeout 200
+# full: --timeout 900
+rounds=9
+[ "$tier" = quick ] || rounds=200
+governor ondemand
+echo 2000000 >"$cpus/cpufreq/policy1/scaling_max_freq"
+echo 70 >"$cpus/cpufreq/ondemand/up_threshold"
+spin cpu 1000 &
+fast=$!
+spin mem 1000 &
+slow=$!
+state() { echo "$(settings) $(cat "$cpus/cpufreq/ondemand/up_threshold") $(mask $fast) $(mask $slow) $(mask $$)"; }
+centiseconds() { read -r up _ </proc/uptime && echo "${up%.*}${up#*.}"; }
+sleep 0.2
+before=$(state)
+
+# How long start-up takes here, so that kills can fall all over it.
+began=$(centiseconds)
+start --interval 50 --no-log
+startup=$(($(centiseconds) - began))
+stop
+
+mkfifo messages
+seed=2009 whole=0 owed=0 masks=0
+for round in $(seq $rounds); do
+	seed=$(((seed * 1103515245 + 12345) % 2147483648))
+	draw=$((seed / 65536 % 1000))
+	options="--interval 50"
+	[ $((round % 2)) = 1 ] || options="--max-slowdown 20"
+	# shellcheck disable=SC2086 # several words
+	seekerd $options --no-log >/dev/null 2>messages &
+	daemon=$!
+	exec 3<messages
+	case $((round % 3)) in
+	0) usleep $((draw * startup * 10)) ;;
+	1) read -r _ <&3 && usleep $((300000 + draw * 600)) ;;
+	2) read -r _ <&3 && usleep 600000 && kill -TERM $daemon && usleep $((draw * 60)) ;;
+	esac
+	kill -KILL $daemon 2>/dev/null
+	[ ! -e /run/seeker/journal ] || owed=$((owed + 1))
+	! grep -qs mask /run/seeker/journal || masks=$((masks + 1))
+	if seeker restore 2>restore.err && [ "$(state)" = "$before" ]; then
+		whole=$((whole + 1))
+	else
+		echo "round $round ($options): $(state)" && cat restore.err
+	fi
+	wait $daemon 2>/dev/null
+	exec 3<&-
+done
+same "rounds after which everything was back" $whole $rounds
+within "rounds that left something to restore" $owed $((rounds / 3)) $rounds
+within "rounds that left a mask" $masks 1 $rounds
+
+start --interval 50
+seekerd --max-slowdown 5 2>second.err
+same "a second daemon is refused, and names the first" "$? $(grep -c "process $daemon" second.err)" "1 1"
+sleep 1
+kill -KILL $daemon
+wait $daemon 2>/dev/null
+decodelog /var/log/seeker/log_0 >lines
+same "a killed daemon's log decodes" "$? $(grep -cm1 '^p,' lines)" "0 1"
+start --max-slowdown 20
+hears "that an earlier run left"
+stop
+same "the next start recovers too" "$(state)" "$before"
+
+if [ "$tier" = full ]; then
+	start --interval 50
+	echo 0 >/sys/module/lab/parameters/refuse_governor
+	kill $daemon
+	wait $daemon
+	same "a failed restore exits 1 and names the file" "$? $(grep -c 'policy0/scaling_governor' daemon.err)" "1 1"
+	same "the other policy is restored" "$(cat "$cpus/cpufreq/policy1/scaling_governor")" ondemand
+	echo -1 >/sys/module/lab/parameters/refuse_governor
+	seeker restore
+	same "and a retry does the rest" "$? $(state)" "0 $before"
+fi
