@@ -56,7 +56,9 @@ fn an_observer_sees_a_real_task_and_its_hint() {
     run.desk.ok("cp /bin/sh \"$(printf 'a) R (,\\033b')\"");
     let worker = run.desk.start("seeker hint low -- ./a\\)* -c 'while :; do :; done'");
     wait_until("the task is seen", || {
-        let is_it = |task: &Value| task["tid"] == worker.0.id() && task["name"] == r"a) R (,\x1bb" && task["hint"] == "low";
+        let is_it = |task: &Value| {
+            task["tid"] == worker.0.id() && task["name"] == r"a) R (,\x1bb" && task["hint"] == "low"
+        };
         run.status()["tasks"].as_array().unwrap().iter().any(is_it)
     });
     assert!(!run.desk.ok("seeker status").contains('\x1b'));
@@ -73,7 +75,10 @@ fn a_signal_ends_a_run_with_its_summary() {
         let mut run = Run::start(Desk::new(), "--observe --json");
         run.signal(signal);
         assert!(run.daemon.0.wait().unwrap().success(), "{signal}");
-        assert_eq!(serde_json::from_str::<Value>(&run.desk.read("summary")).unwrap()["mode"], "observing");
+        assert_eq!(
+            serde_json::from_str::<Value>(&run.desk.read("summary")).unwrap()["mode"],
+            "observing"
+        );
     }
 }
 
@@ -81,7 +86,10 @@ fn a_signal_ends_a_run_with_its_summary() {
 fn orders_take_effect_before_they_return() {
     let run = Run::start(Desk::new(), "--max-slowdown 5% --simulate --realtime");
     run.desk.ok("seeker pause");
-    assert_eq!((&run.status()["paused"], &run.status()["domains"]), (&true.into(), &Value::Array(Vec::new())));
+    assert_eq!(
+        (&run.status()["paused"], &run.status()["domains"]),
+        (&true.into(), &Value::Array(Vec::new()))
+    );
     run.desk.ok("seeker resume");
     run.ticks_on();
     run.desk.ok("seeker budget --cgroup / 0%");
@@ -97,7 +105,10 @@ fn orders_take_effect_before_they_return() {
 
 #[test]
 fn sighup_reloads_and_a_bad_file_changes_nothing() {
-    let run = Run::start(Desk::with("c.toml", "max-slowdown = 5"), "--config c.toml --simulate --realtime --quantum 20");
+    let run = Run::start(
+        Desk::with("c.toml", "max-slowdown = 5"),
+        "--config c.toml --simulate --realtime --quantum 20",
+    );
     for (file, message, policy) in [
         ("max-slowdown = 10\nquantum = 40", "reloaded c.toml", "budget"),
         ("\nmax-slodown = 20", "line 2: unknown key", "budget"),
@@ -110,7 +121,9 @@ fn sighup_reloads_and_a_bad_file_changes_nothing() {
         wait_until("the status is new", || {
             let status = run.status();
             let budget = if policy == "budget" { 0.1.into() } else { Value::Null };
-            status["policy"] == policy && status["max_slowdown"] == budget && status["options"]["quantum"] == "20"
+            status["policy"] == policy
+                && status["max_slowdown"] == budget
+                && status["options"]["quantum"] == "20"
         });
         run.ticks_on();
     }
@@ -120,9 +133,18 @@ fn sighup_reloads_and_a_bad_file_changes_nothing() {
 fn silent_slow_and_flooding_clients_hold_up_nobody() {
     let run = Run::start(Desk::new(), "--simulate --realtime --interval 50 --metrics 0");
     let address = run.desk.ok("grep -o '127.0.0.1:[0-9]*' messages");
-    let (control, metrics) = (|| UnixStream::connect(run.desk.path("run/control.sock")).unwrap(), || TcpStream::connect(address.trim()).unwrap());
+    let (control, metrics) = (
+        || UnixStream::connect(run.desk.path("run/control.sock")).unwrap(),
+        || TcpStream::connect(address.trim()).unwrap(),
+    );
     let mut held: Vec<Box<dyn Write>> = Vec::new();
-    for words in [&b""[..], b"{\"command\":\"sta", b"{\"command\":\"status\"}\n", b"\xff\n", &[b'x'; 100_000]] {
+    for words in [
+        &b""[..],
+        b"{\"command\":\"sta",
+        b"{\"command\":\"status\"}\n",
+        b"\xff\n",
+        &[b'x'; 100_000],
+    ] {
         for _ in 0..40 {
             held.extend([Box::new(control()) as Box<dyn Write>, Box::new(metrics())]);
             held.iter_mut().rev().take(2).for_each(|client| _ = client.write_all(words));
@@ -130,8 +152,15 @@ fn silent_slow_and_flooding_clients_hold_up_nobody() {
     }
     run.ticks_on();
     let (mut scraper, mut page) = (metrics(), String::new());
-    scraper.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").and_then(|()| scraper.read_to_string(&mut page)).unwrap();
-    assert!(page.starts_with("HTTP/1.1 200") && page.contains("seeker_domain_top_hertz{cpus=\"0\"} 2200000000\n"), "{page}");
+    scraper
+        .write_all(b"GET /metrics HTTP/1.1\r\n\r\n")
+        .and_then(|()| scraper.read_to_string(&mut page))
+        .unwrap();
+    assert!(
+        page.starts_with("HTTP/1.1 200")
+            && page.contains("seeker_domain_top_hertz{cpus=\"0\"} 2200000000\n"),
+        "{page}"
+    );
     assert!(!page.contains("seeker_max_slowdown_ratio"), "the classic policy has no budget");
 }
 

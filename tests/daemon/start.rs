@@ -10,9 +10,17 @@ fn a_simulation_says_that_it_is_one_and_repeats_exactly() {
     let desk = Desk::new();
     let summary = desk.ok("seekerd --delta 4 --interval 125 --simulate");
     assert!(summary.starts_with("SIMULATED") && summary.contains("decodelog log_0"), "{summary}");
-    desk.ok("seekerd --delta 4 --change-interval 125 --mutation-method 0 --simulate; cmp log_0 log_1");
-    let json: Value = serde_json::from_str(&desk.ok("seekerd --max-slowdown '5.0 %' --simulate --duration 4s --json")).unwrap();
-    assert_eq!((&json["simulated"], &json["seconds"], &json["logs"][0]), (&true.into(), &4.0.into(), &"log_2".into()));
+    desk.ok(
+        "seekerd --delta 4 --change-interval 125 --mutation-method 0 --simulate; cmp log_0 log_1",
+    );
+    let json: Value = serde_json::from_str(
+        &desk.ok("seekerd --max-slowdown '5.0 %' --simulate --duration 4s --json"),
+    )
+    .unwrap();
+    assert_eq!(
+        (&json["simulated"], &json["seconds"], &json["logs"][0]),
+        (&true.into(), &4.0.into(), &"log_2".into())
+    );
 }
 
 #[test]
@@ -45,12 +53,19 @@ fn a_bad_option_exits_2_with_what_is_allowed() {
 fn a_machine_that_cannot_be_governed_is_refused_with_each_cause_and_cure() {
     let desk = Desk::new();
     let report: Value = serde_json::from_str(&desk.run("seeker doctor --json").out).unwrap();
-    let obstacles: Vec<_> = report["problems"].as_array().unwrap().iter().filter(|problem| problem["severity"] != "warning").collect();
+    let obstacles: Vec<_> = report["problems"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|problem| problem["severity"] != "warning")
+        .collect();
     if obstacles.is_empty() {
         return seeker_testkit::skip("this machine would really be governed");
     }
     let ran = desk.run("seekerd --delta 4 --interval 125 --log log_");
-    let named = obstacles.iter().flat_map(|problem| ["cause", "cure"].map(|part| problem[part].as_str().unwrap()));
+    let named = obstacles
+        .iter()
+        .flat_map(|problem| ["cause", "cure"].map(|part| problem[part].as_str().unwrap()));
     for text in named.chain(["--simulate", "--observe"]) {
         assert!(ran.err.contains(text), "{text}: {ran:?}");
     }
@@ -60,7 +75,8 @@ fn a_machine_that_cannot_be_governed_is_refused_with_each_cause_and_cure() {
 #[test]
 fn every_help_ends_with_examples() {
     fn check(command: &clap::Command) {
-        let ending = command.get_after_long_help().or(command.get_after_help()).map(ToString::to_string);
+        let ending =
+            command.get_after_long_help().or(command.get_after_help()).map(ToString::to_string);
         assert!(ending.is_some_and(|text| text.contains("Example")), "{}", command.get_name());
         command.get_subcommands().for_each(check);
     }
@@ -82,6 +98,9 @@ fn the_daemon_links_only_a_short_list_of_crates() {
     let arguments = "tree --locked --offline --package seeker-daemon --edges normal,no-proc-macro --prefix none";
     let tree = Command::new(env!("CARGO")).args(arguments.split(' ')).output().unwrap();
     let tree = String::from_utf8(tree.stdout).unwrap();
-    let linked = tree.lines().filter_map(|line| line.split(' ').next()).filter(|name| !name.starts_with("seeker-"));
+    let linked = tree
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .filter(|name| !name.starts_with("seeker-"));
     assert_eq!(linked.collect::<BTreeSet<_>>(), DAEMONS_CRATES.split_whitespace().collect());
 }
