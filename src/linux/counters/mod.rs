@@ -14,7 +14,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use seeker_core::{CpuId, CpuSet, Khz, Tid};
+use seeker_core::{CpuId, CpuSet, Khz, MAX_CPUS, Tid};
 
 pub use self::error::CounterError;
 use self::group::{Group, Lead, Recipe};
@@ -35,7 +35,7 @@ const UNMISSABLE: Duration = Duration::from_millis(300);
 
 /// The CPU that `tid` stands in for, if it is no real thread.
 pub(crate) fn stands_in_for(tid: Tid) -> Option<CpuId> {
-    tid.0.checked_sub(FIRST_STAND_IN).map(CpuId)
+    tid.0.checked_sub(FIRST_STAND_IN).filter(|&cpu| cpu < MAX_CPUS).map(CpuId)
 }
 
 /// What happened to threads in one quantum.

@@ -16,6 +16,8 @@ const SETTLING: Duration = Duration::from_micros(500);
 /// With the counters for less of the time than this, too much goes unseen.
 const LEAST_SHARE: f64 = 0.25;
 const IDLE: Tid = Tid(0);
+/// What the kernel calls a thread in the last moments of its exit.
+const NAMELESS: Tid = Tid(u32::MAX);
 
 /// One thread's part of a quantum on one CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +167,9 @@ impl Windows {
         };
         tally.total += counts;
         tally.switches += switches;
+        if thread.tid == NAMELESS {
+            return;
+        }
         let share = tally.share(thread);
         *(if alone { &mut share.alone } else { &mut share.mixed }) += counts;
         if clean {
@@ -270,6 +275,14 @@ mod tests {
         assert!(!cpu.tally.is_blind());
         cpu.run(1.0, 1.0).pass(20 * MS, false).sample(1);
         assert!(cpu.tally.is_blind());
+    }
+
+    #[test]
+    fn an_exiting_thread_counts_towards_its_cpu_alone() {
+        let mut cpu = Cpu::new();
+        cpu.run(1.0, 1.0).sample(u32::MAX);
+        assert_eq!((cpu.tally.total.time, cpu.tally.shares.len()), (MS, 0));
+        assert_eq!(super::super::stands_in_for(NAMELESS), None);
     }
 
     #[test]

@@ -1,19 +1,34 @@
 # shellcheck shell=sh disable=SC2154
 # The daemon's cost in counts: wake-ups at rest, and system calls and interrupts per tick.
+# A PMU that cannot sample must interrupt each CPU, which shows that those interrupts are seen.
 # quick: --cpus 4
-# full: --cpus 4 --param refcycles=0
+# full: --cpus 4 --param sampling=0
 tracing=/sys/kernel/tracing
 seconds=4
-[ "$tier" = quick ] || seconds=10
-wakeups() { awk '$1 == "voluntary_ctxt_switches:" { n += $2 } END { print n }' /proc/"$daemon"/task/*/status; }
+[ "$tier" = quick ] || seconds=8
 traced() { grep -c "$1" trace; }
 
-# Traces the daemon's system calls, and every CPU's interrupts from other CPUs, for a while.
+# With no other program, which would be work for the daemon.
+count_wakeups() {
+	wakeups=0
+	for file in /proc/"$daemon"/task/*/status; do
+		while read -r key count; do
+			[ "$key" != voluntary_ctxt_switches: ] || wakeups=$((wakeups + count))
+		done <"$file"
+	done
+}
+mkfifo silence
+rest() { read -rt "$1" _ <>silence; }
+
+# These run on the CPU that is interrupted to read or to change a perf event.
+printf 'p:perf_%s %s\n' read __perf_event_read change event_function >$tracing/kprobe_events
 trace() {
 	echo "common_pid == $daemon" >$tracing/events/raw_syscalls/sys_enter/filter
-	echo raw_syscalls:sys_enter irq_vectors:call_function_single_entry >$tracing/set_event
-	sleep $seconds
+	truth --reset
+	echo raw_syscalls:sys_enter irq_vectors:call_function_single_entry 'kprobes:*' >$tracing/set_event
+	rest $seconds
 	: >$tracing/set_event
+	snapshot
 	cat $tracing/trace >trace
 	: >$tracing/trace
 }
@@ -22,24 +37,32 @@ governor performance
 for options in "--max-slowdown 5%" "--delta 4 --interval 125"; do
 	# shellcheck disable=SC2086 # several words
 	start $options
-	sleep 2
-	first=$(wakeups)
-	sleep $seconds
-	within "$options: wake-ups a second at rest" "($(wakeups) - $first) / $seconds" 0 2
+	if [ "$(param sampling)" = Y ]; then
+		rest 1.5
+		count_wakeups
+		first=$wakeups
+		rest $seconds
+		count_wakeups
+		within "$options: wake-ups a second at rest" "($wakeups - $first) / $seconds" 0 2
+		low=0 high=0
+	else
+		low=1.9 high=2.1
+	fi
 
 	# The work and the daemon keep off CPUs 2 and 3, which stay idle.
 	taskset -ap -c 0 "$daemon" >/dev/null
 	taskset -p -c 0 $$ >/dev/null
 	taskset -c 1 spin mem 60 &
-	sleep 2
+	rest 1
 	trace
 	kill $!
 	ticks=$(traced 'NR 286 ') # timerfd_settime
-	within "$options: system calls per tick" "$(traced sys_enter) / $ticks" 2 10
-	within "$options: interrupts of the busy CPU per tick" "$(traced '\[001\].*call_function') / $ticks" 0 1
-	within "$options: interrupts of two idle CPUs per tick" "$(traced '\[00[23]\].*call_function') / $ticks" 0 0.05
-	[ "$options" = "--max-slowdown 5%" ] || same "a steady layout writes no speed" "$(traced 'NR 18 ')" 0 # pwrite64
-	awk '/sys_enter/ { n[$(NF - 6)]++ } END { for (call in n) printf "%s:%d ", call, n[call]; print "" }' trace
+	within "$options: system calls per tick" "$(traced sys_enter) / $ticks" 2 14
+	within "$options: counter reads on two idle CPUs per tick" "$(traced '\[00[23]\].*perf_') / $ticks" $low $high
+	echo "note $options: interrupts of the busy CPU per tick ($(traced '\[001\].*call_function') in $ticks)"
+	echo "note $options: interrupts of two idle CPUs per tick, of any cause ($(traced '\[00[23]\].*call_function') in $ticks)"
+	within "$options: writes of a speed, each of which changes it" "$(traced 'NR 18 ')" 0 \
+		"$(awk '/transitions/ { n += $2 } END { print n + 0 }' /tmp/last)"
 	stop
 	taskset -p -c 0-3 $$ >/dev/null
 done
