@@ -77,7 +77,8 @@ pub struct Reading {
     pub tasks: Tasks,
     /// At most one per task and CPU, in order of CPU, and only of tasks still in `tasks`.
     pub samples: Vec<Sample>,
-    /// The CPUs of the topology that ran anything or were blind, in order. The others were idle.
+    /// The CPUs that ran anything or were blind, in order. The rest of the topology was idle.
+    /// There may be others too, when tasks are to be brought in from them.
     pub cpus: Vec<CpuLoad>,
     /// What the processor packages and memory used in `span`, where there is a counter.
     pub energy: Option<Joules>,

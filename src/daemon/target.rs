@@ -29,7 +29,8 @@ impl Target {
         if let Some(source) = &settings.fixed.scenario {
             let mut scenario =
                 Scenario::load(source).map_err(|error| UsageError(error.to_string()))?;
-            if let Some(cpus) = &settings.scope.cpus {
+            if let Some(cpus) = settings.scope.cpus.as_ref().filter(|_| !settings.charge().gathers)
+            {
                 scenario =
                     scenario.restrict(cpus).map_err(|error| UsageError(error.to_string()))?;
             }
@@ -49,7 +50,7 @@ impl Target {
         let fixed = &settings.fixed;
         let paths = [fixed.log.as_deref(), fixed.config.as_deref(), Some(&fixed.runtime_dir)];
         privileges::shed(&paths.into_iter().flatten().collect::<Vec<_>>(), custody.is_some())?;
-        let host = Host::start(custody, settings.scope.clone(), settings.policy.quantum(), waiter);
+        let host = Host::start(custody, settings.charge(), waiter);
         Ok(Self::Real(Box::new(host.map_err(|error| anyhow!(error))?)))
     }
 
@@ -79,9 +80,7 @@ impl Target {
 
     pub fn resume(&mut self, settings: &Settings) -> anyhow::Result<()> {
         match self {
-            Self::Real(host) => host
-                .resume(settings.scope.clone(), settings.policy.quantum())
-                .map_err(|error| anyhow!(error))?,
+            Self::Real(host) => host.resume(settings.charge()).map_err(|error| anyhow!(error))?,
             Self::Simulated(simulated) => simulated.set_paused(false),
         }
         Ok(())
@@ -104,9 +103,9 @@ impl Target {
 
 /// Refuses a machine that cannot be governed, and first gives back what an earlier run left.
 fn take_custody(settings: &Settings) -> anyhow::Result<Custody> {
-    let diagnosis = Diagnosis::of_this_machine(&settings.scope);
-    let (warnings, obstacles): (Vec<_>, Vec<_>) =
-        diagnosis.problems.iter().partition(|problem| problem.severity == Severity::Warning);
+    let mut diagnosis = Diagnosis::of_this_machine(&settings.scope);
+    let obstacles: Vec<_> =
+        diagnosis.problems.iter().filter(|problem| problem.severity != Severity::Warning).collect();
     if !obstacles.is_empty() {
         check_fit(settings, &diagnosis.survey)?;
         let mut text = String::from("this machine cannot be governed, and nothing was changed:\n");
@@ -124,9 +123,10 @@ fn take_custody(settings: &Settings) -> anyhow::Result<Custody> {
             "restored {} settings that an earlier run left behind",
             recovered.restored
         ));
-    } else {
-        warnings.into_iter().for_each(|warning| say(format_args!("warning: {warning}")));
+        // Its ceilings were in the way of the first look.
+        diagnosis = Diagnosis::of_copy(Path::new("/"), &settings.scope);
     }
+    diagnosis.problems.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     recovered.remarks().into_iter().for_each(say);
     Ok(custody)
 }
@@ -139,6 +139,12 @@ fn check_fit(settings: &Settings, survey: &Survey) -> Result<(), UsageError> {
             "--cpus {cpus} names no online CPU; those are {}",
             survey.online
         )));
+    }
+    if settings.charge().gathers && chosen.is_some_and(|cpus| cpus.end() > survey.online.end()) {
+        say(format_args!(
+            "warning: --allowed-cpus is over the {} CPUs here, so all are used",
+            survey.online.end()
+        ));
     }
     if topology.domains().is_empty() {
         return match chosen.zip(survey.policies.first()) {

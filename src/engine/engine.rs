@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use seeker_core::{
-    Joules, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology, Watts,
+    CpuLoad, Joules, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology, Watts,
 };
 use seeker_log::{Description, Energy, Origin, Record};
 
@@ -148,10 +148,12 @@ impl Engine {
         self.reading.tasks.assign_budgets(all, |task| self.rules.of_task(task));
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
+        let undisturbed = self.plan.resting && is_housekeeping(&self.reading);
         self.plan.turn_over();
         self.policy.step(&self.reading, &mut self.plan);
 
         let writes = self.speeds.writes(&self.plan.states, &*self.policy);
+        self.plan.resting |= undisturbed && writes.is_empty();
         self.totals.speed_changes += writes.len() as u64;
         if !writes.is_empty() {
             machine.set_speeds(writes)?;
@@ -276,6 +278,15 @@ impl Engine {
             cgroups: self.ledger.cgroup_status(|path| self.rules.of_cgroup(path)),
         }
     }
+}
+
+/// Even an idle machine runs for a few milliseconds a second, which is no reason to stop resting.
+/// If real work has only just begun, it wakes the loop again at once.
+fn is_housekeeping(reading: &Reading) -> bool {
+    let light = |load: &CpuLoad| {
+        !load.blind && load.total.time.saturating_sub(load.own) <= reading.span / 50
+    };
+    reading.cpus.iter().all(light)
 }
 
 /// With no domain there is nothing to decide, and nothing for the settings to fit.

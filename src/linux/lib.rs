@@ -18,7 +18,7 @@ mod waiter;
 pub use cpufreq::{Policy, Scope, Survey};
 pub use custody::{Custody, CustodyError, Restored, RuntimeDir};
 pub use diagnosis::{Diagnosis, Problem, Severity};
-pub use host::{HintRequest, Host};
+pub use host::{Charge, HintRequest, Host};
 pub use manual::{Manual, ManualError};
 pub use sysfs::FileError;
 pub use waiter::{Interrupts, Waiter};

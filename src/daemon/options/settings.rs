@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser};
 use seeker_control::Mode;
 use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
 use seeker_engine::Rules;
-use seeker_linux::Scope;
+use seeker_linux::{Charge, Scope};
 use seeker_log::Limits;
 
 use super::Options;
@@ -81,6 +81,12 @@ impl Settings {
             return Err(UsageError("--cpus must name a CPU, as in 0-3,8".into()));
         }
         Ok(Self { policy: policy(&options, confine)?, scope, rules, fixed: fixed(options)? })
+    }
+
+    pub fn charge(&self) -> Charge {
+        let gathers =
+            matches!(&self.policy, PolicySettings::Classic(classic) if classic.confine.is_some());
+        Charge { scope: self.scope.clone(), quantum: self.policy.quantum(), gathers }
     }
 
     pub fn policy_name(&self) -> &'static str {
@@ -224,17 +230,12 @@ mod tests {
                 "simulate = true\nobserve = false\nduration = '10s'\njson = true",
                 "--simulate --duration 10 --json",
             ),
-            ("log = '/a b/'\nlog-total-size = '1G'\nmetrics = 9847", "--metrics 127.0.0.1:9847"),
+            (
+                "log = '/a/é'\nlog-total-size = '1G'\nmetrics = 9847",
+                "--log /a/é --metrics 127.0.0.1:9847",
+            ),
         ] {
-            let (mut from_file, from_line) =
-                (load(file, "").unwrap(), load("", arguments).unwrap());
-            if file.starts_with("log") {
-                assert_eq!(
-                    from_file.fixed.log.replace("/var/log/seeker/log_".into()),
-                    Some("/a b/".into())
-                );
-            }
-            assert_eq!(from_file, from_line, "{file}");
+            assert_eq!(load(file, "").unwrap(), load("", arguments).unwrap(), "{file}");
         }
     }
 

@@ -20,7 +20,7 @@ pub struct Narrowed {
     pub original: CpuSet,
     /// The CPUs that it had, offline ones too, which it is owed in the end.
     pub had: CpuSet,
-    /// Seeker's last two masks for it, the latest first.
+    /// Seeker's mask for it, and while that is being set, the one before.
     pub given: Vec<CpuSet>,
 }
 

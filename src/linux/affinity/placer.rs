@@ -100,10 +100,15 @@ impl Placer {
         let Some(mut thread) = earlier.clone().or_else(first) else { return Ok(()) };
         thread.given.truncate(1);
         thread.given.insert(0, mask.clone());
-        journal.owe(Debt::Mask(thread));
+        journal.owe(Debt::Mask(thread.clone()));
         journal.commit()?;
         match (Masks::set(tid, &mask), earlier) {
-            (Ok(()), _) => {}
+            (Ok(()), None) => {}
+            // From now on the earlier mask can only be its owner's doing, or a child's inheritance.
+            (Ok(()), Some(earlier)) => {
+                journal.owe(Debt::Mask(Narrowed { given: vec![mask], ..thread }));
+                self.lately[0].insert(tid, earlier);
+            }
             (Err(_), Some(earlier)) => journal.owe(Debt::Mask(earlier)),
             (Err(_), None) => journal.settle(&Key::Mask(tid)),
         }
@@ -141,15 +146,18 @@ impl Placer {
 
     /// Undoes the mask that a new thread may have inherited. Forks must come in order.
     pub fn forked(&mut self, parent: Tid, tid: Tid, pid: Tid, journal: &mut Journal) {
-        let holder = narrowed(journal, parent)
-            .or_else(|| self.lately.iter().find_map(|lately| lately.get(&parent)));
-        let Some(holder) = holder.cloned() else { return };
-        let inherited = Masks::get(tid).is_ok_and(|found| holder.given.contains(&found));
-        match inherited.then(|| Stat::of_thread(tid)).flatten() {
-            Some(stat) => self.give_back(holder.inherited_by(tid, pid, &stat), journal),
-            // It has ended or been widened, but may have passed the mask on first.
-            None if Masks::get(tid).is_err() => _ = self.lately[0].insert(tid, holder),
-            None => {}
+        let earlier = self.lately.iter().filter_map(|lately| lately.get(&parent));
+        let holders: Vec<_> =
+            narrowed(journal, parent).into_iter().chain(earlier).cloned().collect();
+        let Some(latest) = holders.first() else { return };
+        let Some((found, stat)) = Masks::get(tid).ok().zip(Stat::of_thread(tid)) else {
+            // It has ended, but may have passed a mask on first.
+            let given = holders.iter().flat_map(|holder| holder.given.clone()).collect();
+            self.lately[0].insert(tid, Narrowed { given, ..latest.clone() });
+            return;
+        };
+        if let Some(holder) = holders.iter().find(|holder| holder.given.contains(&found)) {
+            self.give_back(holder.inherited_by(tid, pid, &stat), journal);
         }
     }
 

@@ -165,6 +165,21 @@ fn narrowed_child(custody: &mut Custody) -> Option<(Child, Tid, CpuSet)> {
 }
 
 #[test]
+fn an_owner_may_choose_a_mask_that_seeker_gave_earlier() {
+    let fake = Fake::new(1);
+    let mut custody = acquire(&fake);
+    let Some((mut child, tid, all)) = narrowed_child(&mut custody) else { return };
+    let (earlier, born) = (Masks::get(tid).unwrap(), Stat::of_thread(tid).unwrap().born);
+    Placer::new()
+        .narrow(tid, tid, born, &all.iter().skip(1).collect(), &mut custody.journal)
+        .unwrap();
+    Masks::set(tid, &earlier).unwrap();
+    drop(custody);
+    assert_eq!(Masks::get(tid).unwrap(), earlier);
+    child.wait().unwrap();
+}
+
+#[test]
 fn a_mask_comes_back_unless_the_id_is_reused_or_the_owner_has_changed_it() {
     for case in ["untouched", "reused", "changed"] {
         let fake = Fake::new(1);

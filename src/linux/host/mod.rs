@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use seeker_core::{
-    CpuId, CpuLoad, CpuSet, DomainId, Khz, Moment, Move, Reading, Sample, Tasks, Tid, Topology,
+    CpuLoad, CpuSet, DomainId, Khz, Moment, Move, Reading, Sample, Tasks, Tid, Topology,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
@@ -30,9 +30,18 @@ const CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// Only a first guess at the rate of cycles, for a CPU whose speed nothing states.
 pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
 
+/// What a host is asked to look after.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub scope: Scope,
+    /// The longest time between readings, which sizes the rings.
+    pub quantum: Duration,
+    /// Find tasks on the CPUs outside `scope` too, so that they can be brought in.
+    pub gathers: bool,
+}
+
 pub struct Host {
-    scope: Scope,
-    quantum: Duration,
+    charge: Charge,
     topology: Topology,
     /// `None` while paused. Declared before `steering`, which needs descriptors to restore.
     counters: Option<Counters>,
@@ -51,17 +60,15 @@ pub struct Host {
 }
 
 impl Host {
-    /// Governs `scope` if given `custody`, and otherwise only observes it.
+    /// Governs its charge if given `custody`, and otherwise only observes it.
     pub fn start(
         custody: Option<Custody>,
-        scope: Scope,
-        quantum: Duration,
+        charge: Charge,
         waiter: Waiter,
     ) -> Result<Self, MachineError> {
         let mut notices = Vec::new();
         let mut host = Self {
-            scope,
-            quantum,
+            charge,
             topology: Topology::default(),
             counters: None,
             steering: custody.map(Steering::new),
@@ -96,8 +103,8 @@ impl Host {
     }
 
     /// Takes the machine as it now is. After an error it is paused.
-    pub fn resume(&mut self, scope: Scope, quantum: Duration) -> Result<(), MachineError> {
-        (self.scope, self.quantum) = (scope, quantum);
+    pub fn resume(&mut self, charge: Charge) -> Result<(), MachineError> {
+        self.charge = charge;
         self.arrange().inspect_err(|_| _ = self.pause())
     }
 
@@ -105,33 +112,33 @@ impl Host {
         (self.counters, self.changed) = (None, true);
         self.tracker.doubt_all();
         let survey = Survey::read(Path::new("/"));
-        let with_tops = |cpus: &CpuSet, topology: &Topology| -> Vec<(CpuId, Khz)> {
-            cpus.iter()
-                .map(|cpu| {
-                    (cpu, topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top()))
-                })
-                .collect()
+        let Charge { scope, quantum, gathers } = &self.charge;
+        self.topology = match &mut self.steering {
+            Some(steering) => {
+                steering.release_all();
+                steering.clocks.arrange(
+                    &survey,
+                    scope,
+                    &mut steering.custody.journal,
+                    self.waiter.now(),
+                )?
+            }
+            None => survey.topology(scope),
         };
-        let Some(steering) = &mut self.steering else {
-            self.topology = survey.topology(&self.scope);
-            let cpus = if self.topology.cpus().is_empty() {
-                &survey.cpus_in(&self.scope)
-            } else {
-                self.topology.cpus()
-            };
-            self.counters = Some(Counters::best(&with_tops(cpus, &self.topology), self.quantum));
-            return Ok(());
-        };
-        steering.release_all();
-        self.topology = steering.clocks.arrange(
-            &survey,
-            &self.scope,
-            &mut steering.custody.journal,
-            self.waiter.now(),
-        )?;
-        let counters =
-            Counters::hardware(&with_tops(self.topology.cpus(), &self.topology), self.quantum);
-        self.counters = Some(counters.map_err(|error| format!("{error}; {}", error.cure()))?);
+        let topology = &self.topology;
+        let mut watched = topology.cpus().clone();
+        if *gathers {
+            watched.unite(&survey.cpus_in(&Scope { cpus: None, ..scope.clone() }));
+        } else if watched.is_empty() && self.steering.is_none() {
+            watched = survey.cpus_in(scope);
+        }
+        let top = |cpu| topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top());
+        let cpus: Vec<_> = watched.iter().map(|cpu| (cpu, top(cpu))).collect();
+        self.counters = Some(match self.steering {
+            Some(_) => Counters::hardware(&cpus, *quantum)
+                .map_err(|error| format!("{error}; {}", error.cure()))?,
+            None => Counters::best(&cpus, *quantum),
+        });
         Ok(())
     }
 

@@ -44,6 +44,8 @@ impl Steering {
             self.placer.search_for_heirs(journal);
         }
         self.placer.turn_over();
+        // What waits here only narrows the debts. A change that must be journalled reports a failure.
+        _ = journal.commit();
     }
 
     pub fn release_all(&mut self) {

@@ -19,7 +19,10 @@ wait $!
 mkdir /var/log/seeker && mount -t tmpfs -o size=64k,mode=755 tmpfs /var/log/seeker
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 umask 0
+ulimit -S -n 24
 SUDO_UID=65534 start --delta 4 --interval 125
+ulimit -S -n 1024
+within "the soft limit on descriptors is raised" "$(awk '/open files/ { print $4 / $5 }' /proc/"$daemon"/limits)" 1 1
 same "an unloaded userspace governor is loaded" "$(cat "$cpus/cpufreq/policy0/scaling_governor")" userspace
 same "every thread keeps only PERFMON, SYS_NICE and IPC_LOCK" \
 	"$(awk '/^Cap(Prm|Eff|Bnd)/ { print $2 }' /proc/"$daemon"/task/*/status | sort -u)" 0000004000804000
@@ -32,6 +35,10 @@ same "and cannot stop the daemon" "$? $(grep -c owner refusal)" "1 1"
 
 share_counted() { count -c 1 instructions,cycles,ref-cycles sleep 1 | awk '{ ns[$1] = $2 } END { print ns["running_ns"] / ns["enabled_ns"] }'; }
 within "a profiler shares the counters" "$(share_counted)" 0.1 0.9
+count -x -c 1 instructions,cycles,ref-cycles sleep 5 >/dev/null &
+hears "the counters of CPU 1 give nothing"
+eventually 3 "a CPU whose counters are taken runs fast" is 2200000 truth cpu1.khz
+wait $!
 seeker pause
 same "a pause restores the clocks" "$(settings)" "$before"
 same "and frees the counters" "$(share_counted)" 1

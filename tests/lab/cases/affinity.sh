@@ -64,3 +64,13 @@ same "a task in a cpuset has all of it" "$(mask $free)" 2-3
 echo 0-3 >/sys/fs/cgroup/job/cpuset.cpus
 same "and grows with it" "$(mask $free)" 0-3
 for task in $parent $crowd $$; do same "task $task has every CPU" "$(mask "$task")" 0-3; done
+
+# shellcheck disable=SC2086 # several words
+kill $parent $free $pinned $crowd
+for name in cpu mem cpu; do spin $name 300 & done
+start --allowed-cpus 2 --delta 4 --interval 125
+gathered() { truth --reset && sleep 0.5 && [ "$(awk '/^cpu[23].run_ns.(cpu|mem)/ { n += $2 } END { print n }' /proc/lab_truth)" = 0 ]; }
+eventually 2 "--allowed-cpus brings tasks in from the other CPUs" gathered
+same "and leaves those to their governor" "$(cat "$cpus/cpufreq/policy3/scaling_governor")" ondemand
+stop
+same "and lets the tasks go" "$(mask $!)" 0-3
