@@ -112,12 +112,12 @@ pub fn put_line(record: &Record, out: &mut Vec<u8>) {
     out.push(b'\n');
 }
 
-/// This form has no quoting, so what would split a field or start a formula is escaped too.
+/// This form has no quoting, so what would split or pad a field, or start a formula, is escaped too.
 fn one_field(name: &Name) -> String {
-    let mut field = String::new();
-    for c in name.to_string().chars() {
-        let formula = "=+-@".contains(c) && field.trim_start().is_empty();
-        match formula || ",;\"".contains(c) {
+    let (text, mut field) = (name.to_string(), String::new());
+    for (at, c) in text.char_indices() {
+        let at_edge = (at == 0 && "=+-@ ".contains(c)) || (at + 1 == text.len() && c == ' ');
+        match at_edge || ",;\"".contains(c) {
             true => field += &format!("\\x{:02x}", u32::from(c)),
             false => field.push(c),
         }

@@ -42,6 +42,8 @@ fn a_log_that_went_through_a_spreadsheet_gives_the_same_files() {
         with(";").replace("job;", "job,"),
         with("\t").replace("job\t", "job,"),
         padded,
+        TEXT.replace('\n', " \n"),
+        TEXT.replace('\n', ",\n"),
     ] {
         desk.write("log", &text);
         desk.ok("rm -rf out; seeker pull -i log -o out");
@@ -85,6 +87,7 @@ fn a_failure_names_its_cause_and_replaces_nothing() {
         ("t,2,3,1\ns,7,1,2,10,0,8750,3,2,2,14\n", "bad, line 2: expected s,interval"),
         ("t,2,3,1\nt,2,3,2,5\n", "bad, line 2: expected t,cpu"),
         ("t,2,3,1\nhello\n", "bad, line 2"),
+        ("", "bad is empty"),
         ("just some words\n", "not a seeker log"),
         (&"7".repeat(2 << 20), "longer than the limit"),
     ] {

@@ -18,7 +18,7 @@ pub const ODD_NAMES: [&[u8]; 12] = [
     b"..",
     b"\x1b[2J\x1b]0;x\x07",
     b"\xff\xfe\\x41",
-    b"a) R (b",
+    b" a) R (b ",
     b"\"quoted\"",
     b"=cmd()",
     b"'); DROP--",

@@ -68,6 +68,7 @@ fn bad_input_is_named_and_leaves_the_old_output() {
         ("maxmin out/r good a.sch", 1, "a.sch has 10 columns, but good has 2"),
         ("interp good out/r 1", 1, "good, line 2: 2 fields, but a .sch file has 10"),
         ("csv2tsv grouped out/r", 1, "line 1: \"2,500\" could be 2.500 or 2500"),
+        ("smooth /dev/null out/r 1", 1, "is empty"),
         ("csv2tsv absent out/r", 1, "cannot read absent"),
         ("interp a.sch out/r 2,5", 2, "with a point for decimals"),
         ("interp a.sch out/r 0", 2, "above 0"),

@@ -38,18 +38,18 @@ fn columns(first: &NumberTable, table: &NumberTable) -> Vec<usize> {
 pub fn run(options: &Options) -> Result<()> {
     let tables = options.inputs.iter().map(|path| NumberTable::open(path));
     let mut tables = tables.collect::<Result<Vec<_>>>()?;
-    tables.retain(|table| table.width() > 0);
     let mut orders = Vec::new();
     for table in &tables {
         let (first, found, wanted) = (&tables[0], table.width(), tables[0].width());
         let (name, other) = (table.name(), first.name());
+        ensure!(found > 0, "{name} is empty");
         ensure!(found == wanted, "{name} has {found} columns, but {other} has {wanted}");
         orders.push(columns(first, table));
     }
     let create = |ending| {
         let mut path = options.output.clone();
         path.push(ending);
-        NumberFile::create(path.as_ref(), tables.first().and_then(NumberTable::header))
+        NumberFile::create(path.as_ref(), tables[0].header())
     };
     let (mut greatest, mut least) = (create(".max")?, create(".min")?);
     loop {

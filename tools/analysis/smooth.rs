@@ -98,6 +98,7 @@ impl Filter {
 pub fn run(options: &Options) -> Result<()> {
     let mut table = NumberTable::open(&options.input)?;
     let (reach, width) = (options.reach as usize, table.width());
+    ensure!(width > 0, "{} is empty", table.name());
     ensure!(
         (2 * reach + 1) * width <= MAX_HELD,
         "{}: {width} columns with W = {reach} are past the limit of {MAX_HELD} numbers; lower W",

@@ -9,7 +9,7 @@ use std::io::{self, Cursor, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use seeker_log::MAGIC;
 use seeker_toolkit::{Lines, Logs, warn};
 
@@ -71,6 +71,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let mut start = Vec::new();
         let peeked = source.by_ref().take(MAGIC.len() as u64).read_to_end(&mut start);
         peeked.with_context(|| format!("cannot read {name}"))?;
+        ensure!(!start.is_empty(), "{name} is empty");
         let binary = MAGIC.starts_with(&start);
         let source = Cursor::new(start).chain(source);
         match binary {

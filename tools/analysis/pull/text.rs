@@ -104,9 +104,8 @@ fn record(line: &[u8], split: &mut Split) -> Option<Result<()>> {
         }
         b'p' => {
             let (tid, name) = (f.id()?, f.0.strip_prefix(b",")?);
-            // A spreadsheet pads the line to the width of an SCH line, and quotes commas.
-            let quoted = name.len() > 1 && name.starts_with(b"\"") && name.ends_with(b"\"");
-            if quoted || name.ends_with(b",,,,,,") {
+            // decodelog escapes these, so they are a spreadsheet's quotes and padding.
+            if let [b'"' | b' ', ..] | [.., b',' | b' ' | b'\t'] = name {
                 return None;
             }
             split.name(tid, Name::unescape(name))
@@ -123,7 +122,8 @@ fn tidied(line: &str) -> Option<String> {
     let gap: String = start.clone().take_while(|c| ",;\t| ".contains(*c)).collect();
     start.nth(gap.len()).filter(char::is_ascii_digit)?;
     let separator = gap.trim_matches(' ').chars().chain(gap.chars()).next()?;
-    let mut fields = Splitter::new(separator).split(line)?;
+    let unquoted = || line.split(separator).map(|field| field.trim().to_owned()).collect();
+    let mut fields = Splitter::new(separator).split(line).unwrap_or_else(unquoted);
     while fields.len() > 3 && fields.pop_if(|field| field.is_empty()).is_some() {}
     if kind == 'p' && fields.len() > 2 {
         let name = fields.split_off(2).join(if separator == ' ' { " " } else { "," });

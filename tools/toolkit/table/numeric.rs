@@ -40,6 +40,14 @@ fn row_splitter(splitters: &mut [Splitter], line: &str) -> Option<usize> {
     best.filter(|_| !is_comment(line)).map(|(index, _)| index)
 }
 
+/// Whether a line of one field is a spoilt value, such as `n/a` or `about 1.5`, and not a name.
+fn is_spoilt_value(line: &str) -> bool {
+    let line = line.trim().to_lowercase();
+    ["nan", "na", "n/a", "inf", "-inf", "null", "#n/a", "#div/0!", "#value!"].contains(&&*line)
+        || line.chars().any(char::is_numeric) && !line.chars().any(char::is_alphabetic)
+        || line.split(' ').any(|word| word.contains('.') && either_mark(word).is_some())
+}
+
 impl NumberTable {
     /// Opens a file, or `-`.
     pub fn open(path: &Path) -> Result<Self> {
@@ -61,9 +69,18 @@ impl NumberTable {
         let width =
             fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1) - indent;
 
+        if let Some((line, text)) = body.ahead.range(..start).skip(1).next_back()
+            && width == 1
+            && is_spoilt_value(text)
+            && let Err(cause) = body.marks.parse(text)
+        {
+            bail!("{}: {cause}", body.place(*line));
+        }
+
         // The header may have its own separator: the original's interp mixed commas and spaces.
         let above = body.ahead.range(..start).rev();
-        let header = above.clone().find_map(|(_, text)| {
+        let is_named = |(_, text): &&(u64, String)| text.chars().any(char::is_alphanumeric);
+        let header = above.clone().filter(is_named).find_map(|(_, text)| {
             let order = [chosen].into_iter().chain(0..SEPARATORS.len());
             let mut splits = order.map(|at| filled(&mut splitters[at], uncomment(text)));
             // Under another separator, any line at all would be a header of one name.

@@ -55,6 +55,7 @@ fn rows_of_numbers_read_alike_in_every_dialect() {
         ("# X,Y\n5\t2,125\n10\t-0,5\n", "X/Y"),
         ("X Y\n5 2,125\n10 -0,5\n", "X/Y"),
         (",X,Y,\n,5, 2.125,\n,10, -0.5,\n", "X/Y"),
+        ("X,Y\n-,-\n5,2.125\n10,-0.5", "X/Y"),
         ("5,2.125\n10,-0.5\n", ""),
     ] {
         assert_eq!(numeric(text).unwrap(), (header.into(), rows.clone()), "{text:?}");
@@ -78,6 +79,7 @@ fn what_is_ambiguous_or_wrong_is_refused_with_its_line() {
         (numeric("X,Y\n5,2,125\n").unwrap_err(), "line 2: 3 fields"),
         (numeric("X,Y\n5,oops\n1,2\n").unwrap_err(), "line 2, column 2"),
         (numeric("X,Y,Z\n1,2,3\n4,,6\n").unwrap_err(), "line 3, column 2: the value is missing"),
+        (numeric("IPC\nn/a\n1.5\n").unwrap_err(), "line 2: \"n/a\" is not a number"),
         (numeric("just\nwords\n").unwrap_err(), "expected a row of numbers"),
     ] {
         assert!(error.to_string().contains(want), "{error} lacks {want}");
