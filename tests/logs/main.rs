@@ -3,5 +3,7 @@
 mod decode;
 mod launch;
 mod pull;
+mod runs;
 mod support;
 mod tables;
+mod views;

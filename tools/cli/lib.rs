@@ -32,6 +32,8 @@ pub enum Cli {
     #[command(flatten)]
     Meter(seeker_meters::Command),
     #[command(flatten)]
+    View(seeker_views::Command),
+    #[command(flatten)]
     Analysis(seeker_analysis::Command),
 }
 
@@ -43,6 +45,7 @@ pub fn main() -> ExitCode {
         Cli::Manual(command) => manual::run(command),
         Cli::Experiment(command) => seeker_experiments::run(command),
         Cli::Meter(command) => seeker_meters::run(command),
+        Cli::View(command) => seeker_views::run(command),
         Cli::Analysis(command) => seeker_analysis::run(command),
     };
     seeker_toolkit::exit_code("seeker", result)

@@ -101,6 +101,10 @@ impl Logs {
         self.bar.suspend(|| warn(format_args!("{}: {name}: {what}", self.program)));
     }
 
+    pub fn damaged(&self) -> bool {
+        self.damaged
+    }
+
     /// Damage is a failure. A torn tail is not: any crash leaves one.
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(u8::from(self.damaged))

@@ -1,0 +1,161 @@
+//! All that the page shows of one run, gathered in one pass.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use seeker_log::{Description, Entry, Health, Mut, Record, State};
+use seeker_logdecode::Context;
+use seeker_logdecode::rows::printable;
+
+use super::series::{Mean, Series};
+use super::tasks::Tasks;
+
+const NOTICES: usize = 20;
+/// How often the daemon writes a task's usage.
+const USAGE_MS: u64 = 1000;
+
+#[derive(Debug, Default)]
+pub struct Domain {
+    pub cpus: Vec<u32>,
+    pub khz: Series,
+}
+
+/// The mean state over time, and the mean number of CPUs in each state.
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub state: Series,
+    pub cpus: Vec<Mean>,
+}
+
+impl Layout {
+    fn add(&mut self, end_ms: u64, ms: u64, counts: &[u32]) {
+        self.cpus.resize(self.cpus.len().max(counts.len()), Mean::default());
+        let mut mean = Mean::default();
+        for (state, (&count, cpus)) in counts.iter().zip(&mut self.cpus).enumerate() {
+            cpus.add(Mean::of(count.into(), ms as f64));
+            mean.add(Mean::of(state as f64, f64::from(count) * ms as f64));
+        }
+        self.state.add(end_ms, ms, mean);
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Digest {
+    /// The first file's name.
+    pub title: String,
+    pub description: Option<Description>,
+    /// Where the logs begin in the run. Other times count from here.
+    pub start_ms: u64,
+    pub ms: u64,
+    /// By their first CPU.
+    pub domains: BTreeMap<u32, Domain>,
+    /// CPU milliseconds at each frequency.
+    pub residency: BTreeMap<u32, f64>,
+    pub tasks: Tasks,
+    pub ipc: Mean,
+    pub demand: Layout,
+    pub supply: Layout,
+    /// The last mutation, which holds until the next.
+    mutation: Option<(u64, Mut)>,
+    /// Joules over seconds.
+    pub watts: Series,
+    pub saved_joules: Option<f64>,
+    pub watts_at_full_speed: Series,
+    pub health: Option<(Duration, Health)>,
+    pub dropped: u64,
+    /// The last ones.
+    pub notices: VecDeque<(Duration, String)>,
+}
+
+fn millis(span: Duration) -> u64 {
+    span.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+impl Digest {
+    pub fn new(title: &str, start: Duration) -> Self {
+        Self { title: printable(title), start_ms: millis(start), ..Self::default() }
+    }
+
+    pub fn add(&mut self, entry: &Entry, context: &Context) {
+        let now = millis(entry.at).saturating_sub(self.start_ms);
+        self.ms = self.ms.max(now);
+        match &entry.record {
+            Record::Description(description) => self.describe(description),
+            Record::State(state) => self.reside(now, state, context),
+            Record::Sch(r) => {
+                let task = self.tasks.get(r.tid, context.name(r.tid));
+                let ipc = Mean { sum: r.instructions as f64, weight: r.cycles as f64 };
+                task.run_time = task.run_time.saturating_add(r.run_time);
+                task.ipc.add(now, millis(r.run_time), ipc);
+                if let Some(khz) = context.khz(r.cpu, r.state) {
+                    let khz = Mean::of(khz.into(), r.run_time.as_secs_f64());
+                    task.khz.add(now, millis(r.run_time), khz);
+                }
+                self.ipc.add(ipc);
+            }
+            Record::Usage(r) => {
+                let task = self.tasks.get(r.tid, context.name(r.tid));
+                task.run_time = task.run_time.saturating_add(r.run_time);
+                (task.slowdown, task.budget) = (r.slowdown.filter(|s| s.is_finite()), r.budget);
+                let Some((instructions, cycles)) = r.instructions.zip(r.cycles) else { return };
+                let ipc = Mean { sum: instructions as f64, weight: cycles as f64 };
+                let khz = Mean { sum: cycles as f64 / 1e3, weight: r.run_time.as_secs_f64() };
+                let span = millis(r.run_time).max(USAGE_MS);
+                task.ipc.add(now, span, ipc);
+                task.khz.add(now, span, khz);
+                self.ipc.add(ipc);
+            }
+            Record::Exit { tid } => self.tasks.exit(*tid),
+            Record::Mut(next) => {
+                if let Some((since, last)) = self.mutation.replace((now, next.clone())) {
+                    self.demand.add(now, now.saturating_sub(since), &last.requested);
+                    self.supply.add(now, now.saturating_sub(since), &last.given);
+                }
+            }
+            Record::Energy(r) => {
+                let over_span = |joules| Mean { sum: joules, weight: r.span.as_secs_f64() };
+                if let Some(saved) = r.saved_joules {
+                    *self.saved_joules.get_or_insert(0.0) += saved;
+                }
+                if let Some(used) = r.used_joules {
+                    self.watts.add(now, millis(r.span), over_span(used));
+                }
+                if let Some((used, saved)) = r.used_joules.zip(r.saved_joules) {
+                    self.watts_at_full_speed.add(now, millis(r.span), over_span(used + saved));
+                }
+            }
+            Record::Health(health) => self.health = Some((entry.at, *health)),
+            Record::Dropped(count) => self.dropped = self.dropped.saturating_add(*count),
+            Record::Notice(text) => {
+                self.notices.push_back((entry.at, printable(text).chars().take(1000).collect()));
+                self.notices.drain(..self.notices.len().saturating_sub(NOTICES));
+            }
+            _ => {}
+        }
+    }
+
+    fn describe(&mut self, description: &Description) {
+        for domain in &description.domains {
+            let Some(&first) = domain.cpus.first() else { continue };
+            self.domains.entry(first).or_default().cpus.clone_from(&domain.cpus);
+            for &khz in &domain.states_khz {
+                self.residency.entry(khz).or_default();
+            }
+        }
+        self.description = Some(description.clone());
+    }
+
+    fn reside(&mut self, now: u64, state: &State, context: &Context) {
+        let Some(khz) = context.khz(state.cpu, state.state) else { return };
+        *self.residency.entry(khz).or_default() += state.ms as f64;
+        if let Some(domain) = self.domains.get_mut(&state.cpu) {
+            domain.khz.add(now, state.ms, Mean::of(khz.into(), state.ms as f64));
+        }
+    }
+
+    pub fn mean_khz(&self) -> Option<f64> {
+        let mut mean = Mean::default();
+        self.residency.iter().for_each(|(&khz, &ms)| mean.add(Mean::of(khz.into(), ms)));
+        mean.value()
+    }
+}
