@@ -32,6 +32,7 @@ enum Figures {
         policy: String,
         #[serde(flatten)]
         outcome: Outcome,
+        dropped_records: u64,
     },
 }
 
@@ -44,7 +45,9 @@ impl Summary {
     ) -> Self {
         status.dropped_records = log.dropped;
         let figures = match simulation {
-            Some(outcome) => Figures::Simulated { policy: status.policy, outcome },
+            Some(outcome) => {
+                Figures::Simulated { policy: status.policy, outcome, dropped_records: log.dropped }
+            }
             None => Figures::Real {
                 simulated: false,
                 status: Box::new(status),
@@ -62,8 +65,11 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.figures {
-            Figures::Simulated { outcome, .. } => {
-                writeln!(f, "{}", outcome.to_string().trim_end())?
+            Figures::Simulated { outcome, dropped_records, .. } => {
+                writeln!(f, "{}", outcome.to_string().trim_end())?;
+                if *dropped_records > 0 {
+                    writeln!(f, "The log lacks {dropped_records} records that the disk refused.")?;
+                }
             }
             Figures::Real { status, unrestored, .. } => real(status, *unrestored, f)?,
         }

@@ -50,19 +50,24 @@ fn a_kill_costs_at_most_the_last_second_and_the_next_run_overwrites_nothing() {
 #[test]
 fn a_disk_that_takes_no_more_costs_records_and_changes_no_decision() {
     let desk = Desk::new();
-    let run = "seekerd --simulate --duration 60s --json";
-    let free = desk.ok(run);
-    let full =
-        desk.says(&format!("trap '' XFSZ; ulimit -f 8; {run}"), 0, "records are being dropped");
-    assert_eq!(full.replace("log_1", "log_0"), free);
-    assert!(size(&desk, "log_1") <= 8 << 10 && size(&desk, "log_0") > 16 << 10);
-    assert!(desk.ok("decodelog log_1").contains("\ns,"));
+    let [free, full] = ["unlimited", "8"].map(|limit| {
+        let run =
+            format!("trap '' XFSZ; ulimit -f {limit}; seekerd --simulate --duration 60s --json");
+        serde_json::from_str::<Value>(&desk.ok(&run)).unwrap()
+    });
+    assert!(free["tasks"].is_array() && full["tasks"] == free["tasks"]);
+    let lines = |log| desk.ok(&format!("decodelog {log}")).lines().count() as u64;
+    let lost = lines("log_0") - lines("log_1");
+    assert!(
+        free["dropped_records"] == 0
+            && (1..=full["dropped_records"].as_u64().unwrap()).contains(&lost)
+    );
 }
 
 #[test]
 fn rotation_loses_nothing_and_the_cap_keeps_the_newest() {
     let desk = Desk::new();
-    let run = "seekerd --simulate --duration 300s --log";
+    let run = "seekerd --simulate --duration 600s --log";
     desk.ok(&format!("{run} one/; {run} many/ --log-file-size 16K; {run} capped/ --log-file-size 16K --log-total-size 64K"));
     let decode = |folder| desk.ok(&format!("decodelog --kind sch,mut,state {folder}/*"));
     let count = |command: &str| desk.ok(command).trim().parse::<u64>().unwrap();

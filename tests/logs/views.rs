@@ -34,9 +34,7 @@ fn rotated_files_are_one_run_and_two_runs_stand_side_by_side() {
     let desk = Desk::new();
     let joules = ["--log a_ --log-file-size 16K", "--log b_ --max-slowdown 5%"].map(|options| {
         let summary = desk.ok(&format!("seekerd --simulate --duration 50s --json {options}"));
-        serde_json::from_str::<serde_json::Value>(&summary).unwrap()["measured_joules"]
-            .as_f64()
-            .unwrap()
+        serde_json::from_str::<serde_json::Value>(&summary).unwrap()["joules"].as_f64().unwrap()
     });
     let page = desk.ok("test -e a_1; seeker report a_* b_* -o -");
     for (shown, joules) in figure(&page, "Energy").into_iter().zip(joules) {
