@@ -107,7 +107,8 @@ impl Classic {
                 self.interval.busy[load.cpu.index()] += load.total.time.saturating_sub(load.own);
                 let member = &mut self.pools[seat.pool].members[seat.member];
                 member.blind |= load.blind;
-                member.untracked += load.total.time.saturating_sub(load.own + tracked);
+                let ran = if load.blind { reading.span } else { load.total.time };
+                member.untracked += ran.saturating_sub(load.own + tracked);
             }
         }
         self.roster.count(reading, &self.floor, fullness(&self.quantum, reading.now));
@@ -228,7 +229,7 @@ impl Classic {
     }
 
     fn follow_demand(&mut self, now: Moment) {
-        // Nothing is known of short-lived or ignored work, so a domain full of it runs fast.
+        // Nothing is known of short-lived, ignored or unseen work, so a domain full of it runs fast.
         let (much, top) = ((now - self.interval.start) / 2, State(self.states.count - 1));
         for member in self.pools.iter_mut().flat_map(|pool| &mut pool.members) {
             member.untracked_request = (member.untracked > much).then_some(top);

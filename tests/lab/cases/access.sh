@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Privileges, other users, a profiler, a full disk, and speeds set by hand.
-# quick: --param counters=4 --autoload cpufreq_userspace --timeout 200
+# quick: --param counters=4 --autoload cpufreq_userspace --timeout 100
 governor ondemand
 before=$(settings)
 as_nobody seekerd --delta 4 2>refusal

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # The owner's choices stand, masks do not spread, and all come back whole.
-# quick: --cpus 4 --timeout 200
+# quick: --cpus 4 --timeout 100
 narrowed() { [ "$(mask "$1")" != 0-3 ]; }
 within_pin() { mask "$1" | grep -qx "$2"; }
 # never_strays PID PATTERN WHAT: for about two seconds.
@@ -68,9 +68,10 @@ for task in $parent $crowd $$; do same "task $task has every CPU" "$(mask "$task
 # shellcheck disable=SC2086 # several words
 kill $parent $free $pinned $crowd
 for name in cpu mem cpu; do spin $name 300 & done
+last=$!
 start --allowed-cpus 2 --delta 4 --interval 125
 gathered() { truth --reset && sleep 0.5 && [ "$(awk '/^cpu[23].run_ns.(cpu|mem)/ { n += $2 } END { print n }' /proc/lab_truth)" = 0 ]; }
 eventually 2 "--allowed-cpus brings tasks in from the other CPUs" gathered
 same "and leaves those to their governor" "$(cat "$cpus/cpufreq/policy3/scaling_governor")" ondemand
 stop
-same "and lets the tasks go" "$(mask $!)" 0-3
+same "and lets the tasks go" "$(mask $last)" 0-3

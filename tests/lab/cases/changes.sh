@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # A machine that changes under the daemon: hotplug, a rival, heat, refusals, sleep, a stuck clock.
-# quick: --cpus 3 --timeout 200
-# full: --cpus 3 --timeout 200 --param driver=setpolicy
+# quick: --cpus 3 --timeout 100
+# full: --cpus 3 --timeout 100 --param driver=setpolicy
 policy=$cpus/cpufreq/policy
 faults=/sys/module/lab/parameters
 runs_at() { eventually 20 "$3" is "$2" truth "cpu$1.khz"; }
@@ -48,8 +48,10 @@ hears "policy1 has been quiet"
 runs_at 1 1100000 "the policy is taken back"
 
 if [ "$tier" = full ]; then
-	echo +2 >/sys/class/rtc/rtc0/wakealarm
-	echo freeze >/sys/power/state
+	# A whole suspend to RAM, with a pause in place of the firmware's part.
+	echo 2 >/sys/module/suspend/parameters/pm_test_delay
+	echo core >/sys/power/pm_test
+	echo mem >/sys/power/state
 	hears "the machine has slept"
 	runs_at 1 1100000 "governing goes on after a sleep"
 fi

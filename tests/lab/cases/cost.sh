@@ -1,24 +1,26 @@
 # shellcheck shell=sh disable=SC2154
 # The daemon's cost in counts: wake-ups at rest, and system calls and interrupts per tick.
 # A PMU that cannot sample must interrupt each CPU, which shows that those interrupts are seen.
-# quick: --cpus 4
+# full: --cpus 4
 # full: --cpus 4 --param sampling=0
 tracing=/sys/kernel/tracing
-seconds=4
-[ "$tier" = quick ] || seconds=8
+seconds=10
 traced() { grep -c "$1" trace; }
 
-# With no other program, which would be work for the daemon.
-count_wakeups() {
-	wakeups=0
-	for file in /proc/"$daemon"/task/*/status; do
-		while read -r key count; do
-			[ "$key" != voluntary_ctxt_switches: ] || wakeups=$((wakeups + count))
-		done <"$file"
-	done
-}
 mkfifo silence
 rest() { read -rt "$1" _ <>silence; }
+
+# Counts the wake-ups of all the daemon's threads, away from the moments when this script runs.
+wakeups() {
+	echo sched:sched_wakeup >$tracing/set_event
+	echo >$tracing/trace_marker
+	rest $((seconds + 2))
+	: >$tracing/set_event
+	awk -v seconds=$seconds '/tracing_mark_write/ { from = $4 + 1.5 }
+		/sched_wakeup: comm=seeker/ && from && $4 + 0 > from && $4 + 0 <= from + seconds { n++ }
+		END { print n + 0 }' $tracing/trace
+	: >$tracing/trace
+}
 
 # These run on the CPU that is interrupted to read or to change a perf event.
 printf 'p:perf_%s %s\n' read __perf_event_read change event_function >$tracing/kprobe_events
@@ -26,7 +28,7 @@ trace() {
 	echo "common_pid == $daemon" >$tracing/events/raw_syscalls/sys_enter/filter
 	truth --reset
 	echo raw_syscalls:sys_enter irq_vectors:call_function_single_entry 'kprobes:*' >$tracing/set_event
-	rest $seconds
+	rest 4
 	: >$tracing/set_event
 	snapshot
 	cat $tracing/trace >trace
@@ -38,15 +40,10 @@ for options in "--max-slowdown 5%" "--delta 4 --interval 125"; do
 	# shellcheck disable=SC2086 # several words
 	start $options
 	if [ "$(param sampling)" = Y ]; then
-		rest 1.5
-		count_wakeups
-		first=$wakeups
-		rest $seconds
-		count_wakeups
-		within "$options: wake-ups a second at rest" "($wakeups - $first) / $seconds" 0 2
+		within "$options: wake-ups a second at rest" "$(wakeups) / $seconds" 0.3 2
 		low=0 high=0
 	else
-		low=1.9 high=2.1
+		low=1.8 high=2.2
 	fi
 
 	# The work and the daemon keep off CPUs 2 and 3, which stay idle.

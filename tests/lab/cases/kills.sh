@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # SIGKILL at seeded random moments, each followed by `seeker restore`.
-# quick: --timeout 200
+# quick: --timeout 100
 # full: --timeout 900
 rounds=9
 [ "$tier" = quick ] || rounds=200
