@@ -54,3 +54,13 @@ fn the_threshold_policy_slows_only_the_work_that_waits_on_memory() {
     assert!(outcome.named("compute").slowdown.unwrap() < 0.001);
     assert!(outcome.saving.unwrap() > 0.25);
 }
+
+#[test]
+fn the_manual_shows_this_code() {
+    let squeezed = |code: &str| code.split_whitespace().collect::<String>();
+    let blocks = crate::code_blocks(include_str!("../../../docs/adding-a-policy.md"), "rust");
+    assert_eq!(blocks.len(), 2);
+    for block in blocks {
+        assert!(squeezed(include_str!("example_policy.rs")).contains(&squeezed(block)), "{block}");
+    }
+}

@@ -69,3 +69,9 @@ fn only_whole_domains_among_the_chosen_cpus_are_governed() {
     assert_eq!(machine.topology().cpus().to_string(), "2-3");
     assert!(restrict("1-2").is_err());
 }
+
+#[test]
+fn the_manual_s_scenario_is_valid() {
+    let example = crate::code_blocks(include_str!("../../../docs/simulator.md"), "toml")[0];
+    assert_eq!(Scenario::parse("the manual", example).unwrap().jobs.len(), 2);
+}
