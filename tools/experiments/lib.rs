@@ -6,6 +6,7 @@ mod compare;
 mod daemon;
 pub mod evaluate;
 mod profile;
+pub mod sweep;
 mod trial;
 
 use std::fmt::Display;
@@ -17,6 +18,7 @@ pub enum Command {
     Compare(compare::Compare),
     Profile(profile::Profile),
     Evaluate(evaluate::Evaluate),
+    Sweep(sweep::Sweep),
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -24,6 +26,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Compare(compare) => compare.run()?,
         Command::Profile(profile) => profile.run()?,
         Command::Evaluate(evaluate) => evaluate.run()?,
+        Command::Sweep(sweep) => sweep.run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,6 @@
 //! The commands, through their options and reports.
 
+mod grids;
 mod sweeps;
 mod tables;
 
