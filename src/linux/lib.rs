@@ -15,6 +15,7 @@ pub mod procfs;
 mod sysfs;
 mod waiter;
 
+pub use affinity::Masks;
 pub use cpufreq::{Policy, Scope, Survey};
 pub use custody::{Custody, CustodyError, Restored, RuntimeDir};
 pub use diagnosis::{Diagnosis, Problem, Severity};

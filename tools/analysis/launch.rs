@@ -9,12 +9,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use seeker_core::{CpuId, CpuSet, MAX_CPUS, Tid};
+use seeker_linux::Masks;
 use seeker_toolkit::warn;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+
+const THIS_THREAD: Tid = Tid(0);
 
 /// Run jobs side by side on chosen CPUs, and time each
 ///
@@ -59,14 +62,16 @@ fn cpus_of(mask: &str) -> Result<CpuSet, String> {
     let mut digits = digits.filter(|digits| digits.iter().any(|&d| d > 0)).ok_or_else(|| {
         format!("the mask {mask:?} is not a decimal number above 0; 1 is CPU 0, 2 is CPU 1")
     })?;
-    let (mut cpus, mut cpu) = (CpuSet::new(), 0);
+    let (mut cpus, mut cpu) = (CpuSet::default(), 0);
     while digits.iter().any(|&digit| digit > 0) {
         let mut rest = 0;
         for digit in &mut digits {
             (*digit, rest) = ((rest * 10 + *digit) / 2, *digit % 2);
         }
-        if cpu == CpuSet::count() || rest == 1 {
-            cpus.set(cpu).map_err(|_| format!("a mask may name only CPUs below {cpu}"))?;
+        if cpu == MAX_CPUS {
+            return Err(format!("a mask may name only CPUs below {MAX_CPUS}"));
+        } else if rest == 1 {
+            cpus.insert(CpuId(cpu));
         }
         cpu += 1;
     }
@@ -92,7 +97,7 @@ fn jobs_of(words: &[OsString]) -> Result<Vec<Job>, String> {
 impl Job {
     /// A child inherits the mask of the thread that starts it, so it never runs anywhere else.
     fn adopt_mask(&self) -> Result<()> {
-        sched_setaffinity(Pid::from_raw(0), &self.cpus).with_context(|| {
+        Masks::set(THIS_THREAD, &self.cpus).with_context(|| {
             format!("the mask of {:?} has no CPU that is online and allowed", self.name)
         })
     }
@@ -139,13 +144,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         caught.try_for_each(|signal| relay.send(Event::Signal(signal)))
     });
 
-    let own_cpus = sched_getaffinity(Pid::from_raw(0))?;
+    let own_cpus = Masks::get(THIS_THREAD)?;
     jobs.iter().try_for_each(Job::adopt_mask)?;
     let mut running = Running(Vec::new());
     for (index, job) in jobs.iter().enumerate() {
         running.0.push(Some(job.start(index, sender.clone())?));
     }
-    sched_setaffinity(Pid::from_raw(0), &own_cpus)?;
+    Masks::set(THIS_THREAD, &own_cpus)?;
 
     let (mut stopping, mut failed) = (false, false);
     while running.0.iter().any(Option::is_some) {
@@ -176,13 +181,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 #[test]
 fn a_mask_may_be_wider_than_any_integer() {
-    let list = |mask| {
-        let cpus = cpus_of(mask).unwrap();
-        (0..CpuSet::count()).filter(|&cpu| cpus.is_set(cpu).unwrap()).collect::<Vec<_>>()
-    };
-    assert_eq!(list("5"), [0, 2]);
-    assert_eq!(list("680564733841876926926749214863536422914"), [1, 129]);
-    for mask in ["0", "", "0x3", "-1", "1,2", &"9".repeat(400)] {
+    let list = |mask| cpus_of(mask).unwrap().to_string();
+    assert_eq!(list("5"), "0,2");
+    assert_eq!(list("680564733841876926926749214863536422914"), "1,129");
+    assert_eq!(cpus_of(&"9".repeat(400)).unwrap().end(), 1329);
+    for mask in ["0", "", "0x3", "-1", "1,2", &"9".repeat(3000)] {
         assert!(cpus_of(mask).is_err(), "{mask}");
     }
 }

@@ -5,7 +5,7 @@ mod narrowed;
 mod placer;
 mod restore;
 
-pub(crate) use mask::Masks;
+pub use mask::Masks;
 pub(crate) use narrowed::Narrowed;
 pub(crate) use placer::Placer;
 pub(crate) use restore::restore;

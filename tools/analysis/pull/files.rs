@@ -12,9 +12,8 @@ use tempfile::TempDir;
 
 /// As many as Linux has thread ids.
 const MAX_FILES: usize = 1 << 22;
-/// A buffer is written out at this size, and all of them when together they reach the next.
+/// A buffer is written out at this size.
 const ONE_BUFFER: usize = 120 << 10;
-const ALL_BUFFERS: usize = 48 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct FileId(u32);
@@ -42,6 +41,13 @@ impl Files {
         Ok(FileId(id as u32))
     }
 
+    /// When the buffers reach this size together, all are written out. It grows with the number
+    /// of files, or each would be opened for ever fewer lines.
+    #[inline]
+    fn room(&self) -> usize {
+        ((32 << 20) + self.buffers.len() * 2048).min(512 << 20)
+    }
+
     /// Adds the line that `fill` writes, and its newline.
     #[inline]
     pub fn line(&mut self, id: FileId, fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
@@ -50,7 +56,7 @@ impl Files {
         fill(buffer);
         buffer.push(b'\n');
         self.held += buffer.capacity() - capacity;
-        if buffer.len() < ONE_BUFFER && self.held < ALL_BUFFERS {
+        if buffer.len() < ONE_BUFFER && self.held < self.room() {
             return Ok(());
         }
         self.spill(id).with_context(|| format!("cannot write in {}", self.folder.display()))
@@ -58,7 +64,7 @@ impl Files {
 
     fn spill(&mut self, id: FileId) -> io::Result<()> {
         self.append(id)?;
-        if self.held >= ALL_BUFFERS {
+        if self.held >= self.room() {
             for index in 0..self.buffers.len() {
                 if !self.buffers[index].is_empty() {
                     self.append(FileId(index as u32))?;
@@ -91,4 +97,24 @@ impl Files {
         }
         Ok(())
     }
+}
+
+#[test]
+fn buffers_stay_within_their_room_and_lose_no_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut files = Files::new(folder.path()).unwrap();
+    let names: Vec<_> = (0..400).map(|n| (files.add().unwrap(), format!("f{n}"))).collect();
+    for round in [b'a', b'b'] {
+        for (id, _) in &names {
+            files.line(*id, |out| out.extend_from_slice(&[round; 50_000])).unwrap();
+            assert!(files.buffers.iter().map(Vec::capacity).sum::<usize>() < files.room());
+        }
+    }
+    files.commit(&names).unwrap();
+    let whole = format!("{}\n{}\n", "a".repeat(50_000), "b".repeat(50_000));
+    assert!(
+        names
+            .iter()
+            .all(|(_, name)| fs::read(folder.path().join(name)).unwrap() == whole.as_bytes())
+    );
 }
