@@ -150,7 +150,8 @@ impl Windows {
         // A switch may have been to idle, which only the timer counts through.
         let busy = if self.lead == Lead::Clock { period } else { lead };
         let time = if alone {
-            wall
+            // This is read with the counters, and the sample's own time a varying while before.
+            running
         } else {
             wall.min(Duration::from_nanos((busy as f64 / self.rate) as u64))
         };
