@@ -25,6 +25,8 @@ pub struct Tick {
     pub now: Moment,
     pub quantum: f64,
     pub clock_tolerance: f64,
+    /// See [`Cycle::is_thorough`](super::calendar::Cycle::is_thorough).
+    pub thorough: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -109,14 +111,18 @@ impl Account {
     pub fn run(&mut self, total: &Counts, clean: &Counts, clock: &Clock, tick: &Tick) -> f64 {
         let (time, rate) = (total.time.as_secs_f64(), Rate::of(clean));
         let at_top = |hz: f64| hz > clock.top_hz * (1.0 - tick.clock_tolerance);
+        let near_top = |hz| !tick.thorough && self.span.is_bridged_by(hz, clock.top_hz);
         let mut delay = 0.0;
         match (clock.pace(), rate) {
             (Pace::Slowed, _) => {
                 delay = self.expected_delay(total, clock);
+                let rate = rate.filter(|rate| !clock.is_falling(rate.hz, tick.clock_tolerance));
                 self.span.add(total, rate, clock.ceiling(), delay);
             }
-            (pace, Some(rate)) if pace == Pace::Full || at_top(rate.hz) => {
-                self.steadiness.see_probe(rate.work);
+            (pace, Some(rate)) if pace == Pace::Full || at_top(rate.hz) || near_top(rate.hz) => {
+                if at_top(rate.hz) {
+                    self.steadiness.see_probe(rate.work);
+                }
                 delay = self.settle(Some(rate), clock, tick);
                 self.span = Span::after(rate, tick.now);
             }
@@ -214,7 +220,8 @@ impl Account {
         // Choosing only after some running makes the cost follow the CPUs, not the tasks.
         if self.mix_age > CYCLE.as_secs_f64() / 2.0 {
             let allowed = self.allowance(clock, tick);
-            let limit = team.map(|team| team.limit(clock, &self.curve, allowed.min(self.budget)));
+            let limit = team
+                .map(|team| team.limit(clock, &self.curve, allowed.min(self.budget / clock.duty)));
             (self.limit, self.lag) =
                 (limit.map(|limit| limit.0), limit.map_or(0.0, |limit| limit.1));
             let slowest = self.limit.map_or(Khz(0), |limit| limit.cheap);
@@ -241,6 +248,6 @@ impl Account {
         let reserve = expected.max(worst - tick.quantum).min(SAVINGS / 2.0);
         let caution = self.margin.max(self.steadiness.wobble.min(0.1) * 0.5);
         let surplus = (self.balance - reserve - caution) / HORIZON;
-        self.budget + surplus.clamp(-self.budget * 0.9, self.budget * 0.5)
+        self.budget / clock.duty + surplus.clamp(-self.budget * 0.9, self.budget * 0.5)
     }
 }

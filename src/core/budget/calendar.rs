@@ -42,6 +42,12 @@ impl Cycle {
         (self.0 as u64).wrapping_mul(GOLDEN) as f64 / u64::MAX as f64
     }
 
+    /// Whether its probe waits for the very top, which keeps that speed measured. A governor that
+    /// climbs by steps can take 30 ms to get there, so most probes settle for nearly.
+    pub fn is_thorough(self) -> bool {
+        self.0 % 8 == 0
+    }
+
     /// How many standard errors of doubt a step is given the benefit of in this cycle. It is mostly
     /// small, but now and then large enough to retry a step that one bad reading condemned.
     pub fn daring(self) -> f64 {

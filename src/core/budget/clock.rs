@@ -5,7 +5,7 @@ use crate::{CoreKind, Domain, Khz, State};
 /// Stands for the top step of any domain.
 pub const LIFTED: Khz = Khz(u32::MAX);
 
-/// The longest that a governor is given to follow a lifted ceiling, in seconds.
+/// The longest that a governor is given to follow a new ceiling, in seconds.
 const RISE: f64 = 0.02;
 
 /// How far two readings of an unchanged clock differ: the running median, as a fraction.
@@ -47,7 +47,11 @@ pub struct Clock {
     state: State,
     /// The seconds for which `state` has held, up to the start of the current reading.
     held: f64,
+    /// The same, since the clock last moved towards that state.
+    still: f64,
     last_hz: Option<f64>,
+    /// The share of a cycle that is left after its probe, as a running mean.
+    pub duty: f64,
 }
 
 impl Clock {
@@ -58,7 +62,9 @@ impl Clock {
             top_hz: domain.top().hz(),
             state: State(domain.steps.len() - 1),
             held: RISE,
+            still: RISE,
             last_hz: None,
+            duty: 1.0,
         }
     }
 
@@ -77,9 +83,15 @@ impl Clock {
     pub fn pace(&self) -> Pace {
         match self.is_lifted() {
             false => Pace::Slowed,
-            true if self.held < RISE => Pace::Rising,
+            true if self.still < RISE => Pace::Rising,
             true => Pace::Full,
         }
+    }
+
+    /// Whether a reading at `hz` was taken before the clock had come down to a new ceiling.
+    /// `schedutil`, for one, obeys only at the scheduler's next tick.
+    pub fn is_falling(&self, hz: f64, tolerance: f64) -> bool {
+        self.held < RISE && hz > self.ceiling().hz() * (1.0 + tolerance)
     }
 
     /// How much longer work that is bound by the clock takes at `step`, as a fraction.
@@ -92,21 +104,26 @@ impl Clock {
         let state =
             State(self.steps.partition_point(|&step| step < need).min(self.steps.len() - 1));
         if state != self.state {
-            (self.state, self.held, self.last_hz) = (state, 0.0, None);
+            (self.state, self.held, self.still, self.last_hz) = (state, 0.0, 0.0, None);
         }
     }
 
     pub fn pass(&mut self, seconds: f64) {
         self.held += seconds;
+        self.still += seconds;
     }
 
     /// Takes in the speed that the domain ran at in this reading.
     pub fn observe(&mut self, hz: f64, jitter: &mut Jitter) {
-        if let Some(last) = self.last_hz.filter(|_| self.held >= RISE) {
+        if let Some(last) = self.last_hz.filter(|_| self.still >= RISE) {
             jitter.observe((hz / last - 1.0).abs());
         }
-        self.last_hz = Some(hz);
         let (excess, tolerance) = (hz / self.top_hz - 1.0, jitter.tolerance());
+        // A governor may climb a step at a time, and a step on the way is not the top.
+        let climbed = self.last_hz.replace(hz).is_some_and(|last| hz > last * (1.0 + tolerance));
+        if self.pace() == Pace::Rising && climbed && excess < -tolerance {
+            self.still = 0.0;
+        }
         match self.pace() {
             _ if excess > tolerance => self.top_hz = hz,
             Pace::Slowed => {}

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// A probe goes on, up to this long, while a task that it should measure has not had its turn.
-const LONGEST_PROBE: Duration = Duration::from_millis(24);
+const LONGEST_PROBE: Duration = Duration::from_millis(36);
 /// A probe waits only for tasks that run for at least this share of the time.
 const WORTH_WAITING: f64 = 0.2;
 /// A domain with less than this much of one CPU's work is left to the machine's own governor:
@@ -268,10 +268,12 @@ impl Governor {
                 site.demand(need);
             }
         }
+        let duty = 1.0 - (tick.now - began).min(LONGEST_PROBE).div_duration_f64(CYCLE);
         for site in self.sites.iter_mut().filter(|site| site.probing && !site.waiting) {
             let need = site.strangers.choose(&mut self.market, &site.clock, cycle.draw(), tick);
             site.need = site.need.max(need).or(Some(LIFTED));
             site.probing = false;
+            site.clock.duty += (duty - site.clock.duty) / 8.0;
         }
     }
 
@@ -319,12 +321,13 @@ impl Policy for Governor {
         self.follow_tasks(reading);
         self.read_clocks(reading);
         let quantum = self.settings.quantum.as_secs_f64();
-        let tick = Tick { now, quantum, clock_tolerance: self.jitter.tolerance() };
+        // The wall clock is slewed against the timer, so a tick can seem a little early.
+        let cycle = Cycle::at(reading.wall + PROBE / 10);
+        let (clock_tolerance, thorough) = (self.jitter.tolerance(), cycle.is_thorough());
+        let tick = Tick { now, quantum, clock_tolerance, thorough };
         self.book(reading, &tick, plan);
         self.gatherer.release(reading, plan);
 
-        // The wall clock is slewed against the timer, so a tick can seem a little early.
-        let cycle = Cycle::at(reading.wall + PROBE / 10);
         match self.cycle {
             Some((current, began)) if current == cycle => {
                 if now - began >= PROBE * 4 / 5 && self.sites.iter().any(|site| site.probing) {

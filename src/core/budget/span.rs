@@ -5,6 +5,8 @@ use crate::{Counts, Khz, Moment};
 
 /// Less running than this gives no rate, in seconds.
 const SHORTEST: f64 = 0.0005;
+/// The least share of the way to the top speed that a probe must have come.
+const BRIDGE: f64 = 0.7;
 
 /// A task's speed in one reading.
 #[derive(Clone, Copy, Debug)]
@@ -104,6 +106,12 @@ impl Span {
     /// The extra time if all of it was bound by the clock, as a fraction of base time.
     pub fn stretch(&self, top_hz: f64) -> f64 {
         if self.cycles > 0.0 { (top_hz * self.time / self.cycles - 1.0).max(0.0) } else { 0.0 }
+    }
+
+    /// Whether a reading at `hz` is near enough to the top to end it. The gain from there on is
+    /// taken to be in proportion. Gains diminish as a clock rises, so that errs on the safe side.
+    pub fn is_bridged_by(&self, hz: f64, top_hz: f64) -> bool {
+        self.last.is_some_and(|last| hz - last.hz > BRIDGE * (top_hz - last.hz).max(0.0))
     }
 
     /// How much the rate went both up and down. A span holds at most one change between phases
