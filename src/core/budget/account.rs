@@ -4,7 +4,7 @@ use super::calendar::CYCLE;
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::market::Market;
-use super::mix::Mix;
+use super::mix::{Mix, Offer};
 use super::span::{Context, Rate, Span};
 use super::steadiness::Steadiness;
 use super::team::Team;
@@ -18,6 +18,11 @@ const HORIZON: f64 = 5.0;
 const MEASURING_ERROR: f64 = 0.0045;
 /// The standard errors of measurement that must fit in that allowance or be held back.
 const CONFIDENCE: f64 = 3.5;
+/// The running after which a task at the top speed is tried below it: if it is unmeasured or its
+/// rate has changed, and otherwise.
+const RETEST: (f64, f64) = (1.0, 20.0);
+/// The least stretch of the clock that shows a task's sensitivity.
+const TELLING: f64 = 0.04;
 
 /// What every account needs to know of the present tick.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +57,10 @@ pub struct Account {
     /// The running since `mix` was chosen.
     mix_age: f64,
     curve: Curve,
+    /// The running since the curve last learnt, and the rate in the probes then and now.
+    untested: f64,
+    tested_rate: f64,
+    top_rate: f64,
 }
 
 impl Account {
@@ -71,6 +80,9 @@ impl Account {
             lag: 0.0,
             mix_age: f64::INFINITY,
             curve: Curve::default(),
+            untested: 0.0,
+            tested_rate: 0.0,
+            top_rate: 0.0,
         }
     }
 
@@ -103,6 +115,7 @@ impl Account {
     pub fn book(&mut self, time: f64, delay: f64) {
         self.base += time - delay;
         self.mix_age += time;
+        self.untested += time;
         self.balance += self.budget * (time - delay) - delay;
         self.balance = self.balance.min(self.margin + SAVINGS);
     }
@@ -122,6 +135,7 @@ impl Account {
             (pace, Some(rate)) if pace == Pace::Full || at_top(rate.hz) || near_top(rate.hz) => {
                 if at_top(rate.hz) {
                     self.steadiness.see_probe(rate.work);
+                    self.top_rate += (rate.work - self.top_rate) * (time / RETEST.0).min(1.0);
                 }
                 delay = self.settle(Some(rate), clock, tick);
                 self.span = Span::after(rate, tick.now);
@@ -169,6 +183,8 @@ impl Account {
         // No work is faster at a slower clock: such a span was spent spinning for a slower task.
         let extra = if self.limit.is_some() { extra.max(-variance.sqrt()) } else { extra };
         self.curve.learn(step, stretch, extra, variance);
+        let rate = closing.map_or(0.0, |probe| probe.work);
+        (self.untested, self.tested_rate, self.top_rate) = (0.0, rate, rate);
         self.expected = self.expected_at(step, clock);
         self.variance += verdict.variance;
         self.margin = (CONFIDENCE * self.variance.sqrt() - MEASURING_ERROR * self.base).max(0.0);
@@ -230,6 +246,13 @@ impl Account {
                 self.mix.reason = Reason::Budget;
             }
             self.mix_age = 0.0;
+            if self.mix.cheap == LIFTED && self.is_due_a_test() {
+                let offer = |&step| Offer { step, extra: clock.stretch(step), energy: 0.0 };
+                let gentlest =
+                    clock.steps.iter().rev().skip(1).map(offer).find(|o| o.extra >= TELLING);
+                self.mix =
+                    Mix { reason: self.mix.reason, ..Mix::best(gentlest.as_slice(), allowed) };
+            }
         }
         let step = self.mix.step(draw).max(self.limit.map_or(Khz(0), |limit| limit.step(draw)));
         if step != LIFTED {
@@ -239,6 +262,15 @@ impl Account {
             true => (step, self.mix.reason),
             false => (LIFTED, Reason::Budget),
         }
+    }
+
+    /// At the top speed nothing is learnt, so a task found to be best left there could stay for ever.
+    fn is_due_a_test(&mut self) -> bool {
+        let changed = !(0.75..1.33).contains(&(self.top_rate / self.tested_rate));
+        if changed && self.untested > RETEST.0 {
+            self.curve = Curve::default();
+        }
+        self.untested > if self.sensitivity().is_none() { RETEST.0 } else { RETEST.1 }
     }
 
     /// The extra time to plan for: the budget, steered so that the balance comes to rest where it

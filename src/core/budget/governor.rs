@@ -236,7 +236,8 @@ impl Governor {
             stays
         });
         for site in &mut self.sites {
-            let busy = std::mem::take(&mut site.ran) / length;
+            // The cycle after a rest begins with the work, and may be too short to judge by.
+            let busy = std::mem::take(&mut site.ran) / length.max(CYCLE.as_secs_f64());
             site.strangers.end_cycle(site.hum, now);
             site.hum = HUM * busy.max(1.0);
             site.probing = busy >= LIGHT && now >= site.lifted_until;
@@ -248,7 +249,13 @@ impl Governor {
 
     /// Chooses a step for each domain whose probe has seen enough.
     fn end_probes(&mut self, cycle: Cycle, began: Moment, tick: &Tick) {
-        self.sites.iter_mut().for_each(|site| site.waiting = false);
+        let overdue = tick.now - began >= LONGEST_PROBE / 2;
+        for site in &mut self.sites {
+            site.waiting = false;
+            if overdue && site.probing && site.ran == 0.0 {
+                (site.probing, site.need) = (false, Some(LIFTED));
+            }
+        }
         if tick.now - began < LONGEST_PROBE {
             for tenant in self.listed.iter().map(|id| &self.tenants[id.0]) {
                 if let Some((_, domain)) = tenant.seat

@@ -205,3 +205,16 @@ fn an_idle_machine_is_lifted_and_left_to_sleep() {
     run_to(&mut machine, &mut engine, 25);
     assert!(engine.ticks().0 - before < 20);
 }
+
+#[test]
+fn a_task_best_left_at_the_top_is_slowed_once_it_changes() {
+    let phases = vec![Phase::Timed(Work::CPU, ms(30_000)), Phase::Timed(Work::MEM, ms(30_000))];
+    let hardware = Hardware { fixed: Watts(25.0), ..cores(1) };
+    let (mut machine, mut engine) = rig(hardware, vec![Job::new("turns", phases)], &settings(5.0));
+    let [early, late] = [30, 40].map(|end| {
+        let task = run_to(&mut machine, &mut engine, end).named("turns");
+        task.share_at(..TOP).unwrap() * task.run_seconds
+    });
+    assert_within("seconds slowed while bound by the clock", Some(early), 0.0, 2.0);
+    assert_within("seconds slowed in the next ten", Some(late - early), 7.0, 10.0);
+}
