@@ -350,6 +350,9 @@ impl Policy for Governor {
         plan.next = now + self.pause(now, cycle.end().saturating_sub(reading.wall));
         let quiet = |site: &Site| !site.probing && site.clock.is_lifted();
         plan.resting = self.listed.is_empty()
-            && self.sites.iter().all(|site| quiet(site) && site.total.time.as_secs_f64() < HUM);
+            && self
+                .sites
+                .iter()
+                .all(|site| quiet(site) && site.ran.max(site.total.time.as_secs_f64()) < HUM);
     }
 }

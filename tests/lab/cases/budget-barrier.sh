@@ -15,5 +15,7 @@ for ranks in "mem 2.75e7 mem 2.75e7" "mem 2.75e7 cpu 2.2e8"; do
 	free=$(ranks 80 $ranks)
 	governed "ranks 400 $ranks >took"
 	within "$ranks: time in % of that without seeker" "100 * $(cat took) / (5 * $free)" 98 106
-	within "$ranks: mem's share of its best saving" "$(share_of_best 2.5)" 0.3 1.2
+	# A rank that waits for an unlike one spins, which looks bound by the clock.
+	case $ranks in *cpu*) least=0.05 ;; *) least=0.5 ;; esac
+	within "$ranks: mem's share of its best saving" "$(share_of_best 2.5)" $least 1.2
 done
