@@ -25,5 +25,5 @@ first=$(wakes)
 sleep 10
 within "wake-ups a second on an idle machine" "($(wakes) - $first) / 10" 0 2
 side_by_side "spin cpu 1"
-within "new work's time at the top speed" "$(last class.cpu.run_ns.2200000) / $(last class.cpu.run_ns)" 0.4 1
+within "a second of new work, in % of base time, with its two quanta" "$(slowdown cpu)" 99.9 111
 stop
