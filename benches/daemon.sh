@@ -90,7 +90,7 @@ beside_nothing() {
 		"${seekerd[@]}" &>/dev/null &
 		"$work/load" "$2" 300 >/dev/null
 		with=$("$work/load" "$2" 250)
-		let_go
+		kill $! && wait $!
 		echo "$with $without"
 	done | awk '{ print $1 / $2, $2 }' | sort -g | awk -v what="$1" '{ ratio[NR] = $1; rate += $2 } END {
 		middle = int((NR + 1) / 2); reach = int(sqrt(NR)) # the ranks that bound a median with 95 % confidence

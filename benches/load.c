@@ -28,6 +28,7 @@ static void *thread(void *busy)
 	for (;;)
 		if (!busy)
 			pause();
+	return NULL;
 }
 
 static void hold(int threads, void *busy)

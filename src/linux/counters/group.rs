@@ -134,6 +134,11 @@ impl Group {
         Values::parse(&bytes[..length], self.members.len() + 1)
     }
 
+    /// Counting them is the only thing that seeker adds to a context switch.
+    pub fn count_switches(&mut self, on: bool) -> io::Result<()> {
+        if on { self.members[0].enable() } else { self.members[0].disable() }
+    }
+
     pub fn set_period(&self, period: u64) -> nix::Result<()> {
         // SAFETY: PERF_EVENT_IOC_PERIOD reads one u64 through the pointer.
         unsafe { set_period(self.fd().as_raw_fd(), &period) }.map(drop)

@@ -25,6 +25,7 @@ pub(crate) use self::records::{Fork, Thread};
 pub(crate) use self::windows::Tally;
 use self::windows::Windows;
 use crate::procfs::{self, Ticks};
+use crate::waiter::monotonic;
 
 /// Where tasks cannot be told apart, each CPU stands as one task, with an id past the kernel's.
 const FIRST_STAND_IN: u32 = 1 << 22;
@@ -88,7 +89,7 @@ impl Cpu {
         Ok(())
     }
 
-    fn drain(&mut self, events: &mut Events) {
+    fn drain(&mut self, now: Duration, events: &mut Events) {
         let Self { group: Some(group), windows, pace, tally, .. } = self else { return };
         let mut broken = false;
         group.drain(|record| match record {
@@ -104,6 +105,12 @@ impl Cpu {
             }
             Record::Broken => broken = true,
         });
+        // Any change interrupts the CPU, so none is made while it is idle.
+        if !tally.total.time.is_zero() && pace.listens(tally, now) != windows.listening.is_some() {
+            let listen = windows.listening.take().is_none();
+            broken |= group.count_switches(listen).is_err();
+            windows.listening = listen.then(monotonic);
+        }
         if broken || (pace.review(windows, tally) && group.set_period(pace.period).is_err()) {
             self.group = None;
         }
@@ -214,7 +221,7 @@ impl Counters {
         };
         for cpu in &mut self.cpus {
             if recipe.sampling {
-                cpu.drain(&mut self.events)
+                cpu.drain(now, &mut self.events)
             } else {
                 cpu.read(now)
             }

@@ -7,8 +7,11 @@ use super::windows::{Tally, Windows};
 /// Shorter than a time slice, so that threads that share a CPU still get windows to themselves.
 const WINDOW: Duration = Duration::from_millis(1);
 /// With more switches than this in a window, hardly any is clean, so sampling often is wasted.
-const CROWDED: u32 = 4;
+const CROWDED: f64 = 4.0;
 const CROWDED_WINDOW: Duration = Duration::from_millis(4);
+/// With more than this, counting them slows the work, so they are counted only now and then.
+const FRANTIC: f64 = 20.0;
+const DEAFNESS: Duration = Duration::from_millis(750);
 /// Changing the period interrupts the CPU, so it grows only after this many quanta in a row.
 const PATIENCE: u32 = 8;
 
@@ -19,12 +22,25 @@ pub struct Pace {
     /// A quarter of a window at the top speed, which bounds the rate of interrupts.
     shortest: u64,
     too_short: u32,
+    deaf_until: Duration,
+}
+
+fn switches_per_window(tally: &Tally) -> f64 {
+    tally.switches as f64 / tally.total.time.max(2 * WINDOW).div_duration_f64(WINDOW)
 }
 
 impl Pace {
     pub fn new(windows: &Windows) -> Self {
         let period = windows.counts_in(WINDOW);
-        Self { period, shortest: period / 4, too_short: 0 }
+        Self { period, shortest: period / 4, too_short: 0, deaf_until: Duration::ZERO }
+    }
+
+    /// Whether to count context switches in the quantum that starts `now`.
+    pub fn listens(&mut self, tally: &Tally, now: Duration) -> bool {
+        if now >= self.deaf_until && switches_per_window(tally) > FRANTIC {
+            self.deaf_until = now + DEAFNESS;
+        }
+        now >= self.deaf_until
     }
 
     /// Returns whether the period has changed.
@@ -32,7 +48,7 @@ impl Pace {
         if tally.total.time < 2 * WINDOW {
             return false;
         }
-        let crowded = tally.switches as f64 > (tally.total.time * CROWDED).div_duration_f64(WINDOW);
+        let crowded = windows.listening.is_none() || switches_per_window(tally) > CROWDED;
         let wanted =
             windows.counts_in(if crowded { CROWDED_WINDOW } else { WINDOW }).max(self.shortest);
         self.too_short = if wanted > self.period * 3 / 2 { self.too_short + 1 } else { 0 };
@@ -63,5 +79,8 @@ mod tests {
         tally.switches = 2500;
         assert_eq!((1..20).find(|_| pace.review(&windows, &tally)), Some(PATIENCE));
         assert_eq!(pace.period, 4_000_000);
+        assert!(!pace.listens(&tally, Duration::ZERO));
+        tally.switches = 0;
+        assert_eq!([DEAFNESS / 2, DEAFNESS].map(|now| pace.listens(&tally, now)), [false, true]);
     }
 }

@@ -87,13 +87,22 @@ pub struct Windows {
     /// The lead's counts per nanosecond of running, as last measured.
     rate: f64,
     settled: Duration,
+    /// Since when context switches have been counted.
+    pub listening: Option<Duration>,
     previous: Option<(Duration, Values)>,
 }
 
 impl Windows {
     pub fn new(lead: Lead, top: Khz) -> Self {
         let rate = if lead == Lead::Clock { 1.0 } else { top.hz() / 1e9 };
-        Self { lead, top, rate, settled: Duration::ZERO, previous: None }
+        Self {
+            lead,
+            top,
+            rate,
+            settled: Duration::ZERO,
+            listening: Some(Duration::ZERO),
+            previous: None,
+        }
     }
 
     /// The lead's counts in `time` of running.
@@ -142,7 +151,8 @@ impl Windows {
         let since = |now: u64, then: u64| (now.saturating_sub(then) as f64 * scale) as u64;
         let (lead, switches) =
             (since(values.lead, before.lead), since(values.switches, before.switches));
-        let alone = switches == 0 && !multiplexed;
+        let alone =
+            switches == 0 && !multiplexed && self.listening.is_some_and(|since| start >= since);
         let clean = alone && start >= self.settled;
         if clean && lead > 0 {
             self.rate += (lead as f64 / wall.as_nanos() as f64 - self.rate) / 4.0;
@@ -284,6 +294,16 @@ mod tests {
         cpu.run(1.0, 1.0).sample(u32::MAX);
         assert_eq!((cpu.tally.total.time, cpu.tally.shares.len()), (MS, 0));
         assert_eq!(super::super::stands_in_for(NAMELESS), None);
+    }
+
+    #[test]
+    fn no_window_is_clean_unless_switches_were_counted_all_through_it() {
+        let mut cpu = Cpu::new();
+        cpu.windows.listening = None;
+        cpu.run(1.0, 1.0).sample(1).run(0.5, 1.0);
+        cpu.windows.listening = Some(cpu.at);
+        cpu.run(0.5, 1.0).sample(1).run(1.0, 1.0).sample(1);
+        assert_eq!((cpu.tally.total.time, cpu.tally.shares[0].clean.time), (3 * MS, MS));
     }
 
     #[test]

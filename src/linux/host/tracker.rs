@@ -11,11 +11,14 @@ use crate::procfs::{self, Stat, Ticks};
 
 /// Looking a thread up costs about 2 % of this.
 const WORTH_TRACKING: Duration = Duration::from_millis(3);
-/// How often a running thread's mask, and its other facts, are read again.
+/// How often a running thread's mask, cgroup and other facts are read again. Nothing announces a
+/// change of the first two; of the others, only a new user or scheduling class comes unannounced.
 const MASK_PERIOD: Duration = Duration::from_millis(250);
-const FACTS_PERIOD: Duration = Duration::from_secs(1);
+const CGROUP_PERIOD: Duration = Duration::from_secs(1);
+const FACTS_PERIOD: Duration = Duration::from_secs(10);
 /// A thread that has not run for this long is forgotten.
 const MEMORY: Duration = Duration::from_secs(30);
+const ABSENCE: Duration = Duration::from_secs(2);
 const SWEEP_PERIOD: Duration = Duration::from_secs(5);
 /// Programs size their thread pools by their masks as they start, and children inherit masks.
 /// So a thread is not moved for a while after it appears, and for longer after it forks.
@@ -40,6 +43,7 @@ struct Entry {
     spared_until: Moment,
     seen: Moment,
     mask_due: Moment,
+    cgroup_due: Moment,
     facts_due: Moment,
 }
 
@@ -53,6 +57,7 @@ pub(super) struct Tracker {
     hints: Hints,
     swept: Moment,
     hints_swept: Moment,
+    doubted: Moment,
     /// How many more threads may be looked up in this quantum.
     adoptions: usize,
 }
@@ -106,6 +111,10 @@ impl Tracker {
     }
 
     pub fn hear(&mut self, events: &Events, now: Moment) {
+        if events.lost && now - self.doubted >= CGROUP_PERIOD {
+            self.doubted = now;
+            self.doubt_all();
+        }
         for fork in &events.forks {
             if let Some(parent) = self.entries.get_mut(&fork.parent) {
                 parent.spared_until = now + PARENTHOOD;
@@ -139,12 +148,13 @@ impl Tracker {
         let Some(entry) = self.entries.get_mut(&thread.tid) else {
             return self.adopt(thread, time, now, tasks, masks);
         };
-        entry.seen = now;
+        // In a long silence its id may have passed to another thread unreported.
+        let absent = now - std::mem::replace(&mut entry.seen, now) >= ABSENCE;
         if stands_in_for(thread.tid).is_some() {
             return entry.id;
         }
-        if now >= entry.facts_due {
-            entry.facts_due = now + FACTS_PERIOD;
+        if absent || now >= entry.facts_due {
+            (entry.cgroup_due, entry.facts_due) = (now + CGROUP_PERIOD, now + FACTS_PERIOD);
             // One that has just ended keeps its last description.
             if let Some((stat, mut found)) = describe(thread, &self.hints) {
                 if stat.born != entry.born
@@ -167,6 +177,13 @@ impl Tracker {
         if movable != tasks.get(id)?.movable {
             tasks.redescribe(id)?.movable = movable;
             masks.release(thread.tid);
+        }
+        if now >= entry.cgroup_due {
+            entry.cgroup_due = now + CGROUP_PERIOD;
+            let known = &tasks.get(id)?.cgroup;
+            if let Some(cgroup) = procfs::cgroup(thread.tid).filter(|cgroup| cgroup != known) {
+                tasks.redescribe(id)?.cgroup = cgroup;
+            }
         }
         if now >= entry.mask_due {
             entry.mask_due = now + MASK_PERIOD;
@@ -209,10 +226,20 @@ impl Tracker {
             Some(Hint::Ignore) => None,
             _ => Some(tasks.insert(Task { movable: false, ..task })?),
         };
-        let (mask_due, facts_due) = (now + MASK_PERIOD, now + FACTS_PERIOD);
+        let [mask_due, cgroup_due, facts_due] =
+            [MASK_PERIOD, CGROUP_PERIOD, FACTS_PERIOD].map(|period| now + period);
         self.entries.insert(
             tid,
-            Entry { id, born, ordinary, spared_until: now + YOUTH, seen: now, mask_due, facts_due },
+            Entry {
+                id,
+                born,
+                ordinary,
+                spared_until: now + YOUTH,
+                seen: now,
+                mask_due,
+                cgroup_due,
+                facts_due,
+            },
         );
         id
     }
@@ -303,9 +330,9 @@ mod tests {
         let mut rig = Rig::default();
         rig.run(25, 25).unwrap();
         rig.tracker.entries.get_mut(&me().tid).unwrap().born.0 += 4000;
-        assert_eq!(rig.run(2000, 25), None);
+        assert_eq!(rig.run(2025, 25), None);
         assert_eq!(rig.tasks.departed().len(), 1);
-        assert!(rig.run(2025, 25).is_some());
+        assert!(rig.run(2050, 25).is_some());
     }
 
     #[test]
