@@ -23,6 +23,8 @@ pub struct Slice {
     cycles: f64,
     /// The share of its time that scales with the clock, if the log says.
     core_share: Option<f64>,
+    /// The state that its clock was set to, if one was.
+    setting: Option<u16>,
     slept_before: Duration,
 }
 
@@ -37,6 +39,7 @@ impl Slice {
             instructions: instructions as f64,
             cycles: cycles as f64,
             core_share: None,
+            setting: None,
             slept_before: Duration::ZERO,
         })
     }
@@ -49,6 +52,10 @@ impl Slice {
             core / (core + 1.0 - sensitivity)
         });
         Self { core_share, ..self }
+    }
+
+    pub fn set_to(self, setting: Option<u16>) -> Self {
+        Self { setting, ..self }
     }
 
     fn ghz(&self) -> f64 {
@@ -71,7 +78,9 @@ impl Slice {
         let core_share = 1.0 - stall_ns * self.ghz() / self.cpi();
         // Anything further out is a change of phase.
         let plausible = (-0.1..=1.1).contains(&core_share);
-        (gap(self.ghz(), next.ghz()) > APART && plausible).then(|| self.work(core_share))
+        // A run time that is a little off also looks like a change of clock.
+        let reset = self.setting.is_none() || self.setting != next.setting;
+        (gap(self.ghz(), next.ghz()) > APART && plausible && reset).then(|| self.work(core_share))
     }
 
     fn cpi_of(&self, work: Work) -> f64 {
@@ -114,7 +123,8 @@ impl History {
         if busy < 0.9 * span.as_secs_f64() {
             slice.slept_before = span.saturating_sub(ran);
         }
-        let alike = gap(last.ghz(), slice.ghz()) < SAME
+        let alike = last.setting == slice.setting
+            && gap(last.ghz(), slice.ghz()) < SAME
             && gap(last.cpi(), slice.cpi()) < SAME
             && (last.core_share.unwrap_or(2.0) - slice.core_share.unwrap_or(2.0)).abs() < SAME;
         if !alike || !slice.slept_before.is_zero() {

@@ -9,7 +9,7 @@ use std::io::Read;
 use std::time::Duration;
 
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, MAX_CPUS, MAX_TASKS};
-use seeker_log::{Description, Entry, ReadError, Reader, Record};
+use seeker_log::{Description, Entry, Origin, ReadError, Reader, Record};
 
 use crate::history::{History, Slice};
 use crate::{Clock, Hardware, Scenario, ScenarioError};
@@ -22,6 +22,8 @@ const PATIENCE: u32 = 10;
 #[derive(Default)]
 struct Recording {
     hardware: Option<Hardware>,
+    /// The states in the log were never set.
+    observed: bool,
     /// A rotated log does not start at zero.
     start: Option<Duration>,
     tasks: Vec<History>,
@@ -82,6 +84,7 @@ impl Recording {
         self.now = at;
         match record {
             Record::Description(machine) if self.hardware.is_none() => {
+                self.observed = machine.origin == Origin::Observed;
                 self.hardware = Some(hardware(&machine)?);
             }
             Record::Pid(pid) => {
@@ -90,7 +93,9 @@ impl Recording {
             }
             Record::Exit { tid } => drop(self.living.remove(&tid)),
             Record::Sch(sch) => {
-                self.ran(sch.tid, sch.cpu, Slice::new(sch.run_time, sch.instructions, sch.cycles))?;
+                let slice = Slice::new(sch.run_time, sch.instructions, sch.cycles);
+                let setting = Some(sch.state).filter(|_| !self.observed);
+                self.ran(sch.tid, sch.cpu, slice.map(|slice| slice.set_to(setting)))?;
             }
             Record::Usage(usage) => {
                 let counts = usage.instructions.zip(usage.cycles);

@@ -93,3 +93,18 @@ fn a_torn_log_replays_and_a_damaged_doubled_or_empty_one_is_refused() {
         assert!(error.contains(want), "{error}");
     }
 }
+
+#[test]
+fn mistimed_quanta_are_not_taken_for_changes_of_clock() {
+    let (truth, log) = run(&original(1), &classic());
+    let mistimed = seeker_log::Reader::new(&log[..]).enumerate().map(|(nth, entry)| {
+        let mut entry = entry.unwrap();
+        if let (Record::Sch(sch), 50) = (&mut entry.record, nth % 101) {
+            sch.run_time = sch.run_time.mul_f64(0.9);
+        }
+        entry
+    });
+    let (replayed, _) = run(&load(&seeker_log::encode(mistimed)).unwrap(), &classic());
+    let [got, want] = [replayed, truth].map(|outcome| outcome.named("memory").slowdown.unwrap());
+    assert!((got - want).abs() < 0.02, "{got} against {want}");
+}
