@@ -66,7 +66,9 @@ impl Results {
     }
 
     pub fn csv(&self) -> anyhow::Result<Vec<u8>> {
-        let mut table = csv::Writer::from_writer(Vec::new());
+        // Only a name can need quotes, and `csv_text` gives it those.
+        let mut table =
+            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Never).from_writer(Vec::new());
         let options = Point::OPTIONS.map(|option| option.replace('-', "_"));
         let figures = ["repeat", "seconds", "joules", "slowdown", "energy_saving", "power_saving"];
         table.write_record(
