@@ -23,6 +23,9 @@ const CONFIDENCE: f64 = 3.5;
 const RETEST: (f64, f64) = (1.0, 20.0);
 /// The least stretch of the clock that shows a task's sensitivity.
 const TELLING: f64 = 0.04;
+/// The share of its budget that a member of a team plans for. A job goes at the pace of the member
+/// whose estimates err the most.
+const TEAM_SHARE: f64 = 0.94;
 
 /// What every account needs to know of the present tick.
 #[derive(Clone, Copy, Debug)]
@@ -236,8 +239,9 @@ impl Account {
         // Choosing only after some running makes the cost follow the CPUs, not the tasks.
         if self.mix_age > CYCLE.as_secs_f64() / 2.0 {
             let allowed = self.allowance(clock, tick);
-            let limit = team
-                .map(|team| team.limit(clock, &self.curve, allowed.min(self.budget / clock.duty)));
+            let limit = team.map(|team| {
+                team.limit(clock, &self.curve, allowed.min(TEAM_SHARE * self.budget / clock.duty))
+            });
             (self.limit, self.lag) =
                 (limit.map(|limit| limit.0), limit.map_or(0.0, |limit| limit.1));
             let slowest = self.limit.map_or(Khz(0), |limit| limit.cheap);
