@@ -28,6 +28,7 @@ impl Counts {
 }
 
 impl AddAssign for Counts {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         self.time += other.time;
         self.instructions += other.instructions;

@@ -85,6 +85,7 @@ pub struct Tasks {
 
 impl Tasks {
     /// Starts a new reading.
+    #[inline]
     pub fn turn_over(&mut self) {
         self.described.clear();
         self.free.append(&mut self.departed);

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -22,6 +23,9 @@ const CAUGHT: [Signal; 14] = {
         SIGPWR, SIGXCPU, SIGXFSZ, SIGTSTP,
     ]
 };
+
+const DEADLINE: u64 = 0;
+const INTERRUPT: u64 = 1;
 
 /// The time since boot, less any spent suspended. Samples are stamped with it too.
 pub(crate) fn monotonic() -> Duration {
@@ -70,14 +74,23 @@ impl Interrupts {
 #[derive(Debug)]
 pub struct Waiter {
     timer: TimerFd,
-    interrupts: Arc<Interrupts>,
+    /// The timer and the interrupts, registered once: `poll` would do that at every tick.
+    usual: Epoll,
+    _interrupts: Arc<Interrupts>,
     origin: Duration,
 }
 
 impl Waiter {
     pub fn new(interrupts: &Arc<Interrupts>) -> nix::Result<Self> {
         let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
-        Ok(Self { timer, interrupts: Arc::clone(interrupts), origin: monotonic() })
+        let usual = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let Interrupts { signals, bell } = &**interrupts;
+        for (fd, cause) in
+            [(timer.as_fd(), DEADLINE), (signals.as_fd(), INTERRUPT), (bell.as_fd(), INTERRUPT)]
+        {
+            usual.add(fd, EpollEvent::new(EpollFlags::EPOLLIN, cause))?;
+        }
+        Ok(Self { timer, usual, _interrupts: Arc::clone(interrupts), origin: monotonic() })
     }
 
     /// Makes now the start of the run.
@@ -98,19 +111,19 @@ impl Waiter {
         // Setting the timer also clears its last expiry, so it need never be read.
         let at = Expiration::OneShot((self.origin + deadline.0).into());
         self.timer.set(at, TimerSetTimeFlags::TFD_TIMER_ABSTIME)?;
-        let watch = |fd| PollFd::new(fd, PollFlags::POLLIN);
-        let Interrupts { signals, bell } = &*self.interrupts;
-        let mut usual = [signals.as_fd(), bell.as_fd(), self.timer.as_fd()].map(watch);
-        let mut all: Vec<PollFd<'_>>;
-        let fds = if alarms.is_empty() {
-            &mut usual[..]
+        let mut events = [EpollEvent::empty(); 3];
+        let ready = if alarms.is_empty() {
+            self.usual.wait(&mut events, PollTimeout::NONE)
         } else {
-            all = usual.into_iter().chain(alarms.iter().copied().map(watch)).collect();
-            &mut all[..]
+            let fds = alarms.iter().copied().chain([self.usual.0.as_fd()]);
+            let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            poll(&mut fds, PollTimeout::NONE)
+                .and_then(|_| self.usual.wait(&mut events, PollTimeout::ZERO))
         };
-        match poll(fds, PollTimeout::NONE) {
-            Ok(_) => Ok(fds[..2].iter().all(|fd| fd.any() == Some(false))),
-            Err(Errno::EINTR) => Ok(false),
+        match ready {
+            Ok(ready) => Ok(events[..ready].iter().all(|event| event.data() == DEADLINE)),
+            // Being stopped and continued, as for a suspend, does this.
+            Err(Errno::EINTR) => self.wait(deadline, alarms),
             Err(error) => Err(error),
         }
     }

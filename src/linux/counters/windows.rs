@@ -107,7 +107,7 @@ impl Windows {
 
     /// The lead's counts in `time` of running.
     pub fn counts_in(&self, time: Duration) -> u64 {
-        (self.rate * time.as_nanos() as f64) as u64
+        (self.rate * time.as_secs_f64() * 1e9).round() as u64
     }
 
     pub fn speed_changed(&mut self, speed: Khz, at: Duration) {
@@ -155,7 +155,7 @@ impl Windows {
             switches == 0 && !multiplexed && self.listening.is_some_and(|since| start >= since);
         let clean = alone && start >= self.settled;
         if clean && lead > 0 {
-            self.rate += (lead as f64 / wall.as_nanos() as f64 - self.rate) / 4.0;
+            self.rate += (lead as f64 / (wall.as_secs_f64() * 1e9) - self.rate) / 4.0;
         }
         // A switch may have been to idle, which only the timer counts through.
         let busy = if self.lead == Lead::Clock { period } else { lead };
