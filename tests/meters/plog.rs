@@ -156,3 +156,13 @@ fn each_way_to_miss_the_server_has_its_own_status() {
     fails(&mut client(&tree, "-l -t 60"), 100 + nix::libc::ECONNRESET, "cannot receive");
     script.join().unwrap();
 }
+
+#[test]
+fn a_server_under_nohup_outlives_its_terminal() {
+    let (tree, mut nohup) = (Tree::new(), Command::new("nohup"));
+    nohup.args([env!("CARGO_BIN_EXE_seeker"), "plog", "serve"]).stdout(Stdio::null());
+    let server = serve(&tree, nohup);
+    server.signal(Signal::SIGHUP);
+    succeeds(&mut client(&tree, "-l"));
+    server.stop();
+}

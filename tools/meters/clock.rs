@@ -11,6 +11,8 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::unistd::Pid;
+use seeker_core::Tid;
+use seeker_linux::procfs;
 
 const SHORTEST: Duration = Duration::from_millis(1);
 const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
@@ -48,7 +50,11 @@ pub fn hertz(text: &str) -> Result<Duration, String> {
 }
 
 fn signals() -> SigSet {
-    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGCHLD].into_iter().collect()
+    // A held signal arrives even if it is ignored, which would defeat `nohup`.
+    let ignored = procfs::status_field(Tid(std::process::id()), "SigIgn");
+    let ignored = ignored.and_then(|mask| u128::from_str_radix(&mask, 16).ok()).unwrap_or(0);
+    let hangup = Some(Signal::SIGHUP).filter(|&signal| ignored >> (signal as u8 - 1) & 1 == 0);
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGCHLD].into_iter().chain(hangup).collect()
 }
 
 /// Keeps for a clock the signals that end a run. Every thread must do this, or inherit it.

@@ -18,6 +18,9 @@ fast=$!
 taskset -c 0 spin mix 90 &
 niced=$!
 renice -n 1 -p $niced
+# The meters stay off CPU 1, whose counts are then those of "mem", and go ahead of the load.
+taskset -cp 0 $$ >/dev/null
+renice -n -15 -p $$
 mean_watts() { echo "($(last energy_uj) * 1e3 / $(last elapsed_ns))"; }
 
 # The load is steady, so the truth's mean power holds for a meter's slightly shorter run too.
@@ -28,7 +31,7 @@ wait $!
 snapshot
 for backend in perf powercap; do
 	tail -1 $backend.jsonl >end
-	true_j="($(mean_watts) * $(total end elapsed_s))"
+	true_j="($(mean_watts) * $(jq -s '.[-1].elapsed_s - .[0].elapsed_s' $backend.jsonl))"
 	within "$backend: the counter wrapped several times" "$true_j / 10" 3 100
 	within "$backend: energy against the truth" "$(total end joules) / $true_j" 0.99 1.01
 done
@@ -92,6 +95,7 @@ same "a user's own log is theirs alone" "$(stat -c %U:%a "$own")" nobody:600
 
 if [ "$tier" = full ]; then
 	speed 1 2200000
+	taskset -cp 0-3 $$ >/dev/null
 	# The truth is read by the measured command itself.
 	seeker power -o command.jsonl -- sh -c 'truth --reset; spin cpu 20; cat /proc/lab_truth >/tmp/last' 2>/dev/null
 	within "a command's energy" "$(total command.jsonl joules) * 1e6 / $(last energy_uj)" 0.99 1.01
@@ -99,7 +103,8 @@ if [ "$tier" = full ]; then
 	seeker ptop calibrate --duration 1s -o measured.toml 2>calibrate.err
 	setting() { sed -n "s/^$1 = //p" measured.toml; }
 	within "calibrated idle power" "$(setting cpu_idle_watts)" 4.9 5.8
-	within "calibrated top power" "$(setting cpu_max_watts)" 22 24.5
+	# Two big cores draw 7.99 W each, and two little ones 1.28 W.
+	within "calibrated top power" "$(setting cpu_max_watts)" 21 24
 
 	seeker power bench --hz 100 --duration 3s -o bench.jsonl 2>/dev/null
 	within "powercap agrees with perf events" \

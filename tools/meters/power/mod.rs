@@ -114,7 +114,7 @@ struct Recorder {
 impl Recorder {
     /// Writes a row per channel, and returns the total if it is known.
     fn sample(&mut self, clock: &Clock, missed: u64) -> Result<Option<Joules>> {
-        let (now, readings) = (clock.elapsed(), self.read());
+        let (readings, now) = (self.read(), clock.elapsed());
         let mut counted = Vec::new();
         for ((channel, trail), reading) in
             self.meter.channels().iter().zip(&mut self.trails).zip(readings)

@@ -10,6 +10,9 @@ use seeker_log::Name;
 use super::share::Activity;
 use crate::procs::{self, Procs, Traffic};
 
+/// A process's user and cgroup are read again once it has run this long, or changed its name.
+const DESCRIPTION_LIFE: Duration = Duration::from_millis(1);
+
 #[derive(Debug)]
 pub struct Process {
     pub name: Name,
@@ -22,6 +25,8 @@ pub struct Process {
     parent: Tid,
     born: Ticks,
     cpu_time: Duration,
+    /// Its CPU time when its user and cgroup were read.
+    described: Duration,
     disk: Option<Traffic>,
 }
 
@@ -65,17 +70,33 @@ impl Census {
         let cpu_time = clock.unwrap_or_else(|| stat.cpu_time.duration());
         let disk = self.procs.disk(pid);
         let before = self.processes.remove(&pid).filter(|before| before.born == stat.born);
-        let (time_before, disk_before) =
-            before.map_or((Duration::ZERO, Some(Traffic::default())), |p| (p.cpu_time, p.disk));
+        let (time_before, disk_before) = before
+            .as_ref()
+            .map_or((Duration::ZERO, Some(Traffic::default())), |p| (p.cpu_time, p.disk));
         let did = Activity {
             cpu_time: cpu_time.saturating_sub(time_before),
             disk: disk.zip(disk_before).and_then(|(now, before)| now.since(before)),
             ..Activity::default()
         };
-        let (uid, cgroup) = (self.procs.users(pid).first().copied(), self.procs.cgroup(pid));
+        let fresh =
+            |p: &Process| p.name.0 == stat.name && cpu_time < p.described + DESCRIPTION_LIFE;
+        let (uid, cgroup, described) = match before.filter(fresh) {
+            Some(before) => (before.uid, before.cgroup, before.described),
+            None => (self.procs.users(pid).first().copied(), self.procs.cgroup(pid), cpu_time),
+        };
         let (name, parent, born) = (Name(stat.name), stat.parent, stat.born);
-        let process =
-            Process { name, uid, cgroup, did, ended: false, parent, born, cpu_time, disk };
+        let process = Process {
+            name,
+            uid,
+            cgroup,
+            did,
+            ended: false,
+            parent,
+            born,
+            cpu_time,
+            described,
+            disk,
+        };
         self.processes.insert(pid, process);
         Some(())
     }

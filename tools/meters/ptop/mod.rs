@@ -95,14 +95,14 @@ fn record(options: &Options, platform: &Platform, mut history: Option<&mut Histo
     let mut survey = Survey::open(&options.sysroot, options.network)?;
     let mut clock = Clock::start(options.interval, options.span)?;
     let mut output = options.destination.open(&rows::columns(options.by, survey.sources()))?;
-    let (mut grouper, mut before) = (Grouper::new(options.by), Duration::ZERO);
+    let mut grouper = Grouper::new(options.by);
     loop {
         let Some(tick) = clock.wait(survey.patience(), &[])? else {
             survey.keep_up();
             continue;
         };
         let now = clock.elapsed();
-        let (interval, all_else) = survey.take(now - std::mem::replace(&mut before, now))?;
+        let (interval, all_else) = survey.take()?;
         let rows = grouper.rows(platform, interval, survey.processes(), all_else);
         let cells = rows.iter().map(|row| row.cells(platform, clock.stamp(now), interval));
         let cells: Vec<_> = cells.collect();

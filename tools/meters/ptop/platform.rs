@@ -1,15 +1,15 @@
 //! The platform's parameters: what each device draws.
 
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use seeker_core::{Joules, Watts};
+use seeker_toolkit::Lines;
 use serde::Deserialize;
 
 use crate::procs::Traffic;
 
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE: usize = 1 << 20;
 
 /// Watts, nanoseconds, bytes or megabytes a second.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -71,13 +71,12 @@ fn transfer(bytes: u64, watts: f64, mb_per_s: f64) -> Joules {
 
 impl Platform {
     pub fn load(path: &Path) -> Result<Self> {
-        let read = || {
-            let mut text = String::new();
-            std::fs::File::open(path)?.take(LARGEST_FILE + 1).read_to_string(&mut text)?;
-            ensure!(text.len() as u64 <= LARGEST_FILE, "it is larger than the limit of 1 MiB");
-            Self::parse(&text)
-        };
-        read().with_context(|| format!("cannot use the parameters in {}", path.display()))
+        let (mut lines, mut text) = (Lines::open(path)?, String::new());
+        while let Some(line) = lines.next_line()? {
+            text.extend([&*String::from_utf8_lossy(line), "\n"]);
+            ensure!(text.len() <= LARGEST_FILE, "{} is past the limit of 1 MiB", path.display());
+        }
+        Self::parse(&text).with_context(|| format!("cannot use {}", path.display()))
     }
 
     pub fn parse(text: &str) -> Result<Self> {

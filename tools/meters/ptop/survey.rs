@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use seeker_core::{CpuSet, Joules, Tid};
@@ -40,6 +40,7 @@ pub struct Survey {
     cpus: CpuSet,
     busy: Duration,
     energy: [Option<Joules>; 2],
+    energy_read: Instant,
 }
 
 fn load(procs: &Procs) -> Result<(CpuSet, Duration)> {
@@ -83,8 +84,8 @@ impl Survey {
             tally.take();
         }
         let energy = meter.as_mut().map(package_and_dram).unwrap_or_default();
-        let (_, busy) = load(&procs)?;
-        Ok(Self { procs, census, meter, cycles, misses, network, cpus, busy, energy })
+        let (energy_read, (_, busy)) = (Instant::now(), load(&procs)?);
+        Ok(Self { procs, census, meter, cycles, misses, network, cpus, busy, energy, energy_read })
     }
 
     pub fn sources(&self) -> Sources {
@@ -106,9 +107,10 @@ impl Survey {
         self.meter.as_mut().map(package_and_dram).unwrap_or_default()
     }
 
-    /// Ends an interval of length `time`. Also returns the activity that no known process explains.
-    pub fn take(&mut self, time: Duration) -> Result<(Interval, Activity)> {
-        let now = self.keep_up();
+    /// Ends an interval. Also returns the activity that no known process explains.
+    pub fn take(&mut self) -> Result<(Interval, Activity)> {
+        let (now, read) = (self.keep_up(), Instant::now());
+        let time = read - std::mem::replace(&mut self.energy_read, read);
         let before = std::mem::replace(&mut self.energy, now);
         let [package, dram] = [0, 1].map(|i| Some(now[i]? - before[i]?));
         let (cpus, busy) = load(&self.procs)?;
