@@ -1,0 +1,48 @@
+#!/bin/bash
+# A real Prometheus scrapes seekerd, evaluates the alert rules and answers the dashboard's queries.
+# shellcheck disable=SC2317,SC2016 # `eventually` calls the functions; Grafana's variables start with $
+set -uo pipefail
+# shellcheck source=tests/system/common
+. "$(dirname "$0")/common"
+shipped=$root/packaging/prometheus
+
+promtool check rules "$shipped/alerts.yml" && promtool test rules "$root/tests/system/prometheus-alerts.yml"
+same "the rules fire when they should, and only then" $? 0
+
+metrics=$(free_port)
+seekerd --max-slowdown 5% --simulate --realtime --duration 5min --no-log --runtime-dir run --metrics "$metrics" >/dev/null 2>&1 &
+daemon=$!
+eventually 20 "seekerd serves metrics" curl -f --noproxy '*' -o page "http://127.0.0.1:$metrics/metrics"
+promtool check metrics <page
+same "promtool finds no fault in them" $? 0
+
+cat >prometheus.yml <<END
+global: {scrape_interval: 500ms, evaluation_interval: 500ms}
+rule_files: ["$shipped/alerts.yml"]
+scrape_configs:
+  - {job_name: seeker, static_configs: [{targets: ["127.0.0.1:$metrics"]}]}
+END
+web=127.0.0.1:$(free_port)
+prometheus --config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address="$web" 2>prometheus.log &
+answers() { promtool query instant -o json "http://$web" "$1" | jq -e 'any(.[]; .value[1] != "NaN")'; }
+eventually 60 "Prometheus works out a saving" answers 'instance:seeker_estimated_saved_watts:deriv5m > 0'
+
+# queries MODE
+queries() {
+	jq -r '.panels[].targets[].expr' "$shipped/dashboard.json" |
+		sed 's/$instance/.*/g; s/$__rate_interval/1m/g; s/$mode/'"$1/g"
+}
+same "the dashboard has queries" "$(queries simulating | wc -l)" 15
+while read -r query; do
+	eventually 20 "the dashboard gets data for ${query:0:60}" answers "$query"
+done < <(queries simulating)
+same "a simulated machine is not counted as a governed one" \
+	"$(queries governing | while read -r query; do answers "$query" >/dev/null && echo "$query"; done)" \
+	'sum(1 - up{job="seeker"})'
+while read -r metric; do
+	eventually 5 "the rules' $metric exists" answers "$metric"
+done < <(grep -oP '(?<!:)seeker_\w+' "$shipped/alerts.yml" | sort -u)
+
+kill $daemon
+eventually 20 "a stopped daemon raises an alert" answers 'ALERTS{alertname="SeekerDown"}'
+finish
