@@ -49,7 +49,7 @@ fn a_decision_allocates_nothing_in_a_steady_state() {
 }
 
 /// After the first tenth of `length`, the heap grows by less than a page.
-fn churn_holds_memory_flat(length: Duration) {
+fn churn_holds_memory_flat(length: Duration, policies: &[(PolicySettings, Knob)]) {
     let churning = |name, work, instructions| Job {
         copies: 2,
         jitter: 0.9,
@@ -59,9 +59,9 @@ fn churn_holds_memory_flat(length: Duration) {
     };
     let jobs = vec![churning("compiler", Work::CPU, 5e8), churning("linker", Work::MEM, 3e8)];
     let scenario = Scenario::new(Hardware::uniform(2, 2, &MHZ), jobs);
-    for (settings, knob) in policies() {
-        let mut machine = Simulator::new(&scenario, knob);
-        let mut engine = Engine::new(&settings, machine.topology()).unwrap();
+    for (settings, knob) in policies {
+        let mut machine = Simulator::new(&scenario, *knob);
+        let mut engine = Engine::new(settings, machine.topology()).unwrap();
         let mut run = |until| engine.run(&mut machine, &mut NoLog, Moment(until)).unwrap();
         run(length / 10);
         let grown = measure(|| run(length)).bytes_current;
@@ -73,11 +73,16 @@ fn churn_holds_memory_flat(length: Duration) {
 
 #[test]
 fn an_hour_of_churn_holds_memory_flat() {
-    churn_holds_memory_flat(Duration::from_secs(3600));
+    churn_holds_memory_flat(Duration::from_secs(3600), &policies());
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes a minute or two"]
 fn a_week_of_churn_holds_memory_flat() {
-    churn_holds_memory_flat(Duration::from_secs(7 * 24 * 3600));
+    // Fewer ticks than in the hour's test, and as many processes a second.
+    let quantum = Duration::from_millis(100);
+    let classic = PolicySettings::Classic(Settings { quantum, ..Settings::default() });
+    let budget = budget::Settings { quantum, ..budget::Settings::new("5".parse().unwrap()) };
+    let policies = [(classic, Knob::Userspace), (PolicySettings::Budget(budget), Knob::Ceiling)];
+    churn_holds_memory_flat(Duration::from_secs(7 * 24 * 3600), &policies);
 }
