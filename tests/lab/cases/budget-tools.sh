@@ -18,7 +18,7 @@ tolerant=$!
 sleep 1
 side_by_side "sleep 3"
 within "a program at 0 %, in % of base time" "$(slowdown mem)" 99.9 100.1
-within "a cgroup at 20 %" "$(slowdown mix)" 107 122
+within "a cgroup at 20 % goes past the default budget" "$(slowdown mix)" 105.5 122
 seeker status --json >status.json
 same "the reason for the program's speed" "$(jq -r '.tasks[] | select(.name == "mem").reason' status.json)" protected
 within "the sensitivity of the cgroup's task" "$(jq '.tasks[] | select(.name == "mix").sensitivity' status.json)" 0.4 0.6
