@@ -23,7 +23,7 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(5);
 /// Programs size their thread pools by their masks as they start, and children inherit masks.
 /// So a thread is not moved for a while after it appears, and for longer after it forks.
 const YOUTH: Duration = Duration::from_millis(400);
-const PARENTHOOD: Duration = Duration::from_secs(3);
+const PARENTHOOD: Duration = Duration::from_secs(1);
 const INIT: Tid = Tid(1);
 
 /// Whoever knows which masks are seeker's doing.
@@ -122,7 +122,13 @@ impl Tracker {
             // An id that is still tracked has been reused.
             self.doubt(fork.child.tid);
         }
-        events.renamed.iter().for_each(|&tid| self.doubt(tid));
+        for &tid in &events.renamed {
+            self.doubt(tid);
+            // A shell that has forked may now have become the program that it was to start.
+            if let Some(entry) = self.entries.get_mut(&tid) {
+                entry.spared_until = entry.spared_until.min(now + YOUTH);
+            }
+        }
         for &tid in &events.exits {
             self.hints.ended(tid);
             self.ended.extend(self.entries.contains_key(&tid).then_some(tid));
@@ -323,6 +329,8 @@ mod tests {
         let forks = vec![Fork { at: Duration::ZERO, parent: me().tid, child }];
         rig.tracker.hear(&Events { forks, ..Events::default() }, at(525));
         assert!(!rig.run(550, 25).unwrap().movable);
+        rig.tracker.hear(&Events { renamed: vec![me().tid], ..Events::default() }, at(575));
+        assert_eq!(rig.run(1000, 25).unwrap().movable, me().pid != INIT);
     }
 
     #[test]
