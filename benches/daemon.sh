@@ -51,7 +51,8 @@ peers() {
 		local crowd=$!
 		cost seekerd 2 "${seekerd[@]}"
 		cost floor 2 "$work/floor"
-		kill $crowd && wait $crowd || :
+		kill $crowd
+		wait $crowd || :
 	done
 	hold asleep 10000
 	cost top 4 top -H -b -d 0.125

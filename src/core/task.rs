@@ -54,6 +54,8 @@ pub struct Task {
     pub hint: Option<Hint>,
     /// Its own budget, where a rule for its cgroup or program gives one.
     pub budget: Option<Slowdown>,
+    /// The budget that it has where no rule gives one, as a scenario may say.
+    pub preset: Option<Slowdown>,
 }
 
 impl Task {
@@ -70,6 +72,7 @@ impl Task {
             movable: true,
             hint: None,
             budget: None,
+            preset: None,
         }
     }
 }
@@ -128,7 +131,7 @@ impl Tasks {
         }
         for id in &self.described {
             if let Some(task) = &mut self.slots[id.0] {
-                task.budget = rule(task);
+                task.budget = rule(task).or(task.preset);
             }
         }
     }

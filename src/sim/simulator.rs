@@ -121,7 +121,7 @@ impl Simulator {
             cgroup: job.cgroup.clone().into_bytes(),
             movable: job.movable,
             hint: job.hint,
-            budget: job.budget,
+            preset: job.budget,
             ..Task::new(tid, name, thread.allowed.clone())
         })?;
         self.threads.resize(tasks.end(), 0);

@@ -24,6 +24,22 @@ fn a_simulation_says_that_it_is_one_and_repeats_exactly() {
 }
 
 #[test]
+fn a_scenarios_task_keeps_a_budget_of_its_own() {
+    let scenario =
+        std::fs::read_to_string(seeker_testkit::workspace().join("src/sim/scenarios/mixed.toml"))
+            .unwrap();
+    let desk = Desk::with(
+        "s.toml",
+        scenario.replace("name = \"memory\"", "name = \"memory\"\nmax_slowdown = \"0%\""),
+    );
+    let json = desk.ok("seekerd --max-slowdown 20 --simulate s.toml --duration 5s --json --no-log");
+    let json: Value = serde_json::from_str(&json).unwrap();
+    let memory =
+        json["tasks"].as_array().unwrap().iter().find(|task| task["name"] == "memory").unwrap();
+    assert!(memory["slowdown"].as_f64().unwrap() < 0.001, "{memory}");
+}
+
+#[test]
 fn a_bad_option_exits_2_with_what_is_allowed() {
     let desk = Desk::new();
     for (options, allowed) in [

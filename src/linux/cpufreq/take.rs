@@ -66,6 +66,8 @@ impl Held {
     }
 }
 
+type Taken = Result<Held, (Policy, FileError)>;
+
 /// Takes each policy, at its top speed, or says why it cannot be had.
 ///
 /// # Errors
@@ -74,7 +76,7 @@ pub(super) fn take(
     policies: Vec<Policy>,
     knob: Knob,
     journal: &mut Journal,
-) -> Result<Vec<Result<Held, (Policy, FileError)>>, FileError> {
+) -> Result<Vec<Taken>, FileError> {
     let mut taken = Vec::new();
     for policy in policies {
         let userspace = policy.knob(knob) == Knob::Userspace && select_userspace(&policy, journal)?;

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC3045
 # Privileges, other users, a profiler, a full disk, and speeds set by hand.
 # quick: --param counters=4 --autoload cpufreq_userspace --timeout 100
 governor ondemand
@@ -7,7 +7,7 @@ as_nobody seekerd --delta 4 2>refusal
 same "no privilege is refused with its cure" "$? $(grep -cm1 sudo refusal) $(grep -c -- --observe refusal)" "1 1 1"
 (ulimit -n 12 && seekerd --delta 4 2>refusal)
 same "too few descriptors are reported with the number needed" "$? $(grep -c 'EMFILE.*needs [0-9]' refusal)" "1 1"
-same "neither has changed anything" "$(settings) $(ls /run /var/log | xargs)" "$before /run: /var/log:"
+same "neither has changed anything" "$(settings)$(find /run /var/log -mindepth 1)" "$before"
 
 taskset -c 1 spin mem 300 &
 secret=$!

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC3045
 # The daemon's cost in counts: wake-ups at rest, and system calls and interrupts per tick.
 # A PMU that cannot sample must interrupt each CPU, which shows that those interrupts are seen.
 # full: --cpus 4

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2086
 # SIGKILL at seeded random moments, each followed by `seeker restore`.
 # quick: --timeout 100
 # full: --timeout 900
@@ -29,7 +29,6 @@ for round in $(seq $rounds); do
 	draw=$((seed / 65536 % 1000))
 	options="--interval 50"
 	[ $((round % 2)) = 1 ] || options="--max-slowdown 20"
-	# shellcheck disable=SC2086 # several words
 	seekerd $options --no-log >/dev/null 2>messages &
 	daemon=$!
 	exec 3<messages
