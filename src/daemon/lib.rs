@@ -20,6 +20,8 @@ use std::process::ExitCode;
 pub use options::Options;
 
 pub fn main() -> ExitCode {
+    // For help, the version and usage errors, which end the program here.
+    <Options as clap::Parser>::parse();
     run().unwrap_or_else(|error| {
         console::say(format_args!("{error:#}"));
         ExitCode::from(if error.is::<options::UsageError>() { 2 } else { 1 })

@@ -29,6 +29,12 @@ impl From<SettingsError> for UsageError {
     }
 }
 
+impl From<clap::Error> for UsageError {
+    fn from(error: clap::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub policy: PolicySettings,
@@ -54,10 +60,10 @@ pub struct Fixed {
 }
 
 impl Settings {
-    /// Exits, as clap does, if `arguments` ask for help or are wrong in themselves.
+    /// It never exits, since a reload calls it with the machine changed.
     pub fn load(arguments: &[OsString]) -> Result<Self, UsageError> {
         let mut command = Options::command();
-        let given = command.clone().get_matches_from(arguments);
+        let given = command.clone().try_get_matches_from(arguments)?;
         command.build();
         let config =
             given.get_one::<PathBuf>("config").map(|path| Config::read(path, &command, &given));
@@ -68,8 +74,7 @@ impl Settings {
             .cloned()
             .chain(from_file.into_iter().map(OsString::from))
             .chain(rest.iter().cloned());
-        let options =
-            Options::try_parse_from(all).map_err(|error| UsageError(error.to_string()))?;
+        let options = Options::try_parse_from(all)?;
 
         let confine = options
             .allowed_cpus
