@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # At 5 %, memory-bound work saves nearly all that it can, while work that only looks memory-bound
 # keeps its speed. With shared clocks the tasks begin badly paired.
+# noisy
 # full: --cpus 2
 # quick: --cpus 2 --param driver=setpolicy
 # full: --cpus 2 --param refcycles=0 --param rapl=0

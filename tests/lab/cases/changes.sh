@@ -31,10 +31,12 @@ runs_at 2 1100000 "CPU 2 is governed again"
 kill $late
 
 echo 1700 >$faults/thermal_mhz
-sleep 2
+sleep 1.5
 runs_at 1 1100000 "governing goes on under a thermal cap"
 echo 0 >$faults/thermal_mhz
-taskset -p -c 0 $free >/dev/null
+kill $free
+taskset -c 0 spin cpu 300 &
+free=$!
 runs_at 0 2200000 "the top speed returns after it"
 
 echo $theirs >"${policy}1/$knob"

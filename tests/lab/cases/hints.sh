@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC3043,SC2154
 # An ordinary user's C program, built against the installed library, sets its own core's speed
 # and nobody else's.
+# noisy
 # quick: --cpus 2
 # full: --cpus 2 --param driver=setpolicy
 # host: "$ROOT/tools/hint/install" "$SEEKER_BIN" "$PWD/prefix" && export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig

@@ -23,7 +23,7 @@ startup=$(($(centiseconds) - began))
 stop
 
 mkfifo messages
-seed=2009 whole=0 owed=0 masks=0
+seed=2009 whole=0 owed='' masks=0
 for round in $(seq $rounds); do
 	seed=$(((seed * 1103515245 + 12345) % 2147483648))
 	draw=$((seed / 65536 % 1000))
@@ -34,11 +34,11 @@ for round in $(seq $rounds); do
 	exec 3<messages
 	case $((round % 3)) in
 	0) usleep $((draw * startup * 10)) ;;
-	1) read -r _ <&3 && usleep $((300000 + draw * 600)) ;;
-	2) read -r _ <&3 && usleep 600000 && kill -TERM $daemon && usleep $((draw * 60)) ;;
+	1) read -r _ <&3 && usleep $((500000 + draw * 500)) ;;
+	2) read -r _ <&3 && usleep 600000 && kill -TERM $daemon && usleep $((draw * 20)) ;;
 	esac
 	kill -KILL $daemon 2>/dev/null
-	[ ! -e /run/seeker/journal ] || owed=$((owed + 1))
+	[ ! -e /run/seeker/journal ] || owed="$owed$((round % 3))"
 	! grep -qs mask /run/seeker/journal || masks=$((masks + 1))
 	if seeker restore 2>restore.err && [ "$(state)" = "$before" ]; then
 		whole=$((whole + 1))
@@ -49,7 +49,12 @@ for round in $(seq $rounds); do
 	exec 3<&-
 done
 same "rounds after which everything was back" $whole $rounds
-within "rounds that left something to restore" $owed $((rounds / 3)) $rounds
+left() { printf %s "$owed" | tr -cd "$1" | wc -c; }
+within "kills while running that left something to restore" "$(left 1)" $((rounds / 3)) $rounds
+if [ "$tier" = full ]; then
+	within "kills during start-up that did" "$(left 0)" 1 $rounds
+	within "kills during shutdown that did" "$(left 2)" 1 $rounds
+fi
 within "rounds that left a mask" $masks 1 $rounds
 
 start --interval 50

@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2016,SC3045
 # The meters against the lab's truth. The energy counter wraps every 10 J.
+# noisy
 # quick: --param energy_range_uj=10000000
 # full: --cpus 4 --param little=2 --param energy_range_uj=10000000
 

@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC3043,SC2154
 # `synth_bench verify` tells a clock that obeys from one that does not, and gives all back.
+# noisy
 # quick: --cpus 2
 # full: --cpus 2 --param driver=setpolicy
 # full: --cpus 4 --param little=2 --param domain=2

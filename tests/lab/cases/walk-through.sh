@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC3043,SC2154
 # The original's walk-through, with no option but the published two: start, run work, rotate,
 # stop, decode, pull, interp, smooth, maxmin.
+# noisy
 # quick: --cpus 2
 
 logs=/var/log/seeker
