@@ -45,7 +45,7 @@ for program in rpm/usr/bin/*; do
 done
 contents() { (cd "$1" && find etc usr/{bin,include,lib*,share} lib ! -type d -printf '%f %M\n' 2>/dev/null | sed 's/-rwxr-xr-x/-rw-r--r--/' | sort); }
 same "both packages hold the same files" "$(comm -3 <(contents deb) <(contents rpm) | awk '{ print $1 }' | xargs)" \
-	"changelog.Debian.gz copyright seeker"
+	"changelog.Debian.gz copyright"
 echo '#include <state_recommendations.h>' >user.c
 echo 'int main(void) { return 0; }' >>user.c
 for kind in deb rpm; do

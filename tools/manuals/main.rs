@@ -54,7 +54,7 @@ fn write_all(share: &Path) -> Result<()> {
         seeker_daemon::Options::command(),
         seeker_cli::Cli::command(),
         seeker_logdecode::Options::command(),
-        //TEMP        seeker_synth_bench::Options::command(),
+        seeker_synth_bench::Options::command(),
     ];
     let family = programs.each_ref().map(Command::get_name);
     for (program, name) in programs.iter().zip(family) {
@@ -77,6 +77,9 @@ fn main() -> Result<()> {
 fn nested_commands_have_pages_and_complete_in_bash() {
     let share = tempfile::tempdir().unwrap();
     write_all(share.path()).unwrap();
+    for program in ["seekerd", "seeker", "decodelog", "synth_bench"] {
+        assert!(share.path().join(format!("man/man1/{program}.1")).exists(), "{program}");
+    }
     let page = fs::read_to_string(share.path().join("man/man1/seeker-power-bench.1")).unwrap();
     assert!(page.contains(".SH EXAMPLES\n.nf\nseeker power bench\n"), "{page}");
 
