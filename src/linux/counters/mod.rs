@@ -122,9 +122,12 @@ impl Cpu {
         };
         let tid =
             Tid(if self.windows.has_run(now, &values) { FIRST_STAND_IN + self.id.0 } else { 0 });
+        let settled = self.windows.is_settled();
         self.windows.add(Thread { pid: tid, tid }, now, values, 0, &mut self.tally);
-        // Whatever ran is that one task's, and speeds change only between readings.
-        self.tally.shares.iter_mut().for_each(|share| share.clean = share.total());
+        // Whatever ran is that one task's, so a switch spoils nothing.
+        if settled {
+            self.tally.shares.iter_mut().for_each(|share| share.clean = share.total());
+        }
     }
 }
 

@@ -117,6 +117,11 @@ impl Windows {
         }
     }
 
+    /// Whether the open window began at the speed last asked for.
+    pub fn is_settled(&self) -> bool {
+        self.previous.is_some_and(|(start, _)| start >= self.settled)
+    }
+
     pub fn gap(&mut self, tally: &mut Tally) {
         (self.previous, tally.blind) = (None, true);
     }
