@@ -117,6 +117,8 @@ impl Waiter {
         } else {
             let fds = alarms.iter().copied().chain([self.usual.0.as_fd()]);
             let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            // An alarm raised while nobody listened is about work that has been read already.
+            _ = poll(&mut fds, PollTimeout::ZERO);
             poll(&mut fds, PollTimeout::NONE)
                 .and_then(|_| self.usual.wait(&mut events, PollTimeout::ZERO))
         };

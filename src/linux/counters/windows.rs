@@ -143,12 +143,12 @@ impl Windows {
         tally: &mut Tally,
     ) {
         let Some((start, before)) = self.previous.replace((at, values)) else { return };
-        let wall = at.saturating_sub(start);
+        // These are read with the counters, and `at` a varying while before.
         let enabled = values.enabled.saturating_sub(before.enabled);
         let running = values.running.saturating_sub(before.running);
         tally.enabled += enabled;
         tally.running += running;
-        if thread.tid == IDLE || running.is_zero() || wall.is_zero() {
+        if thread.tid == IDLE || running.is_zero() {
             return;
         }
         let multiplexed = running < enabled;
@@ -160,15 +160,14 @@ impl Windows {
             switches == 0 && !multiplexed && self.listening.is_some_and(|since| start >= since);
         let clean = alone && start >= self.settled;
         if clean && lead > 0 {
-            self.rate += (lead as f64 / (wall.as_secs_f64() * 1e9) - self.rate) / 4.0;
+            self.rate += (lead as f64 / (running.as_secs_f64() * 1e9) - self.rate) / 4.0;
         }
         // A switch may have been to idle, which only the timer counts through.
         let busy = if self.lead == Lead::Clock { period } else { lead };
         let time = if alone {
-            // This is read with the counters, and the sample's own time a varying while before.
             running
         } else {
-            wall.min(Duration::from_nanos((busy as f64 / self.rate) as u64))
+            enabled.min(Duration::from_nanos((busy as f64 / self.rate) as u64))
         };
         let (cycles, ref_cycles) = match self.lead {
             Lead::RefCycles => (since(values.cycles, before.cycles), lead),

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # A light load costs no more energy than under the machine's own governor, and an idle machine
 # is left at rest with its ceilings lifted.
+# noisy
 # full: --cpus 2
 # host: cp "$ROOT/tests/lab/cases/budget-common" .
 # shellcheck source=/dev/null
