@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Budgets for programs and cgroups, from the file and at run time; then compare and profile.
 # noisy
-# quick: --cpus 2 --param power_pmu=0 --param energy_range_uj=20000000
+# full: --cpus 2 --param power_pmu=0 --param energy_range_uj=20000000
 # host: cp "$ROOT/tests/lab/cases/budget-common" .
 # shellcheck source=/dev/null
 . budget-common

@@ -2,7 +2,7 @@
 # The published command governs a full machine, its log tells the truth, and all is given back.
 # noisy
 # quick: --cpus 4
-# quick: --cpus 4 --param domain=2 --param refcycles=0
+# full: --cpus 4 --param domain=2 --param refcycles=0
 # full: --cpus 4 --param domain=2
 # full: --cpus 4 --param refcycles=0
 # full: --cpus 4 --param driver=setpolicy
