@@ -16,6 +16,8 @@ use super::workload::Workload;
 
 /// The standard deviation of each reading's error, as a fraction.
 pub const NOISE: f64 = 0.02;
+/// The work that wakes a resting daemon.
+const WAKING: Duration = Duration::from_millis(20);
 
 /// How to replay.
 #[derive(Clone, Debug)]
@@ -154,7 +156,9 @@ impl Machine for Replay<'_> {
         Ok(())
     }
 
-    fn wait(&mut self, deadline: Moment, _: bool) -> Result<bool, MachineError> {
+    fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError> {
+        // There is always work here, and work ends a rest.
+        let deadline = if resting { deadline.min(self.now + WAKING) } else { deadline };
         self.now = self.now.max(deadline);
         Ok(true)
     }
