@@ -14,8 +14,9 @@ use crate::{Counts, Khz, Moment, Reason};
 const SAVINGS: f64 = 0.25;
 /// A surplus or a debt is spread over this much running, to keep the pace even.
 const HORIZON: f64 = 5.0;
-/// The promise's allowance for measuring error, less a little, as a share of base time.
-const MEASURING_ERROR: f64 = 0.0045;
+/// The promise's allowance for measuring error, as a share of base time, less some for the bursts
+/// of real programs, whose errors have long tails.
+const MEASURING_ERROR: f64 = 0.0035;
 /// The standard errors of measurement that must fit in that allowance or be held back.
 const CONFIDENCE: f64 = 3.5;
 /// The running after which a task at the top speed is tried below it: if it is unmeasured or its
@@ -166,6 +167,9 @@ impl Account {
     fn settle(&mut self, closing: Option<Rate>, clock: &Clock, tick: &Tick) -> f64 {
         let Some(step) = self.span.step else { return 0.0 };
         self.steadiness.see_span(&self.span);
+        if let Some(factor) = self.steadiness.underrated() {
+            self.curve.doubt(factor);
+        }
         let stretch = self.span.stretch(clock.top_hz);
         let context = Context {
             top_hz: clock.top_hz,

@@ -9,7 +9,7 @@ const POINTS: usize = 16;
 /// The most spans that a point remembers.
 const MEMORY: f32 = 100.0;
 /// No span is measured with less variance than this.
-const FINEST: f64 = 0.003 * 0.003;
+pub const FINEST: f64 = 0.003 * 0.003;
 /// The variance of the sensitivity of a task not yet measured, which is taken to be 1.
 const IGNORANCE: f64 = 1.0;
 
@@ -103,6 +103,14 @@ impl Curve {
         self.fit();
     }
 
+    /// Takes all that it has learnt to have had `factor` times the variance that was stated.
+    pub fn doubt(&mut self, factor: f64) {
+        for point in &mut self.points {
+            point.weight = (point.weight / factor as f32).max(1.0);
+        }
+        self.fit();
+    }
+
     fn record(&mut self, step: Khz, stretch: f32, extra: f32, weight: f32) {
         // Old evidence fades, so that a step once found wanting is tried again.
         for point in &mut self.points {
@@ -147,6 +155,15 @@ mod tests {
         assert!((curve.at(Khz(1000), 1.0).extra - 0.1).abs() < 0.01);
         (0..2).for_each(|_| curve.learn(Khz(1500), 0.5, 0.5, 0.0));
         assert!((curve.at(Khz(1000), 1.0).extra - 1.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn a_span_that_passed_for_exact_is_outweighed_once_doubted() {
+        let mut curve = Curve::default();
+        curve.learn(Khz(1900), 0.1, 0.2, 0.0);
+        curve.doubt(0.01 / FINEST);
+        (0..100).for_each(|_| curve.learn(Khz(1700), 0.2, 0.05, 0.01));
+        assert!((curve.at(Khz(1500), 0.3).extra - 0.075).abs() < 0.02);
     }
 
     #[test]

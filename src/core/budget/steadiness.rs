@@ -4,6 +4,7 @@
 //! that noise, then their long-run mean against a whole span's rate is far more exact. This
 //! teaches the curve only: an unchanged rate does not prove an unchanged phase.
 
+use super::curve::FINEST;
 use super::span::Span;
 
 /// The spans and the probes that the running means cover.
@@ -15,12 +16,16 @@ const DEVIATION_PER_WOBBLE: f64 = 0.6;
 const FLANKS: f64 = 1.8;
 /// Probes may scatter this much more than readings do by chance alone, in variance.
 const CHANCE: f64 = 1.5;
+/// A variance this many times another is a different level of noise.
+const MISRATED: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Steadiness {
     /// The mean wobble of its spans.
     pub wobble: f64,
     spans: f64,
+    /// The variance of a reading, as the curve's evidence was weighed.
+    rated: f64,
     /// The mean rate in its probes, and their relative variance.
     top_rate: f64,
     scatter: f64,
@@ -35,6 +40,21 @@ impl Steadiness {
         }
     }
 
+    /// How many times greater its readings' variance has proved than when this last said so, once
+    /// that is a lot. A few calm spans can pass for exact ones, and must not outweigh all the rest.
+    pub fn underrated(&mut self) -> Option<f64> {
+        let variance = self.reading_variance();
+        let factor = (variance + FINEST) / (self.rated + FINEST);
+        if !(1.0 / MISRATED..MISRATED).contains(&factor) {
+            self.rated = variance;
+        }
+        (factor >= MISRATED).then_some(factor)
+    }
+
+    fn reading_variance(&self) -> f64 {
+        (DEVIATION_PER_WOBBLE * self.wobble).powi(2)
+    }
+
     pub fn see_probe(&mut self, rate: f64) {
         self.probes = (self.probes + 1.0).min(2.0 * MEMORY);
         let before = self.top_rate;
@@ -45,7 +65,7 @@ impl Steadiness {
 
     /// The better measure of a span's extra time, with its variance. Its flanks showed `extra`.
     pub fn sharpen(&self, span: &Span, extra: f64) -> (f64, f64) {
-        let reading = (DEVIATION_PER_WOBBLE * self.wobble).powi(2);
+        let reading = self.reading_variance();
         let wander = (self.scatter - CHANCE * reading).max(0.0);
         let (extra, variance) = span
             .mean_rate()
