@@ -70,7 +70,6 @@ impl Daemon {
                 (Mode::Simulating, _) => (Origin::Simulated, Duration::ZERO),
             };
         engine.info = RunInfo { origin, started, options: settings.listed() };
-        engine.set_rules(settings.rules.clone());
         let virtual_time = fixed.mode == Mode::Simulating && !fixed.realtime;
         let log = fixed.log.clone().map(|prefix| {
             let reader_uid = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
@@ -149,6 +148,7 @@ impl Daemon {
 
     fn govern(&mut self) -> anyhow::Result<()> {
         let end = self.settings.fixed.duration.map(Moment);
+        self.apply_rules();
         self.greet();
         notify(NotifyState::Ready);
         while self.tick()? != Sampled::Finished

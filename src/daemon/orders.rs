@@ -8,6 +8,7 @@ use seeker_engine::Subject;
 
 use crate::daemon::Daemon;
 use crate::options::Settings;
+use crate::target::Target;
 
 impl Daemon {
     /// Deals with whatever has cut a wait short.
@@ -108,8 +109,12 @@ impl Daemon {
         })
     }
 
-    fn apply_rules(&mut self) {
-        self.engine.set_rules(self.settings.rules.clone().overlaid(&self.ordered_rules));
+    pub fn apply_rules(&mut self) {
+        let rules = self.settings.rules.clone().overlaid(&self.ordered_rules);
+        if let Target::Real(host) = &mut self.target {
+            host.watch_cgroups(rules.depend_on_cgroups());
+        }
+        self.engine.set_rules(rules);
     }
 
     fn reload(&mut self) -> anyhow::Result<String> {

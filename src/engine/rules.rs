@@ -70,6 +70,10 @@ impl Rules {
         Ok(())
     }
 
+    pub fn depend_on_cgroups(&self) -> bool {
+        !(self.tables[CGROUPS].is_empty() && self.tables[UNITS].is_empty())
+    }
+
     /// These rules, with `other`'s on top.
     pub fn overlaid(mut self, other: &Self) -> Self {
         self.tables

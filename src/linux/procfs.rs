@@ -3,6 +3,7 @@
 //! A task can vanish at any step, so a reading that fails is simply absent.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
@@ -95,7 +96,10 @@ impl Stat {
 }
 
 fn thread_file(tid: Tid, name: &str) -> Option<Vec<u8>> {
-    fs::read(format!("/proc/{tid}/task/{tid}/{name}")).ok()
+    let file = fs::File::open(format!("/proc/{tid}/task/{tid}/{name}")).ok()?;
+    // These files state no size, so `fs::read` would ask for one, and then creep up from 32 bytes.
+    let mut bytes = Vec::with_capacity(1024);
+    file.take(u64::MAX).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
 /// Whether `tid` is still the thread that was born then.

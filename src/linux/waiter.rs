@@ -29,7 +29,12 @@ const INTERRUPT: u64 = 1;
 
 /// The time since boot, less any spent suspended. Samples are stamped with it too.
 pub(crate) fn monotonic() -> Duration {
-    nix::time::ClockId::CLOCK_MONOTONIC.now().map_or(Duration::ZERO, Duration::from)
+    read_clock(rustix::time::ClockId::Monotonic)
+}
+
+/// One before its epoch reads zero.
+pub(crate) fn read_clock(clock: rustix::time::ClockId) -> Duration {
+    rustix::time::clock_gettime(clock).try_into().unwrap_or_default()
 }
 
 /// What can cut a wait short: a signal, or another thread.

@@ -89,14 +89,21 @@ impl Group {
         // The builder's own method would add each event's id to every sample.
         lead.enabled(false).attrs_mut().read_format = format.bits();
         if recipe.sampling {
-            lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ)
+            lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ | SampleFlag::CGROUP)
                 .sample_period(period);
             lead.task(true)
                 .comm(true)
                 .wakeup_events(SAMPLES_TO_WAKE)
                 .exclude_idle(recipe.lead == Lead::Clock);
         }
-        let mut leader = lead.build()?;
+        let mut leader = lead.build().or_else(|error| match error.raw_os_error() {
+            // Before Linux 5.7, or without CONFIG_CGROUP_PERF, samples cannot name a cgroup.
+            Some(libc::EINVAL) if recipe.sampling => {
+                lead.attrs_mut().sample_type &= !SampleFlag::CGROUP.bits();
+                lead.build()
+            }
+            _ => Err(error),
+        })?;
         let members = events
             .iter()
             .map(|event| event.build_with_group(&mut leader))

@@ -20,8 +20,8 @@ pub use self::error::CounterError;
 use self::group::{Group, Lead, Recipe};
 use self::own::OwnProcesses;
 use self::pace::Pace;
-use self::records::Record;
-pub(crate) use self::records::{Fork, Thread};
+pub(crate) use self::records::{CgroupId, Fork, Thread};
+use self::records::{Record, Values};
 pub(crate) use self::windows::Tally;
 use self::windows::Windows;
 use crate::procfs::{self, Ticks};
@@ -91,20 +91,31 @@ impl Cpu {
 
     fn drain(&mut self, now: Duration, events: &mut Events) {
         let Self { group: Some(group), windows, pace, tally, .. } = self else { return };
-        let mut broken = false;
+        let (mut broken, mut gap, mut held) = (false, false, None);
+        let mut book = |windows: &mut Windows, held: Option<(Thread, Duration, Values)>| {
+            if let Some((thread, at, values)) = held {
+                windows.add(thread, at, values, pace.period, tally);
+            }
+        };
         group.drain(|record| match record {
             Record::Sample { thread, at, values } => {
-                windows.add(thread, at, values, pace.period, tally)
+                let earlier = held.replace((thread, at, values));
+                if !windows.is_clean_until(&values) {
+                    book(windows, earlier);
+                }
             }
             Record::Fork(fork) => events.forks.push(fork),
             Record::Exit(tid) => events.exits.push(tid),
             Record::Renamed(tid) => events.renamed.push(tid),
             Record::Gap => {
-                windows.gap(tally);
-                events.lost = true;
+                book(windows, held.take());
+                windows.gap();
+                (gap, events.lost) = (true, true);
             }
             Record::Broken => broken = true,
         });
+        book(windows, held);
+        tally.blind |= gap;
         // Any change interrupts the CPU, so none is made while it is idle.
         if !tally.total.time.is_zero() && pace.listens(tally, now) != windows.listening.is_some() {
             let listen = windows.listening.take().is_none();

@@ -11,6 +11,10 @@ const THROTTLE: u32 = 5;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 
+/// The kernel's id for a cgroup in the hierarchy of perf events; zero where samples have none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CgroupId(pub u64);
+
 /// A group's counts since it was opened. Those that it lacks stay zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Values {
@@ -21,6 +25,8 @@ pub struct Values {
     pub instructions: u64,
     /// Only where something else leads.
     pub cycles: u64,
+    /// That of the sampled thread.
+    pub cgroup: CgroupId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +92,8 @@ impl Values {
             *count = fields.count()?;
         }
         let [lead, switches, instructions, cycles] = counts;
-        Some(Self { enabled, running, lead, switches, instructions, cycles })
+        let cgroup = CgroupId(fields.count().unwrap_or_default());
+        Some(Self { enabled, running, lead, switches, instructions, cycles, cgroup })
     }
 }
 

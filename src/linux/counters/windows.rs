@@ -9,12 +9,14 @@ use std::time::Duration;
 use seeker_core::{Counts, Khz, Tid};
 
 use super::group::Lead;
-use super::records::{Thread, Values};
+use super::records::{CgroupId, Thread, Values};
 
 /// How long a new speed may take to arrive.
 const SETTLING: Duration = Duration::from_micros(500);
-/// With the counters for less of the time than this, too much goes unseen.
-const LEAST_SHARE: f64 = 0.25;
+/// With the counters for less than one part in this many of the time, too much goes unseen.
+const WORST_SHARING: u32 = 4;
+/// The running, in nanoseconds, over which the lead's rate is averaged.
+const RATE_MEMORY: f64 = 4e6;
 const IDLE: Tid = Tid(0);
 /// What the kernel calls a thread in the last moments of its exit.
 const NAMELESS: Tid = Tid(u32::MAX);
@@ -23,6 +25,7 @@ const NAMELESS: Tid = Tid(u32::MAX);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Share {
     pub thread: Thread,
+    pub cgroup: CgroupId,
     pub clean: Counts,
     /// Its windows with no switch, the clean ones among them.
     pub alone: Counts,
@@ -33,6 +36,7 @@ impl Share {
     pub fn new(thread: Thread) -> Self {
         Self {
             thread,
+            cgroup: CgroupId::default(),
             clean: Counts::default(),
             alone: Counts::default(),
             mixed: Counts::default(),
@@ -67,7 +71,7 @@ impl Tally {
     }
 
     pub fn is_blind(&self) -> bool {
-        self.blind || self.running < self.enabled.mul_f64(LEAST_SHARE)
+        self.blind || self.running < self.enabled / WORST_SHARING
     }
 
     pub fn share(&mut self, thread: Thread) -> &mut Share {
@@ -107,7 +111,7 @@ impl Windows {
 
     /// The lead's counts in `time` of running.
     pub fn counts_in(&self, time: Duration) -> u64 {
-        (self.rate * time.as_secs_f64() * 1e9).round() as u64
+        (self.rate * time.as_secs_f64() * 1e9 + 0.5) as u64
     }
 
     pub fn speed_changed(&mut self, speed: Khz, at: Duration) {
@@ -122,14 +126,28 @@ impl Windows {
         self.previous.is_some_and(|(start, _)| start >= self.settled)
     }
 
-    pub fn gap(&mut self, tally: &mut Tally) {
-        (self.previous, tally.blind) = (None, true);
+    pub fn gap(&mut self) {
+        self.previous = None;
     }
 
     /// Whether the CPU has run anything worth the name since the last window.
     pub fn has_run(&self, at: Duration, values: &Values) -> bool {
         self.previous.is_some_and(|(start, before)| {
             values.lead.saturating_sub(before.lead) > self.counts_in(at.saturating_sub(start)) / 50
+        })
+    }
+
+    /// Whether a window that ended with `values` would be clean. Counts only grow, so the samples
+    /// within such a window add nothing to it.
+    pub fn is_clean_until(&self, values: &Values) -> bool {
+        self.is_settled() && self.is_unbroken_until(values)
+    }
+
+    fn is_unbroken_until(&self, values: &Values) -> bool {
+        self.previous.is_some_and(|(start, before)| {
+            values.switches == before.switches
+                && values.running + before.enabled >= values.enabled + before.running
+                && self.listening.is_some_and(|since| start >= since)
         })
     }
 
@@ -142,7 +160,8 @@ impl Windows {
         period: u64,
         tally: &mut Tally,
     ) {
-        let Some((start, before)) = self.previous.replace((at, values)) else { return };
+        let (alone, clean) = (self.is_unbroken_until(&values), self.is_clean_until(&values));
+        let Some((_, before)) = self.previous.replace((at, values)) else { return };
         // These are read with the counters, and `at` a varying while before.
         let enabled = values.enabled.saturating_sub(before.enabled);
         let running = values.running.saturating_sub(before.running);
@@ -151,16 +170,13 @@ impl Windows {
         if thread.tid == IDLE || running.is_zero() {
             return;
         }
-        let multiplexed = running < enabled;
-        let scale = if multiplexed { enabled.div_duration_f64(running) } else { 1.0 };
+        let scale = if running < enabled { enabled.div_duration_f64(running) } else { 1.0 };
         let since = |now: u64, then: u64| (now.saturating_sub(then) as f64 * scale) as u64;
         let (lead, switches) =
             (since(values.lead, before.lead), since(values.switches, before.switches));
-        let alone =
-            switches == 0 && !multiplexed && self.listening.is_some_and(|since| start >= since);
-        let clean = alone && start >= self.settled;
         if clean && lead > 0 {
-            self.rate += (lead as f64 / (running.as_secs_f64() * 1e9) - self.rate) / 4.0;
+            let nanos = running.as_secs_f64() * 1e9;
+            self.rate += (lead as f64 / nanos - self.rate) * (nanos / RATE_MEMORY).min(1.0);
         }
         // A switch may have been to idle, which only the timer counts through.
         let busy = if self.lead == Lead::Clock { period } else { lead };
@@ -186,6 +202,7 @@ impl Windows {
             return;
         }
         let share = tally.share(thread);
+        share.cgroup = values.cgroup;
         *(if alone { &mut share.alone } else { &mut share.mixed }) += counts;
         if clean {
             share.clean += counts;

@@ -7,8 +7,9 @@ mod steering;
 mod tracker;
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use rustix::time::ClockId;
 use seeker_core::{
     CpuLoad, CpuSet, DomainId, Khz, Moment, Move, Reading, Sample, Tasks, Tid, Topology,
 };
@@ -22,10 +23,9 @@ use self::tracker::{Affinities, Tracker};
 use crate::counters::Counters;
 use crate::cpufreq::{Scope, Survey};
 use crate::custody::{Custody, Restored};
-use crate::waiter::{Waiter, monotonic};
+use crate::waiter::{Waiter, monotonic, read_clock};
 
-/// How often to look for hotplug, and for limits and rivals that nothing announces.
-const HOTPLUG_PERIOD: Duration = Duration::from_millis(250);
+/// How often to look for limits and rivals that nothing announces.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// Only a first guess at the rate of cycles, for a CPU whose speed nothing states.
 pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
@@ -52,7 +52,6 @@ pub struct Host {
     changes: Changes,
     waiter: Waiter,
     process: Tid,
-    hotplug_due: Moment,
     check_due: Moment,
     /// The loop has yet to hear of a new topology.
     changed: bool,
@@ -77,7 +76,6 @@ impl Host {
             changes: Changes::new(),
             waiter,
             process: Tid(std::process::id()),
-            hotplug_due: Moment::default(),
             check_due: Moment::default(),
             changed: false,
             notices,
@@ -149,12 +147,9 @@ impl Host {
             self.energy.skip();
             self.notices.push("the machine has slept; starting afresh".into());
         }
-        if now >= self.hotplug_due {
-            self.hotplug_due = now + HOTPLUG_PERIOD;
-            if let Some(online) = self.changes.hotplug() {
-                self.notices.push(format!("the online CPUs are now {online}"));
-                changed = true;
-            }
+        if let Some(online) = self.changes.hotplug(now) {
+            self.notices.push(format!("the online CPUs are now {online}"));
+            changed = true;
         }
         if let Some(Steering { clocks, custody, .. }) = &mut self.steering {
             clocks.listen(&mut custody.journal, now);
@@ -182,6 +177,7 @@ impl Host {
                     own += total.time;
                 } else if let Some(task) = self.tracker.see(
                     share.thread,
+                    share.cgroup,
                     total.time,
                     reading.now,
                     &mut reading.tasks,
@@ -200,6 +196,11 @@ impl Host {
 
     pub fn hint(&mut self, request: HintRequest) {
         self.tracker.hint(request);
+    }
+
+    /// Whether budgets depend on cgroups, so that a task's move must be noticed within a second.
+    pub fn watch_cgroups(&mut self, watch: bool) {
+        self.tracker.watches_cgroups = watch;
     }
 
     /// What is measured, in words; `None` while paused.
@@ -235,7 +236,7 @@ impl Machine for Host {
         let at = monotonic();
         let now = self.waiter.moment(at);
         (reading.span, reading.now) = (now - reading.now, now);
-        reading.wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        reading.wall = read_clock(ClockId::Realtime);
         reading.samples.clear();
         reading.cpus.clear();
         // Enough for every CPU's tasks at once, and few enough that a storm cannot hold up a tick.

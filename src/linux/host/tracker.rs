@@ -1,20 +1,19 @@
 //! The threads that ran lately. Only threads that turn up in samples are ever looked up in `/proc`.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use seeker_core::{CpuSet, Hint, Moment, Task, TaskId, Tasks, Tid};
 
 use super::hints::{HintRequest, Hints};
-use crate::counters::{Events, Thread, stands_in_for};
+use crate::counters::{CgroupId, Events, Thread, stands_in_for};
 use crate::procfs::{self, Stat, Ticks};
 
 /// Looking a thread up costs about 2 % of this.
 const WORTH_TRACKING: Duration = Duration::from_millis(3);
-/// How often a running thread's mask, cgroup and other facts are read again. Nothing announces a
-/// change of the first two; of the others, only a new user or scheduling class comes unannounced.
-const MASK_PERIOD: Duration = Duration::from_millis(250);
-const CGROUP_PERIOD: Duration = Duration::from_secs(1);
+/// How often a running thread's mask, and its other facts, are read again. Nothing announces a new
+/// mask, user or scheduling class, or a new cgroup in a legacy hierarchy.
+const REVIEW_PERIOD: Duration = Duration::from_secs(1);
 const FACTS_PERIOD: Duration = Duration::from_secs(10);
 /// A thread that has not run for this long is forgotten.
 const MEMORY: Duration = Duration::from_secs(30);
@@ -42,8 +41,8 @@ struct Entry {
     ordinary: bool,
     spared_until: Moment,
     seen: Moment,
-    mask_due: Moment,
-    cgroup_due: Moment,
+    cgroup: CgroupId,
+    review_due: Moment,
     facts_due: Moment,
 }
 
@@ -60,6 +59,8 @@ pub(super) struct Tracker {
     doubted: Moment,
     /// How many more threads may be looked up in this quantum.
     adoptions: usize,
+    /// Budgets depend on cgroups, so those are read as often as masks.
+    pub watches_cgroups: bool,
 }
 
 impl Tracker {
@@ -70,7 +71,7 @@ impl Tracker {
 
     fn doubt(&mut self, tid: Tid) {
         if let Some(entry) = self.entries.get_mut(&tid) {
-            (entry.mask_due, entry.facts_due) = Default::default();
+            (entry.review_due, entry.facts_due) = Default::default();
         }
     }
 
@@ -78,7 +79,7 @@ impl Tracker {
     pub fn doubt_all(&mut self) {
         self.entries
             .values_mut()
-            .for_each(|entry| (entry.mask_due, entry.facts_due) = Default::default());
+            .for_each(|entry| (entry.review_due, entry.facts_due) = Default::default());
     }
 
     pub fn born(&self, tid: Tid) -> Option<Ticks> {
@@ -111,7 +112,7 @@ impl Tracker {
     }
 
     pub fn hear(&mut self, events: &Events, now: Moment) {
-        if events.lost && now - self.doubted >= CGROUP_PERIOD {
+        if events.lost && now - self.doubted >= REVIEW_PERIOD {
             self.doubted = now;
             self.doubt_all();
         }
@@ -146,13 +147,14 @@ impl Tracker {
     pub fn see(
         &mut self,
         thread: Thread,
+        cgroup: CgroupId,
         time: Duration,
         now: Moment,
         tasks: &mut Tasks,
         masks: &mut impl Affinities,
     ) -> Option<TaskId> {
         let Some(entry) = self.entries.get_mut(&thread.tid) else {
-            return self.adopt(thread, time, now, tasks, masks);
+            return self.adopt(thread, cgroup, time, now, tasks, masks);
         };
         // In a long silence its id may have passed to another thread unreported.
         let absent = now - std::mem::replace(&mut entry.seen, now) >= ABSENCE;
@@ -160,7 +162,7 @@ impl Tracker {
             return entry.id;
         }
         if absent || now >= entry.facts_due {
-            (entry.cgroup_due, entry.facts_due) = (now + CGROUP_PERIOD, now + FACTS_PERIOD);
+            entry.facts_due = now + FACTS_PERIOD;
             // One that has just ended keeps its last description.
             if let Some((stat, mut found)) = describe(thread, &self.hints) {
                 if stat.born != entry.born
@@ -184,15 +186,16 @@ impl Tracker {
             tasks.redescribe(id)?.movable = movable;
             masks.release(thread.tid);
         }
-        if now >= entry.cgroup_due {
-            entry.cgroup_due = now + CGROUP_PERIOD;
+        let (due, moved) = (now >= entry.review_due, cgroup != entry.cgroup);
+        if moved || (due && self.watches_cgroups) {
+            entry.cgroup = cgroup;
             let known = &tasks.get(id)?.cgroup;
             if let Some(cgroup) = procfs::cgroup(thread.tid).filter(|cgroup| cgroup != known) {
                 tasks.redescribe(id)?.cgroup = cgroup;
             }
         }
-        if now >= entry.mask_due {
-            entry.mask_due = now + MASK_PERIOD;
+        if due {
+            entry.review_due = now + REVIEW_PERIOD;
             let known = &tasks.get(id)?.allowed;
             if let Some(allowed) = masks.allowed(thread.tid).filter(|allowed| allowed != known) {
                 tasks.redescribe(id)?.allowed = allowed;
@@ -204,6 +207,7 @@ impl Tracker {
     fn adopt(
         &mut self,
         thread: Thread,
+        cgroup: CgroupId,
         time: Duration,
         now: Moment,
         tasks: &mut Tasks,
@@ -232,8 +236,6 @@ impl Tracker {
             Some(Hint::Ignore) => None,
             _ => Some(tasks.insert(Task { movable: false, ..task })?),
         };
-        let [mask_due, cgroup_due, facts_due] =
-            [MASK_PERIOD, CGROUP_PERIOD, FACTS_PERIOD].map(|period| now + period);
         self.entries.insert(
             tid,
             Entry {
@@ -242,9 +244,9 @@ impl Tracker {
                 ordinary,
                 spared_until: now + YOUTH,
                 seen: now,
-                mask_due,
-                cgroup_due,
-                facts_due,
+                cgroup,
+                review_due: now + REVIEW_PERIOD,
+                facts_due: now + FACTS_PERIOD,
             },
         );
         id
@@ -277,6 +279,7 @@ mod tests {
     struct Rig {
         tracker: Tracker,
         tasks: Tasks,
+        cgroup: CgroupId,
         released: Vec<Tid>,
     }
 
@@ -305,8 +308,8 @@ mod tests {
 
         fn run(&mut self, ms: u64, for_ms: u64) -> Option<Task> {
             self.begin(ms);
-            let id =
-                self.tracker.see(me(), at(for_ms).0, at(ms), &mut self.tasks, &mut self.released);
+            let Self { tracker, tasks, cgroup, released } = self;
+            let id = tracker.see(me(), *cgroup, at(for_ms).0, at(ms), tasks, released);
             self.tasks.get(id?).cloned()
         }
     }
@@ -331,6 +334,21 @@ mod tests {
         assert!(!rig.run(550, 25).unwrap().movable);
         rig.tracker.hear(&Events { renamed: vec![me().tid], ..Events::default() }, at(575));
         assert_eq!(rig.run(1000, 25).unwrap().movable, me().pid != INIT);
+    }
+
+    #[test]
+    fn a_cgroup_is_read_again_when_samples_show_a_move_or_budgets_depend_on_it() {
+        let mut rig = Rig::default();
+        let real = rig.run(25, 25).unwrap().cgroup;
+        let is_read = |rig: &mut Rig, ms| {
+            rig.tasks.redescribe(TaskId(0)).unwrap().cgroup = b"/before".into();
+            rig.run(ms, 25).unwrap().cgroup == real
+        };
+        assert!(!is_read(&mut rig, 1100));
+        rig.cgroup = CgroupId(7);
+        assert_eq!([1125, 1150].map(|ms| is_read(&mut rig, ms)), [true, false]);
+        rig.tracker.watches_cgroups = true;
+        assert!(is_read(&mut rig, 2100));
     }
 
     #[test]
