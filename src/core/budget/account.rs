@@ -141,7 +141,7 @@ impl Account {
                     self.steadiness.see_probe(rate.work);
                     self.top_rate += (rate.work - self.top_rate) * (time / RETEST.0).min(1.0);
                 }
-                delay = self.settle(Some(rate), clock, tick);
+                delay = self.settle(rate, clock, tick);
                 self.span = Span::after(rate, tick.now);
             }
             _ => {}
@@ -150,7 +150,9 @@ impl Account {
             delay += self.expected_delay(total, clock);
         }
         if self.span.time > 0.0 && self.span.unseen(tick.now) >= 1.0 {
-            delay += self.settle(None, clock, tick);
+            self.weigh_noise();
+            delay += self.slip(clock);
+            self.curve.forget();
             self.span = Span::default();
         }
         self.book(time, delay);
@@ -164,12 +166,9 @@ impl Account {
     }
 
     /// Judges the open span, and returns what it cost beyond what was booked.
-    fn settle(&mut self, closing: Option<Rate>, clock: &Clock, tick: &Tick) -> f64 {
+    fn settle(&mut self, closing: Rate, clock: &Clock, tick: &Tick) -> f64 {
         let Some(step) = self.span.step else { return 0.0 };
-        self.steadiness.see_span(&self.span);
-        if let Some(factor) = self.steadiness.underrated() {
-            self.curve.doubt(factor);
-        }
+        self.weigh_noise();
         let stretch = self.span.stretch(clock.top_hz);
         let context = Context {
             top_hz: clock.top_hz,
@@ -177,25 +176,31 @@ impl Account {
             expected: self.curve.at(step, stretch).extra,
             noise: self.steadiness.wobble,
         };
-        let Some(verdict) = closing.and_then(|rate| self.span.judge(rate, tick.now, &context))
-        else {
-            // A slip is charged in full. Work that keeps slipping is planned for in full, too.
-            self.expected = 1.0;
-            if closing.is_none() {
-                self.curve = Curve::default();
-            }
-            return self.span.worst(clock.top_hz) - self.span.booked;
+        let Some(verdict) = self.span.judge(closing, tick.now, &context) else {
+            return self.slip(clock);
         };
         let (extra, variance) = self.steadiness.sharpen(&self.span, verdict.extra);
         // No work is faster at a slower clock: such a span was spent spinning for a slower task.
         let extra = if self.limit.is_some() { extra.max(-variance.sqrt()) } else { extra };
         self.curve.learn(step, stretch, extra, variance);
-        let rate = closing.map_or(0.0, |probe| probe.work);
-        (self.untested, self.tested_rate, self.top_rate) = (0.0, rate, rate);
+        (self.untested, self.tested_rate, self.top_rate) = (0.0, closing.work, closing.work);
         self.expected = self.expected_at(step, clock);
         self.variance += verdict.variance;
         self.margin = (CONFIDENCE * self.variance.sqrt() - MEASURING_ERROR * self.base).max(0.0);
         verdict.delay - self.span.booked
+    }
+
+    fn weigh_noise(&mut self) {
+        if let Some(factor) = self.span.wobble().and_then(|wobble| self.steadiness.see_span(wobble)) {
+            self.curve.doubt(factor);
+        }
+    }
+
+    /// A span that no probe measured is charged in full. Work that keeps slipping is planned for in
+    /// full, too.
+    fn slip(&mut self, clock: &Clock) -> f64 {
+        self.expected = 1.0;
+        self.span.worst(clock.top_hz) - self.span.booked
     }
 
     fn expected_at(&self, step: Khz, clock: &Clock) -> f64 {

@@ -32,6 +32,7 @@ pub struct Estimate {
 #[derive(Clone, Debug)]
 pub struct Curve {
     points: [Point; POINTS],
+    is_taught: bool,
     sensitivity: f64,
     sensitivity_variance: f64,
     /// What noise alone adds to the error of `sensitivity`.
@@ -46,6 +47,7 @@ impl Default for Curve {
     fn default() -> Self {
         Self {
             points: Default::default(),
+            is_taught: false,
             sensitivity: 1.0,
             sensitivity_variance: IGNORANCE,
             sensitivity_error: 1.0,
@@ -72,7 +74,7 @@ impl Curve {
     }
 
     pub fn at(&self, step: Khz, stretch: f64) -> Estimate {
-        let point = self.points.iter().find(|point| point.khz == step.0);
+        let point = self.is_taught.then(|| self.points.iter().find(|point| point.khz == step.0)).flatten();
         let Some(point) = point else {
             let doubt = self.sensitivity().map_or(0.0, |_| {
                 irregularity(stretch) + self.sensitivity_variance * stretch * stretch
@@ -99,8 +101,16 @@ impl Curve {
         if self.drift.abs() > 2.0 {
             *self = Self { unruliness: self.unruliness, ..Self::default() };
         }
+        self.is_taught = true;
         self.record(step, stretch as f32, extra as f32, (1.0 / noise) as f32);
         self.fit();
+    }
+
+    pub fn forget(&mut self) {
+        // On a crowded CPU this comes at every sample, and the points need not even be fetched.
+        if self.is_taught {
+            *self = Self::default();
+        }
     }
 
     /// Takes all that it has learnt to have had `factor` times the variance that was stated.

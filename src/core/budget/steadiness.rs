@@ -33,16 +33,11 @@ pub struct Steadiness {
 }
 
 impl Steadiness {
-    pub fn see_span(&mut self, span: &Span) {
-        if let Some(wobble) = span.wobble() {
-            self.spans = (self.spans + 1.0).min(MEMORY);
-            self.wobble += (wobble.min(0.3) - self.wobble) / self.spans;
-        }
-    }
-
-    /// How many times greater its readings' variance has proved than when this last said so, once
-    /// that is a lot. A few calm spans can pass for exact ones, and must not outweigh all the rest.
-    pub fn underrated(&mut self) -> Option<f64> {
+    /// Takes in a [`Span::wobble`]. Returns how many times greater the variance of readings has
+    /// proved since it last said so, once that is a lot: a few calm spans can pass for exact ones.
+    pub fn see_span(&mut self, wobble: f64) -> Option<f64> {
+        self.spans = (self.spans + 1.0).min(MEMORY);
+        self.wobble += (wobble.min(0.3) - self.wobble) / self.spans;
         let variance = self.reading_variance();
         let factor = (variance + FINEST) / (self.rated + FINEST);
         if !(1.0 / MISRATED..MISRATED).contains(&factor) {

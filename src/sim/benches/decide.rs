@@ -15,7 +15,7 @@ use seeker_sim::{Hardware, Job, Scenario, Simulator, Work};
 
 const INTERVAL: Duration = Duration::from_millis(125);
 const WARM_UP: Duration = Duration::from_secs(4);
-const TURNS: u32 = 8;
+const TURNS: u32 = 32;
 const TURN: Duration = Duration::from_millis(500);
 
 /// Each step's time and allocations.
@@ -98,7 +98,9 @@ fn main() {
     println!(
         "policy               CPUs/clock  small µs  large µs  ratio  large p95 µs  of interval  allocations"
     );
-    for (name, settings) in policies() {
+    // As with any benchmark, `cargo bench -- WORD` picks those with it in their names.
+    let word = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
+    for (name, settings) in policies().into_iter().filter(|(name, _)| name.contains(&word)) {
         let default = name == "ladder/delta" || settings.max_slowdown().is_some();
         for &width in if default { &[1, 2][..] } else { &[1] } {
             let mut pair = [(128, 1250), (1024, 10_000)]
