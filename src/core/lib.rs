@@ -11,6 +11,7 @@ pub mod classic;
 mod cpuset;
 mod plan;
 mod policy;
+mod prefetch;
 mod reading;
 mod task;
 mod topology;

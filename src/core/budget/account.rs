@@ -39,6 +39,7 @@ pub struct Tick {
 }
 
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Account {
     pub budget: f64,
     /// The part of each recent cycle for which the work ran.
@@ -46,28 +47,31 @@ pub struct Account {
     /// The budget earned, less the delay charged.
     balance: f64,
     base: f64,
-    /// Of all the delay charged.
-    variance: f64,
-    /// The slack held back against that.
+    /// The slack held back against `variance`.
     margin: f64,
-    span: Span,
-    steadiness: Steadiness,
     /// The sensitivity expected at the step now wanted.
     expected: f64,
+    /// The running since `mix` was chosen, and since the curve last learnt.
+    mix_age: f64,
+    untested: f64,
+    /// The rate in the probes.
+    top_rate: f64,
+    steadiness: Steadiness,
+    span: Span,
+    curve: Curve,
+    /// Of all the delay charged.
+    variance: f64,
+    /// The rate in the probes when the curve last learnt.
+    tested_rate: f64,
     mix: Mix,
     /// In a team: the slowest that it may go, and its extra time at the quicker of those steps.
     limit: Option<Mix>,
     lag: f64,
-    /// The running since `mix` was chosen.
-    mix_age: f64,
-    curve: Curve,
-    /// The running since the curve last learnt, and the rate in the probes then and now.
-    untested: f64,
-    tested_rate: f64,
-    top_rate: f64,
 }
 
 impl Account {
+    pub const BUSY_BYTES: usize = std::mem::offset_of!(Self, curve) + Curve::BUSY_BYTES;
+
     pub fn new(budget: f64) -> Self {
         Self {
             budget,
@@ -191,7 +195,8 @@ impl Account {
     }
 
     fn weigh_noise(&mut self) {
-        if let Some(factor) = self.span.wobble().and_then(|wobble| self.steadiness.see_span(wobble)) {
+        if let Some(factor) = self.span.wobble().and_then(|wobble| self.steadiness.see_span(wobble))
+        {
             self.curve.doubt(factor);
         }
     }

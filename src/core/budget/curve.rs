@@ -30,8 +30,8 @@ pub struct Estimate {
 }
 
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Curve {
-    points: [Point; POINTS],
     is_taught: bool,
     sensitivity: f64,
     sensitivity_variance: f64,
@@ -41,6 +41,7 @@ pub struct Curve {
     drift: f64,
     /// How many times greater than stated the variance of its measurements has proved.
     unruliness: f64,
+    points: [Point; POINTS],
 }
 
 impl Default for Curve {
@@ -63,6 +64,8 @@ fn irregularity(stretch: f64) -> f64 {
 }
 
 impl Curve {
+    pub const BUSY_BYTES: usize = std::mem::offset_of!(Self, sensitivity_error);
+
     /// The share of its time at full speed that scales with the clock, once that is known.
     pub fn sensitivity(&self) -> Option<f64> {
         (self.sensitivity_variance < IGNORANCE / 4.0).then(|| self.sensitivity.min(1.0))
@@ -74,7 +77,8 @@ impl Curve {
     }
 
     pub fn at(&self, step: Khz, stretch: f64) -> Estimate {
-        let point = self.is_taught.then(|| self.points.iter().find(|point| point.khz == step.0)).flatten();
+        let point =
+            self.is_taught.then(|| self.points.iter().find(|point| point.khz == step.0)).flatten();
         let Some(point) = point else {
             let doubt = self.sensitivity().map_or(0.0, |_| {
                 irregularity(stretch) + self.sensitivity_variance * stretch * stretch

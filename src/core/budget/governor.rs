@@ -13,6 +13,7 @@ use super::span::Rate;
 use super::strangers::{HUM, Strangers};
 use super::team::Teams;
 use super::tenant::{Tenant, Terms};
+use crate::prefetch::{AHEAD, prefetch};
 use crate::{
     Counts, DomainId, Hint, Khz, Moment, Plan, Policy, Reading, Reason, Sample, Settlement, TaskId,
     Topology,
@@ -190,7 +191,10 @@ impl Governor {
     /// Charges all that ran to some account, and learns from the energy that it took.
     fn book(&mut self, reading: &Reading, tick: &Tick, plan: &mut Plan) {
         let (seconds, mut busy, mut delay) = (reading.span.as_secs_f64(), 0.0, 0.0);
-        for sample in &reading.samples {
+        for (at, sample) in reading.samples.iter().enumerate() {
+            if let Some(later) = reading.samples.get(at + AHEAD) {
+                prefetch(&self.tenants[later.task.0], Tenant::BUSY_BYTES);
+            }
             if let Some(settlement) = self.book_sample(sample, tick) {
                 delay += settlement.delay_seconds;
                 plan.settlements.push(settlement);

@@ -15,22 +15,26 @@ pub enum Terms {
 }
 
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Tenant {
-    pub terms: Terms,
     pub team: TeamId,
     /// Where it last ran.
     pub seat: Option<(CpuId, DomainId)>,
     /// Its running in this cycle, in seconds.
     pub ran: f64,
-    /// Whether it is in the governor's list of tasks that ran lately.
-    pub listed: bool,
     /// The slowest step it takes in this cycle; `None` for a stranger, which no plan foresaw.
     pub need: Option<Khz>,
     pub reason: Reason,
+    pub terms: Terms,
+    /// Whether it is in the governor's list of tasks that ran lately.
+    pub listed: bool,
     pub account: Account,
 }
 
 impl Tenant {
+    /// Its first part, which is all that most samples touch.
+    pub const BUSY_BYTES: usize = std::mem::offset_of!(Self, account) + Account::BUSY_BYTES;
+
     pub fn new(budget: Slowdown) -> Self {
         Self {
             terms: Terms::Budget,
