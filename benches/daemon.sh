@@ -5,7 +5,7 @@ here=$(dirname "$(readlink -f "$0")")
 work=$(mktemp -d)
 trap 'jobs -p | xargs -r kill; rm -rf "$work"' EXIT
 seekerd=("${SEEKER_BIN:?set it to the folder of the release programs}/seekerd" --observe --interval 125 --runtime-dir "$work")
-rounds=${ROUNDS:-5} pairs=${PAIRS:-40}
+rounds=${ROUNDS:-9} pairs=${PAIRS:-200}
 cc -O2 -Wall -Wextra -o "$work/floor" "$here/floor.c"
 cc -O2 -Wall -Wextra -pthread -o "$work/load" "$here/load.c"
 
@@ -82,17 +82,12 @@ scale() {
 	ratio "20 busy threads beside 2: resident kB" busy.kb small.kb "at most 10"
 }
 
-# beside_nothing WHAT LOAD: short runs with and without the daemon, in turn, so that drift cancels.
+# beside_nothing WHAT LOAD
 beside_nothing() {
-	local without with
 	for _ in $(seq "$pairs"); do
-		"$work/load" "$2" 50 >/dev/null
-		without=$("$work/load" "$2" 250)
 		"${seekerd[@]}" &>/dev/null &
-		"$work/load" "$2" 300 >/dev/null
-		with=$("$work/load" "$2" 250)
-		kill $! && wait $!
-		echo "$with $without"
+		"$work/load" "$2" $!
+		wait $!
 	done | awk '{ print $1 / $2, $2 }' | sort -g | awk -v what="$1" '{ ratio[NR] = $1; rate += $2 } END {
 		middle = int((NR + 1) / 2); reach = int(sqrt(NR)) # the ranks that bound a median with 95 % confidence
 		printf "%s (%.0f a second): %.1f %% (%.1f to %.1f); target: at least 99 %%\n",

@@ -1,14 +1,18 @@
 /*
- * load busy N | load asleep N   holds N threads, and prints a line once they all exist
- * load pipe MS | load fork MS   prints its context switches, or its forks, per second
+ * load busy N | load asleep N     holds N threads, and prints a line once they all exist
+ * load pipe PID | load fork PID   ends that process, and prints its own context switches or forks
+ *                                 per second, just before and just after
  */
 #define _GNU_SOURCE
 #include <err.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -67,13 +71,29 @@ static int fork_one(void)
 	return wait(NULL) > 0;
 }
 
-static void rate(int (*step)(void), double seconds)
+static double rate(int (*step)(void), double seconds)
 {
 	double start = now(), done = 0;
 
 	while (now() - start < seconds)
 		done += step();
-	printf("%.0f\n", done / (now() - start));
+	return done / (now() - start);
+}
+
+/* A shared host's speed changes by tens of per cent within a second, so the two are brief and close. */
+static void compare(int (*step)(void), pid_t daemon)
+{
+	struct pollfd ended = { syscall(SYS_pidfd_open, daemon, 0), POLLIN, 0 };
+	double with;
+
+	rate(step, 0.4);
+	with = rate(step, 0.05);
+	if (ended.fd < 0 || poll(&ended, 1, 0) || kill(daemon, SIGTERM))
+		errx(1, "the daemon is not running");
+	while (!poll(&ended, 1, 0))
+		step();
+	rate(step, 0.02);
+	printf("%.0f %.0f\n", with, rate(step, 0.05));
 }
 
 int main(int argc, char **argv)
@@ -81,7 +101,7 @@ int main(int argc, char **argv)
 	cpu_set_t one;
 
 	if (argc != 3)
-		errx(2, "usage: load busy|asleep THREADS, or load pipe|fork MS");
+		errx(2, "usage: load busy|asleep THREADS, or load pipe|fork PID");
 	if (!strcmp(argv[1], "busy") || !strcmp(argv[1], "asleep"))
 		hold(atoi(argv[2]), argv[1][0] == 'b' ? argv : NULL);
 
@@ -90,7 +110,7 @@ int main(int argc, char **argv)
 	CPU_SET(0, &one);
 	sched_setaffinity(0, sizeof(one), &one);
 	if (!strcmp(argv[1], "fork")) {
-		rate(fork_one, atof(argv[2]) / 1e3);
+		compare(fork_one, atoi(argv[2]));
 		return 0;
 	}
 	if (pipe(there) || pipe(back) || write(back[1], "", 1) != 1)
@@ -101,5 +121,5 @@ int main(int argc, char **argv)
 			;
 		_exit(0);
 	}
-	rate(rally, atof(argv[2]) / 1e3);
+	compare(rally, atoi(argv[2]));
 }

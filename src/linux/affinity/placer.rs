@@ -40,6 +40,11 @@ impl Placer {
         self.lately[0].clear();
     }
 
+    /// Whether any thread has, or may just have passed on, a mask of seeker's.
+    pub fn has_narrowed(&self, journal: &Journal) -> bool {
+        all_narrowed(journal).next().is_some() || self.lately.iter().any(|held| !held.is_empty())
+    }
+
     /// The online CPUs that a thread's owner allows it. A mask that the owner has changed is theirs.
     pub fn allowed(&mut self, tid: Tid, journal: &mut Journal) -> Option<CpuSet> {
         let found = Masks::get(tid).ok()?;

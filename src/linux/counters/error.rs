@@ -7,8 +7,8 @@ use seeker_core::CpuId;
 
 /// Descriptors for the log, the journal, the sockets and their clients.
 const SPARE_FILES: usize = 160;
-/// Four events and a cpufreq file.
-const FILES_PER_CPU: usize = 5;
+/// Five events and a cpufreq file.
+const FILES_PER_CPU: usize = 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CounterError {

@@ -15,6 +15,7 @@ use super::records::{Record, Values};
 const SAMPLES_TO_WAKE: usize = 20;
 
 nix::ioctl_write_ptr!(set_period, b'$', 4, u64);
+nix::ioctl_write_int_bad!(set_output, nix::request_code_none!(b'$', 5));
 
 /// The event that leads a group, and so paces its samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,14 +45,13 @@ impl Recipe {
 
     /// In the order of [`Values`].
     fn events(self) -> Vec<Builder<'static>> {
-        let switches = Builder::new(Software::CONTEXT_SWITCHES);
         let [reference, instructions, cycles] =
             [Hardware::REF_CPU_CYCLES, Hardware::INSTRUCTIONS, Hardware::CPU_CYCLES]
                 .map(Builder::new);
         match self.lead {
-            Lead::RefCycles => vec![reference, switches, instructions, cycles],
-            Lead::Cycles => vec![cycles, switches, instructions],
-            Lead::Clock => vec![Builder::new(Software::CPU_CLOCK), switches],
+            Lead::RefCycles => vec![reference, instructions, cycles],
+            Lead::Cycles => vec![cycles, instructions],
+            Lead::Clock => vec![Builder::new(Software::CPU_CLOCK)],
         }
     }
 
@@ -65,6 +65,18 @@ impl Recipe {
     }
 }
 
+/// What the kernel is asked to note besides the samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listening {
+    pub switches: bool,
+    /// Renames and exits too.
+    pub forks: bool,
+}
+
+impl Listening {
+    pub const ALL: Self = Self { switches: true, forks: true };
+}
+
 enum Leader {
     Sampling(Sampler),
     Counting(Counter),
@@ -73,16 +85,22 @@ enum Leader {
 pub struct Group {
     leader: Leader,
     members: Vec<Counter>,
+    /// The last member, while there is one.
+    switches: Option<Counter>,
+    /// Reports forks, renames and exits in the leader's ring.
+    herald: Option<Counter>,
+}
+
+fn aim(event: &mut Builder<'_>, cpu: CpuId) {
+    // Context switches happen in the kernel, so without it every window would look clean.
+    event.any_pid().one_cpu(cpu.index()).include_kernel().include_hv();
+    event.clockid(Clock::MONOTONIC).enabled(true);
 }
 
 impl Group {
     pub fn open(recipe: Recipe, cpu: CpuId, period: u64, quantum: Duration) -> io::Result<Self> {
         let mut events = recipe.events();
-        for event in &mut events {
-            // Context switches happen in the kernel, so without it every window would look clean.
-            event.any_pid().one_cpu(cpu.index()).include_kernel().include_hv();
-            event.clockid(Clock::MONOTONIC).enabled(true);
-        }
+        events.iter_mut().for_each(|event| aim(event, cpu));
         let mut lead = events.remove(0);
         let format =
             ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
@@ -91,10 +109,7 @@ impl Group {
         if recipe.sampling {
             lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ | SampleFlag::CGROUP)
                 .sample_period(period);
-            lead.task(true)
-                .comm(true)
-                .wakeup_events(SAMPLES_TO_WAKE)
-                .exclude_idle(recipe.lead == Lead::Clock);
+            lead.wakeup_events(SAMPLES_TO_WAKE).exclude_idle(recipe.lead == Lead::Clock);
         }
         let mut leader = lead.build().or_else(|error| match error.raw_os_error() {
             // Before Linux 5.7, or without CONFIG_CGROUP_PERF, samples cannot name a cgroup.
@@ -113,7 +128,16 @@ impl Group {
             true => Leader::Sampling(leader.sampled(ring_bytes(quantum))?),
             false => Leader::Counting(leader),
         };
-        Ok(Self { leader, members })
+        let mut group = Self { leader, members, switches: None, herald: None };
+        if recipe.sampling {
+            let mut event = Builder::new(Software::DUMMY);
+            aim(&mut event, cpu);
+            let herald = event.task(true).comm(true).build()?;
+            // SAFETY: PERF_EVENT_IOC_SET_OUTPUT takes a descriptor by value, and both are open.
+            unsafe { set_output(herald.as_raw_fd(), group.fd().as_raw_fd()) }?;
+            group.herald = Some(herald);
+        }
+        Ok(group)
     }
 
     pub fn fd(&self) -> BorrowedFd<'_> {
@@ -141,9 +165,25 @@ impl Group {
         Values::parse(&bytes[..length], self.members.len() + 1)
     }
 
-    /// Counting them is the only thing that seeker adds to a context switch.
-    pub fn count_switches(&mut self, on: bool) -> io::Result<()> {
-        if on { self.members[0].enable() } else { self.members[0].disable() }
+    pub fn listen(&mut self, cpu: CpuId, to: Listening) -> io::Result<()> {
+        if let Some(herald) = &mut self.herald {
+            if to.forks { herald.enable() } else { herald.disable() }?;
+        }
+        if !to.switches {
+            self.switches = None;
+        } else if self.switches.is_none() {
+            let mut event = Builder::new(Software::CONTEXT_SWITCHES);
+            aim(&mut event, cpu);
+            let leader = match &mut self.leader {
+                Leader::Sampling(sampler) => sampler.as_counter_mut(),
+                Leader::Counting(counter) => counter,
+            };
+            // Some kernels do not start an event that joins a running group of another PMU.
+            leader.disable()?;
+            self.switches = Some(event.build_with_group(&mut *leader)?);
+            leader.enable()?;
+        }
+        Ok(())
     }
 
     pub fn set_period(&self, period: u64) -> nix::Result<()> {
@@ -155,4 +195,31 @@ impl Group {
 /// Room for a quantum's samples and forks several times over, within `perf_event_mlock_kb`.
 fn ring_bytes(quantum: Duration) -> usize {
     (quantum.as_millis() as usize * 512).clamp(64 << 10, 512 << 10).next_power_of_two()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn switches_and_forks_are_heard_only_while_listening() {
+        let here = rustix::thread::sched_getcpu();
+        let mut mask = rustix::thread::CpuSet::new();
+        mask.set(here);
+        rustix::thread::sched_setaffinity(None, &mask).unwrap();
+        let cpu = CpuId(here as u32);
+        let Ok(mut group) = Group::open(Recipe::CLOCK, cpu, 1_000_000_000, Duration::ZERO) else {
+            return seeker_testkit::skip("no privilege to count a whole CPU");
+        };
+        for on in [true, false, true] {
+            group.listen(cpu, Listening { switches: on, forks: on }).unwrap();
+            let child = std::thread::spawn(rustix::thread::gettid).join().unwrap();
+            let mut heard = false;
+            group.drain(|record| {
+                heard |= matches!(record, Record::Fork(fork) if fork.child.tid.0 == child.as_raw_pid() as u32);
+            });
+            let switched = group.read().unwrap().switches.map(|switches| switches > 0);
+            assert_eq!((heard, switched), (on, on.then_some(true)));
+        }
+    }
 }

@@ -1,13 +1,13 @@
 //! What each CPU ran, from one perf group per CPU that samples after every millisecond of work.
 //!
-//! So the cost follows the busy CPUs: an idle one makes no samples, and neither sleeping threads
-//! nor context switches add anything.
+//! So the cost follows the busy CPUs: an idle one makes no samples, and sleeping threads add nothing.
 
 mod error;
 mod group;
 mod own;
 mod pace;
 mod records;
+mod storm;
 mod windows;
 
 use std::os::fd::BorrowedFd;
@@ -17,15 +17,15 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use seeker_core::{CpuId, CpuSet, Khz, MAX_CPUS, Tid};
 
 pub use self::error::CounterError;
-use self::group::{Group, Lead, Recipe};
+use self::group::{Group, Lead, Listening, Recipe};
 use self::own::OwnProcesses;
 use self::pace::Pace;
 pub(crate) use self::records::{CgroupId, Fork, Thread};
 use self::records::{Record, Values};
+use self::storm::Storm;
 pub(crate) use self::windows::Tally;
 use self::windows::Windows;
 use crate::procfs::{self, Ticks};
-use crate::waiter::monotonic;
 
 /// Where tasks cannot be told apart, each CPU stands as one task, with an id past the kernel's.
 const FIRST_STAND_IN: u32 = 1 << 22;
@@ -82,14 +82,26 @@ impl Cpu {
         }
     }
 
-    fn open(&mut self, recipe: Recipe, quantum: Duration) -> std::io::Result<()> {
+    fn open(
+        &mut self,
+        recipe: Recipe,
+        quantum: Duration,
+        listening: Listening,
+    ) -> std::io::Result<()> {
         self.group = None;
         self.windows = Windows::new(recipe.lead, self.top);
-        self.group = Some(Group::open(recipe, self.id, self.pace.period, quantum)?);
+        let mut group = Group::open(recipe, self.id, self.pace.period, quantum)?;
+        group.listen(self.id, listening)?;
+        self.group = Some(group);
         Ok(())
     }
 
-    fn drain(&mut self, now: Duration, events: &mut Events) {
+    fn listen(&mut self, to: Listening) {
+        self.windows.forget_switches();
+        self.group.take_if(|group| group.listen(self.id, to).is_err());
+    }
+
+    fn drain(&mut self, events: &mut Events) {
         let Self { group: Some(group), windows, pace, tally, .. } = self else { return };
         let (mut broken, mut gap, mut held) = (false, false, None);
         let mut book = |windows: &mut Windows, held: Option<(Thread, Duration, Values)>| {
@@ -116,12 +128,6 @@ impl Cpu {
         });
         book(windows, held);
         tally.blind |= gap;
-        // Any change interrupts the CPU, so none is made while it is idle.
-        if !tally.total.time.is_zero() && pace.listens(tally, now) != windows.listening.is_some() {
-            let listen = windows.listening.take().is_none();
-            broken |= group.count_switches(listen).is_err();
-            windows.listening = listen.then(monotonic);
-        }
         if broken || (pace.review(windows, tally) && group.set_period(pace.period).is_err()) {
             self.group = None;
         }
@@ -152,6 +158,8 @@ pub(crate) struct Counters {
     cpus: Vec<Cpu>,
     quantum: Duration,
     audited: Duration,
+    storm: Storm,
+    listening: Listening,
     pub events: Events,
 }
 
@@ -176,7 +184,8 @@ impl Counters {
 
     fn new(source: Source, lead: Lead, cpus: &[(CpuId, Khz)], quantum: Duration) -> Self {
         let cpus = cpus.iter().map(|&(id, top)| Cpu::new(id, top, lead)).collect();
-        Self { source, cpus, quantum, audited: Duration::ZERO, events: Events::default() }
+        let (audited, storm, events) = Default::default();
+        Self { source, cpus, quantum, audited, storm, listening: Listening::ALL, events }
     }
 
     fn open(
@@ -189,7 +198,7 @@ impl Counters {
             .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         let mut counters = Self::new(Source::Perf(recipe), recipe.lead, cpus, quantum);
         for cpu in &mut counters.cpus {
-            if let Err(cause) = cpu.open(recipe, quantum)
+            if let Err(cause) = cpu.open(recipe, quantum, Listening::ALL)
                 && !(cause.raw_os_error() == Some(libc::ENODEV) && has_gone_offline(cpu.id))
             {
                 return Err(CounterError::new(cause, cpu.id, cpus.len()));
@@ -207,6 +216,10 @@ impl Counters {
         matches!(self.source, Source::Perf(recipe) if recipe.lead != Lead::Clock)
     }
 
+    pub fn hears_forks(&self) -> bool {
+        self.listening.forks
+    }
+
     pub fn describe(&self) -> &'static str {
         match self.source {
             Source::Perf(recipe) => recipe.describe(),
@@ -214,8 +227,9 @@ impl Counters {
         }
     }
 
-    /// Gathers all that has happened up to `now`, by the monotonic clock.
-    pub fn collect(&mut self, now: Duration) {
+    /// Gathers all that has happened up to `now`, by the monotonic clock. In a storm, forks go
+    /// unreported unless the caller `needs_forks`.
+    pub fn collect(&mut self, now: Duration, needs_forks: impl FnOnce() -> bool) {
         let Events { forks, exits, renamed, lost } = &mut self.events;
         forks.clear();
         exits.clear();
@@ -235,15 +249,22 @@ impl Counters {
         };
         for cpu in &mut self.cpus {
             if recipe.sampling {
-                cpu.drain(now, &mut self.events)
+                cpu.drain(&mut self.events)
             } else {
                 cpu.read(now)
             }
+            self.storm.see(&cpu.tally);
             cpu.seen += cpu.tally.total.time;
             cpu.starved &= cpu.tally.total.time.is_zero();
             cpu.tally.blind |= cpu.starved || cpu.group.is_none();
         }
         self.events.forks.sort_unstable_by_key(|fork| fork.at);
+        self.events.lost |= !self.listening.forks;
+        let calm = self.storm.listens(now, self.events.forks.len());
+        let listening = Listening { switches: calm, forks: calm || needs_forks() };
+        if std::mem::replace(&mut self.listening, listening) != listening {
+            self.cpus.iter_mut().for_each(|cpu| cpu.listen(listening));
+        }
         if now >= self.audited + AUDIT {
             self.audited = now;
             self.audit(recipe);
@@ -268,7 +289,7 @@ impl Counters {
             (cpu.audited, cpu.seen) = (busy, Duration::ZERO);
             if cpu.starved || cpu.group.is_none() {
                 // Until this succeeds the CPU is reported as blind.
-                _ = cpu.open(recipe, self.quantum);
+                _ = cpu.open(recipe, self.quantum, self.listening);
                 self.events.lost = true;
             }
         }

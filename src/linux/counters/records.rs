@@ -21,10 +21,11 @@ pub struct Values {
     pub enabled: Duration,
     pub running: Duration,
     pub lead: u64,
-    pub switches: u64,
     pub instructions: u64,
     /// Only where something else leads.
     pub cycles: u64,
+    /// `None` while they are not counted.
+    pub switches: Option<u64>,
     /// That of the sampled thread.
     pub cgroup: CgroupId,
 }
@@ -82,16 +83,17 @@ impl Fields<'_> {
 }
 
 impl Values {
-    /// `None` unless there are as many counts as the group had `events`.
+    /// `None` unless it has a count of each of the group's `events`. One of switches may follow.
     pub fn parse(bytes: &[u8], events: usize) -> Option<Self> {
         let mut fields = Fields(bytes);
-        fields.count().filter(|&count| count == events as u64)?;
+        let extra = fields.count()?.checked_sub(events as u64).filter(|&extra| extra <= 1)?;
         let (enabled, running) = (fields.time()?, fields.time()?);
-        let mut counts = [0; 4];
+        let mut counts = [0; 3];
         for count in &mut counts[..events] {
             *count = fields.count()?;
         }
-        let [lead, switches, instructions, cycles] = counts;
+        let [lead, instructions, cycles] = counts;
+        let switches = if extra == 1 { Some(fields.count()?) } else { None };
         let cgroup = CgroupId(fields.count().unwrap_or_default());
         Some(Self { enabled, running, lead, switches, instructions, cycles, cgroup })
     }
@@ -133,20 +135,20 @@ mod tests {
 
     #[test]
     fn a_group_that_has_lost_members_gives_no_counts() {
-        let whole = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 2, 300]), 3);
+        let whole = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 300, 2, 77]), 2);
         let Some(Record::Sample { thread, values, .. }) = whole else { panic!("{whole:?}") };
         assert_eq!(
-            (thread.tid, values.lead, values.switches, values.instructions),
-            (Tid(8), 100, 2, 300)
+            (thread.tid, values.lead, values.instructions, values.switches, values.cgroup),
+            (Tid(8), 100, 300, Some(2), CgroupId(77))
         );
-        assert_eq!(Record::parse(SAMPLE, &sample(&[5, 1, 10, 9, 100]), 3), Some(Record::Broken));
+        assert_eq!(Record::parse(SAMPLE, &sample(&[5, 1, 10, 9, 100]), 2), Some(Record::Broken));
     }
 
     proptest! {
         #![proptest_config(seeker_testkit::seeded(256))]
         #[test]
         fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..64usize) {
-            let record = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 2, 300])[..cut], 3);
+            let record = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 300, 2])[..cut], 2);
             prop_assert!(matches!(record, None | Some(Record::Broken)));
         }
     }

@@ -59,8 +59,10 @@ pub struct Tally {
     pub shares: Vec<Share>,
     pub total: Counts,
     pub blind: bool,
+    /// Its context switches, and the running time in which they were counted.
     pub switches: u64,
-    enabled: Duration,
+    pub heard: Duration,
+    pub enabled: Duration,
     running: Duration,
 }
 
@@ -72,6 +74,10 @@ impl Tally {
 
     pub fn is_blind(&self) -> bool {
         self.blind || self.running < self.enabled / WORST_SHARING
+    }
+
+    pub fn busy_share(&self) -> f64 {
+        self.total.time.div_duration_f64(self.enabled).min(1.0)
     }
 
     pub fn share(&mut self, thread: Thread) -> &mut Share {
@@ -91,22 +97,13 @@ pub struct Windows {
     /// The lead's counts per nanosecond of running, as last measured.
     rate: f64,
     settled: Duration,
-    /// Since when context switches have been counted.
-    pub listening: Option<Duration>,
     previous: Option<(Duration, Values)>,
 }
 
 impl Windows {
     pub fn new(lead: Lead, top: Khz) -> Self {
         let rate = if lead == Lead::Clock { 1.0 } else { top.hz() / 1e9 };
-        Self {
-            lead,
-            top,
-            rate,
-            settled: Duration::ZERO,
-            listening: Some(Duration::ZERO),
-            previous: None,
-        }
+        Self { lead, top, rate, settled: Duration::ZERO, previous: None }
     }
 
     /// The lead's counts in `time` of running.
@@ -144,11 +141,16 @@ impl Windows {
     }
 
     fn is_unbroken_until(&self, values: &Values) -> bool {
-        self.previous.is_some_and(|(start, before)| {
-            values.switches == before.switches
+        self.previous.is_some_and(|(_, before)| {
+            values.switches.is_some()
+                && values.switches == before.switches
                 && values.running + before.enabled >= values.enabled + before.running
-                && self.listening.is_some_and(|since| start >= since)
         })
+    }
+
+    /// A new counter of them starts from zero.
+    pub fn forget_switches(&mut self) {
+        self.previous.iter_mut().for_each(|(_, values)| values.switches = None);
     }
 
     /// Ends a window. `period` is what the lead counts between samples.
@@ -172,8 +174,7 @@ impl Windows {
         }
         let scale = if running < enabled { enabled.div_duration_f64(running) } else { 1.0 };
         let since = |now: u64, then: u64| (now.saturating_sub(then) as f64 * scale) as u64;
-        let (lead, switches) =
-            (since(values.lead, before.lead), since(values.switches, before.switches));
+        let lead = since(values.lead, before.lead);
         if clean && lead > 0 {
             let nanos = running.as_secs_f64() * 1e9;
             self.rate += (lead as f64 / nanos - self.rate) * (nanos / RATE_MEMORY).min(1.0);
@@ -197,7 +198,10 @@ impl Windows {
             ref_cycles,
         };
         tally.total += counts;
-        tally.switches += switches;
+        if let Some((now, then)) = values.switches.zip(before.switches) {
+            tally.switches += since(now, then);
+            tally.heard += time;
+        }
         if thread.tid == NAMELESS {
             return;
         }
@@ -227,8 +231,8 @@ mod tests {
     impl Cpu {
         fn new() -> Self {
             let windows = Windows::new(Lead::Cycles, Khz(2_000_000));
-            let mut cpu =
-                Self { windows, tally: Tally::default(), at: MS, values: Values::default() };
+            let values = Values { switches: Some(0), ..Values::default() };
+            let mut cpu = Self { windows, tally: Tally::default(), at: MS, values };
             cpu.sample(0);
             cpu
         }
@@ -247,7 +251,7 @@ mod tests {
         }
 
         fn switch(&mut self) -> &mut Self {
-            self.values.switches += 1;
+            self.values.switches = self.values.switches.map(|switches| switches + 1);
             self
         }
 
@@ -320,9 +324,9 @@ mod tests {
     #[test]
     fn no_window_is_clean_unless_switches_were_counted_all_through_it() {
         let mut cpu = Cpu::new();
-        cpu.windows.listening = None;
+        cpu.values.switches = None;
         cpu.run(1.0, 1.0).sample(1).run(0.5, 1.0);
-        cpu.windows.listening = Some(cpu.at);
+        cpu.values.switches = Some(0);
         cpu.run(0.5, 1.0).sample(1).run(1.0, 1.0).sample(1);
         assert_eq!((cpu.tally.total.time, cpu.tally.shares[0].clean.time), (3 * MS, MS));
     }
@@ -330,8 +334,8 @@ mod tests {
     #[test]
     fn nothing_is_counted_across_a_gap() {
         let mut cpu = Cpu::new();
-        cpu.windows.gap(&mut cpu.tally);
+        cpu.windows.gap();
         cpu.run(50.0, 1.0).sample(1);
-        assert!(cpu.tally.is_blind() && cpu.tally.shares.is_empty());
+        assert!(cpu.tally.shares.is_empty());
     }
 }

@@ -164,7 +164,12 @@ impl Host {
 
     fn gather(&mut self, at: Duration, reading: &mut Reading) {
         let Some(counters) = &mut self.counters else { return };
-        counters.collect(at);
+        // A mask that seeker has narrowed must never pass to a child unseen.
+        let narrows = |steering: &Steering| self.charge.gathers || steering.has_narrowed();
+        counters.collect(at, || self.steering.as_ref().is_some_and(narrows));
+        if !counters.hears_forks() {
+            self.tracker.spare_all(reading.now);
+        }
         self.tracker.hear(&counters.events, reading.now);
         if let Some(steering) = &mut self.steering {
             steering.hear(&counters.events, reading.now);
@@ -272,8 +277,13 @@ impl Machine for Host {
         groups: &[CpuSet],
         tasks: &Tasks,
     ) -> Result<(), MachineError> {
+        let safe = self.counters.as_ref().is_some_and(Counters::hears_forks);
         for (task, to) in moves.iter().filter_map(|next| Some((tasks.get(next.task)?, next.to))) {
-            match (to.filter(|_| task.movable), self.tracker.born(task.tid), &mut self.steering) {
+            match (
+                to.filter(|_| task.movable && safe),
+                self.tracker.born(task.tid),
+                &mut self.steering,
+            ) {
                 (Some(group), Some(born), Some(Steering { placer, custody, .. })) => {
                     placer.narrow(
                         task.tid,

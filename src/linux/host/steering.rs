@@ -48,6 +48,10 @@ impl Steering {
         _ = journal.commit();
     }
 
+    pub fn has_narrowed(&self) -> bool {
+        self.placer.has_narrowed(&self.custody.journal)
+    }
+
     pub fn release_all(&mut self) {
         self.placer.masks = Masks::read();
         self.placer.release_all(&mut self.custody.journal);

@@ -57,6 +57,7 @@ pub(super) struct Tracker {
     swept: Moment,
     hints_swept: Moment,
     doubted: Moment,
+    all_spared_until: Moment,
     /// How many more threads may be looked up in this quantum.
     adoptions: usize,
     /// Budgets depend on cgroups, so those are read as often as masks.
@@ -80,6 +81,11 @@ impl Tracker {
         self.entries
             .values_mut()
             .for_each(|entry| (entry.review_due, entry.facts_due) = Default::default());
+    }
+
+    /// Takes every thread to have just forked.
+    pub fn spare_all(&mut self, now: Moment) {
+        self.all_spared_until = now + PARENTHOOD;
     }
 
     pub fn born(&self, tid: Tid) -> Option<Ticks> {
@@ -181,7 +187,7 @@ impl Tracker {
             }
         }
         let id = entry.id?;
-        let movable = entry.ordinary && now >= entry.spared_until;
+        let movable = entry.ordinary && now >= entry.spared_until.max(self.all_spared_until);
         if movable != tasks.get(id)?.movable {
             tasks.redescribe(id)?.movable = movable;
             masks.release(thread.tid);
