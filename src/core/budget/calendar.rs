@@ -31,9 +31,13 @@ impl Cycle {
         cycle
     }
 
+    pub fn later(self, cycles: u32) -> Self {
+        Self(self.0 + i64::from(cycles))
+    }
+
     /// When it ends, by the wall clock.
     pub fn end(self) -> Duration {
-        Duration::from_micros(Self(self.0 + 1).start_us().max(0) as u64)
+        Duration::from_micros(self.later(1).start_us().max(0) as u64)
     }
 
     /// A number from 0 to 1, evenly spread over any run of cycles. A task that should be slow for

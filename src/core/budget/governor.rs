@@ -26,6 +26,8 @@ const WORTH_WAITING: f64 = 0.2;
 /// A domain with less than this much of one CPU's work is left to the machine's own governor:
 /// watching it closely would cost more than slowing it saves.
 const LIGHT: f64 = 0.25;
+/// While every domain stays light, up to this many cycles pass unwatched after each tick.
+const LONGEST_DOZE: u32 = 2;
 /// How long a domain stays lifted after running a task that must never be slowed.
 const SHELTER: Duration = Duration::from_secs(2);
 
@@ -72,6 +74,8 @@ pub struct Governor {
     cycle: Option<(Cycle, Moment)>,
     /// When a ceiling last changed.
     changed: Moment,
+    /// How many cycles in a row have begun with every domain light, since the last rest.
+    light: u32,
 }
 
 impl Governor {
@@ -100,6 +104,7 @@ impl Governor {
             gatherer: Gatherer::new(topology),
             cycle: None,
             changed: Moment::default(),
+            light: 0,
         }
     }
 
@@ -239,10 +244,15 @@ impl Governor {
             tenant.account.enrol(self.market.teams.entry(tenant.team));
             stays
         });
+        // The cycle after a rest begins with the work, and may be too short to judge by.
+        let cycles = (length / CYCLE.as_secs_f64()).max(1.0);
+        self.light = self.light.saturating_add(1);
         for site in &mut self.sites {
-            // The cycle after a rest begins with the work, and may be too short to judge by.
-            let busy = std::mem::take(&mut site.ran) / length.max(CYCLE.as_secs_f64());
-            site.strangers.end_cycle(site.hum, now);
+            let busy = std::mem::take(&mut site.ran) / (cycles * CYCLE.as_secs_f64());
+            if busy >= LIGHT {
+                self.light = 0;
+            }
+            site.strangers.end_cycle(site.hum * cycles.floor(), now);
             site.hum = HUM * busy.max(1.0);
             site.probing = busy >= LIGHT && now >= site.lifted_until;
             site.need = (!site.probing).then_some(LIFTED);
@@ -351,12 +361,17 @@ impl Policy for Governor {
             }
         }
         self.set_ceilings(now, plan);
-        plan.next = now + self.pause(now, cycle.end().saturating_sub(reading.wall));
+        let doze = if self.gatherer.is_moving() { 0 } else { self.light.saturating_sub(1) };
+        let end = cycle.later(doze.min(LONGEST_DOZE)).end();
+        plan.next = now + self.pause(now, end.saturating_sub(reading.wall));
         let quiet = |site: &Site| !site.probing && site.clock.is_lifted();
         plan.resting = self.listed.is_empty()
             && self
                 .sites
                 .iter()
                 .all(|site| quiet(site) && site.ran.max(site.total.time.as_secs_f64()) < HUM);
+        if plan.resting {
+            self.light = 0;
+        }
     }
 }

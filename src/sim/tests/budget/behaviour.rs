@@ -186,7 +186,7 @@ fn a_light_load_costs_no_more_energy_and_few_ticks() {
             "ticks a second",
             Some(ticks as f64 / governed.seconds),
             0.0,
-            if idle > 9 * busy { 12.0 } else { 65.0 },
+            if idle > 9 * busy { 4.0 } else { 65.0 },
         );
     }
 }
