@@ -84,3 +84,12 @@ pub struct Reading {
     /// What the processor packages and memory used in `span`, where there is a counter.
     pub energy: Option<Joules>,
 }
+
+impl Reading {
+    /// Forgets what belonged to the previous tick alone.
+    pub fn turn_over(&mut self) {
+        self.tasks.turn_over();
+        self.samples.clear();
+        self.cpus.clear();
+    }
+}

@@ -18,7 +18,7 @@ pub trait Machine {
     fn topology(&self) -> &Topology;
 
     /// Brings `reading`, which is the same one at every call, up to the present.
-    /// The machine keeps `reading.tasks`, and starts by turning it over.
+    /// The machine keeps `reading.tasks`, and starts with [`Reading::turn_over`].
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError>;
 
     /// Changes the speeds of some domains, each to one of its steps. All start at the top.

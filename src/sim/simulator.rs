@@ -160,9 +160,7 @@ impl Machine for Simulator {
     }
 
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
-        reading.tasks.turn_over();
-        reading.samples.clear();
-        reading.cpus.clear();
+        reading.turn_over();
         self.forget_the_dead(&mut reading.tasks);
         (0..self.kernel.cpus.len()).for_each(|cpu| self.read_cpu(cpu, reading));
 

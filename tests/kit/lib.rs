@@ -4,6 +4,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 /// The root of the checkout.
 pub fn workspace() -> PathBuf {
@@ -33,6 +34,22 @@ pub fn skip(why: &str) {
     let thread = std::thread::current();
     // The test harness captures `eprintln!`, but not the handle.
     let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", thread.name().unwrap_or("a test"));
+}
+
+/// Waits until `check` gives something.
+///
+/// # Panics
+/// After a minute.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
 }
 
 /// Settings for a property test that tries the same `cases` at every run.

@@ -9,10 +9,11 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use seeker_testkit::eventually;
 use serde_json::Value;
 
 fn seeker(words: &str) -> Command {
@@ -39,18 +40,6 @@ fn fails(command: &mut Command, code: i32, message: &str) {
     let stderr = text(output.stderr);
     assert!(stderr.contains(message), "{command:?} said {stderr:?}, not {message:?}");
     assert_eq!((output.status.code(), &*text(output.stdout)), (Some(code), ""), "{command:?}");
-}
-
-#[track_caller]
-fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = check() {
-            return value;
-        }
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 /// The whole lines of a file that may still be growing.

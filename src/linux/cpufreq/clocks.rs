@@ -1,5 +1,6 @@
 //! The policies under seeker's control, on a machine that changes.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -59,10 +60,12 @@ impl Clocks {
         self.listen(journal, now);
         self.give_up_lost(journal, now);
         let mut new = Vec::new();
+        let mut known: HashMap<_, _> =
+            self.held.iter_mut().map(|held| (held.policy.dir.clone(), held)).collect();
         for policy in survey.policies_in(scope).filter(|policy| !self.yielded.contains(&policy.dir))
         {
             self.watch.add(&policy.dir);
-            match self.held.iter_mut().find(|held| held.policy.dir == policy.dir) {
+            match known.remove(&policy.dir) {
                 // The limits that a ceiling shows are seeker's own.
                 Some(held) if held.knob() == Knob::Ceiling => {
                     held.policy = super::Policy {
@@ -81,20 +84,13 @@ impl Clocks {
                 Err((policy, error)) => self.lost.push((policy.dir, error.to_string())),
             }
         }
-        let present =
-            |held: &Held| survey.policies.iter().any(|policy| policy.dir == held.policy.dir);
-        let tops: Vec<_> = (0..self.held.len())
-            .filter(|&at| present(&self.held[at]))
-            .map(|at| (at, None))
-            .collect();
+        let tops: Vec<_> = self.among(&survey.policies).map(|at| (at, None)).collect();
         self.write(&tops, journal)?;
         self.give_up_lost(journal, now);
         // Those writes were seeker's own.
         self.watch.writes();
 
-        let wanted =
-            |held: &Held| survey.policies_in(scope).any(|policy| policy.dir == held.policy.dir);
-        let live: Vec<usize> = (0..self.held.len()).filter(|&at| wanted(&self.held[at])).collect();
+        let live: Vec<usize> = self.among(survey.policies_in(scope)).collect();
         let policies: Vec<_> =
             live.iter().map(|&at| (&self.held[at].policy, self.held[at].knob())).collect();
         let (domains, members): (Vec<_>, Vec<_>) = domains::group(&policies).into_iter().unzip();
@@ -103,6 +99,15 @@ impl Clocks {
         self.domains = domains.iter().map(|domain| domain.top()).zip(positions).collect();
         self.stale = false;
         Ok(Topology::new(domains).with_nodes(survey.nodes.clone()))
+    }
+
+    /// The positions of those of `policies` that are held.
+    fn among<'a>(
+        &self,
+        policies: impl IntoIterator<Item = &'a super::Policy>,
+    ) -> impl Iterator<Item = usize> {
+        let dirs: HashSet<_> = policies.into_iter().map(|policy| &policy.dir).collect();
+        (0..self.held.len()).filter(move |&at| dirs.contains(&self.held[at].policy.dir))
     }
 
     fn give_up_lost(&mut self, journal: &mut Journal, now: Moment) {

@@ -64,14 +64,12 @@ struct Truce {
 pub(super) struct Yielded(BTreeMap<PathBuf, Truce>);
 
 impl Yielded {
-    /// Returns how long the policy must now be left in peace.
-    pub fn add(&mut self, policy: &Path, cause: String, now: Moment) -> Duration {
+    pub fn add(&mut self, policy: &Path, cause: String, now: Moment) {
         let recent =
             self.0.get(policy).filter(|truce| now - truce.last_heard < truce.quiet + LONGEST_QUIET);
         let quiet = recent.map_or(QUIET, |truce| (truce.quiet * 2).min(LONGEST_QUIET));
         let cause = format!("{cause}; yielding that policy until it has been quiet for {quiet:?}");
         self.0.insert(policy.to_owned(), Truce { cause: Some(cause), quiet, last_heard: now });
-        quiet
     }
 
     pub fn heard(&mut self, policy: &Path, now: Moment) {
@@ -103,12 +101,15 @@ mod tests {
     fn a_rival_that_keeps_returning_gets_ever_longer_truces() {
         let (mut yielded, policy) = (Yielded::default(), Path::new("policy0"));
         let at = |seconds| Moment(Duration::from_secs(seconds));
-        assert_eq!(yielded.add(policy, "x".into(), at(0)), QUIET);
+        yielded.add(policy, "x".into(), at(0));
         yielded.heard(policy, at(4));
         assert!(yielded.expire(at(8)).is_empty());
         assert_eq!(yielded.expire(at(9)), [policy]);
         assert!(!yielded.contains(policy));
-        assert_eq!(yielded.add(policy, "x".into(), at(12)), 2 * QUIET);
-        assert_eq!(yielded.add(policy, "x".into(), at(5000)), QUIET);
+        for (start, quiet) in [(12, 10), (5000, 5)] {
+            yielded.add(policy, "x".into(), at(start));
+            assert!(yielded.expire(at(start + quiet - 1)).is_empty());
+            assert_eq!(yielded.expire(at(start + quiet)), [policy]);
+        }
     }
 }

@@ -242,8 +242,7 @@ impl Machine for Host {
         let now = self.waiter.moment(at);
         (reading.span, reading.now) = (now - reading.now, now);
         reading.wall = read_clock(ClockId::Realtime);
-        reading.samples.clear();
-        reading.cpus.clear();
+        reading.turn_over();
         // Enough for every CPU's tasks at once, and few enough that a storm cannot hold up a tick.
         let adoptions = 32 + 2 * self.topology.cpus().len();
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);

@@ -100,7 +100,6 @@ impl Tracker {
         tasks: &mut Tasks,
         masks: &mut impl Affinities,
     ) {
-        tasks.turn_over();
         self.adoptions = adoptions;
         if now - self.swept >= SWEEP_PERIOD {
             self.swept = now;
@@ -309,6 +308,7 @@ mod tests {
 
     impl Rig {
         fn begin(&mut self, ms: u64) {
+            self.tasks.turn_over();
             self.tracker.begin(at(ms), 10, &mut self.tasks, &mut self.released);
         }
 

@@ -46,6 +46,7 @@ echo +cpuset >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/job
 echo 2-3 >/sys/fs/cgroup/job/cpuset.cpus
 echo $free >/sys/fs/cgroup/job/cgroup.procs
+eventually 2 "its new cgroup is noticed" sh -c "seeker status --json | jq -e '.tasks[] | select(.tid == $free) | .cgroup == \"/job\"'"
 never_strays $free '[23]\|2-3' "a cpuset in mid-run stands"
 
 # More runnable tasks than CPUs, under a fork storm.

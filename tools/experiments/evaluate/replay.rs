@@ -121,9 +121,7 @@ impl Machine for Replay<'_> {
     }
 
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
-        reading.tasks.turn_over();
-        reading.samples.clear();
-        reading.cpus.clear();
+        reading.turn_over();
         (reading.span, reading.now) = (self.now - reading.now, self.now);
         (reading.wall, reading.counting) = (self.epoch + self.now.0, true);
         let mut watts = 0.0;
