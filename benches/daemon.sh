@@ -45,12 +45,18 @@ ratio() {
 peers() {
 	echo "# CPU microseconds per second, with 2 busy threads and 10,000 sleeping: medians of $rounds rounds."
 	hold busy 2
+	# The floor runs at the same time, so that a change in the host's speed falls on both.
 	for _ in $(seq "$rounds"); do
+		cost floor-alone 2 "$work/floor" &
+		local floor=$!
 		cost alone 2 "${seekerd[@]}"
+		wait $floor
 		hold asleep 10000
 		local crowd=$!
+		cost floor 2 "$work/floor" &
+		floor=$!
 		cost seekerd 2 "${seekerd[@]}"
-		cost floor 2 "$work/floor"
+		wait $floor
 		kill $crowd
 		wait $crowd || :
 	done
@@ -67,6 +73,10 @@ peers() {
 
 scale() {
 	echo "# The same at ten times each size. Neither time nor memory may grow more than ten times."
+	if (($(</proc/sys/kernel/pid_max) < 110000)); then
+		echo "SKIPPED: 100,000 threads need \`sysctl kernel.pid_max=131072\`"
+		return
+	fi
 	hold busy 2
 	hold asleep 10000
 	cost small 3 "${seekerd[@]}"
@@ -82,16 +92,25 @@ scale() {
 	ratio "20 busy threads beside 2: resident kB" busy.kb small.kb "at most 10"
 }
 
-# beside_nothing WHAT LOAD
+# median_ratio FILE: of its lines' two rates, with the ranks that bound a median with 95 % confidence.
+median_ratio() {
+	awk '{ print 100 * $1 / $2, $2 }' "$work/$1" | sort -g | awk '{ ratio[NR] = $1; rate += $2 } END {
+		middle = int((NR + 1) / 2); reach = int(sqrt(NR))
+		printf "%.1f %% (%.1f to %.1f) of %.0f a second", ratio[middle], ratio[middle - reach], ratio[middle + reach], rate / NR }'
+}
+
+# beside_nothing WHAT LOAD. With `sleep` in the daemon's place, it shows the method's own error.
 beside_nothing() {
 	for _ in $(seq "$pairs"); do
 		"${seekerd[@]}" &>/dev/null &
-		"$work/load" "$2" $!
+		"$work/load" "$2" $! >>"$work/$2"
 		wait $!
-	done | awk '{ print $1 / $2, $2 }' | sort -g | awk -v what="$1" '{ ratio[NR] = $1; rate += $2 } END {
-		middle = int((NR + 1) / 2); reach = int(sqrt(NR)) # the ranks that bound a median with 95 % confidence
-		printf "%s (%.0f a second): %.1f %% (%.1f to %.1f); target: at least 99 %%\n",
-			what, rate / NR, 100 * ratio[middle], 100 * ratio[middle - reach], 100 * ratio[middle + reach] }'
+		sleep 10 &
+		"$work/load" "$2" $! >>"$work/$2.control"
+		wait $! || :
+	done
+	echo "$1: $(median_ratio "$2"); target: at least 99 %"
+	echo "  the same with a sleeping process: $(median_ratio "$2.control")"
 }
 
 throughput() {

@@ -1,5 +1,5 @@
 #!/bin/sh
-# One decision step of each policy, on 128 simulated CPUs and on 1,024.
+# One decision step of each policy, on simulated machines of 128 to 8,192 CPUs.
 set -eu
 cd "$(dirname "$0")/.."
-exec cargo bench --quiet -p seeker-sim --bench decide
+exec cargo bench --quiet -p seeker-sim --bench decide -- "$@"

@@ -1,4 +1,4 @@
-//! The time of one decision step of each policy, on a machine and on one eight times its size.
+//! The time of one decision step of each policy, on a machine and on one many times its size.
 //!
 //! The simulator supplies the readings and carries out the plans. Only the policy is timed.
 
@@ -15,13 +15,21 @@ use seeker_sim::{Hardware, Job, Scenario, Simulator, Work};
 
 const INTERVAL: Duration = Duration::from_millis(125);
 const WARM_UP: Duration = Duration::from_secs(4);
-const TURNS: u32 = 32;
 const TURN: Duration = Duration::from_millis(500);
 
-/// Each step's time and allocations.
-type Steps = Rc<RefCell<Vec<(Duration, u64)>>>;
+/// CPUs and runnable tasks. The last has as many CPUs as Linux can.
+const SIZES: [(u32, usize); 3] = [(128, 1250), (1024, 10_000), (8192, 100_000)];
 
-struct Timed(Box<dyn Policy>, Steps);
+#[derive(Default)]
+struct Costs {
+    /// After the warm-up: each step's time, and the allocations of all.
+    times: Vec<Duration>,
+    allocations: u64,
+    /// What the policy and its plan hold.
+    bytes: i64,
+}
+
+struct Timed(Box<dyn Policy>, Rc<RefCell<Costs>>);
 
 impl Policy for Timed {
     fn frequencies(&self, domain: DomainId) -> &[Khz] {
@@ -30,9 +38,12 @@ impl Policy for Timed {
 
     fn step(&mut self, reading: &Reading, plan: &mut Plan) {
         let start = Instant::now();
-        let allocations = allocation_counter::measure(|| self.0.step(reading, plan)).count_total;
+        let allocated = allocation_counter::measure(|| self.0.step(reading, plan));
+        let (time, mut costs) = (start.elapsed(), self.1.borrow_mut());
+        costs.bytes += allocated.bytes_current;
         if reading.now.0 > WARM_UP {
-            self.1.borrow_mut().push((start.elapsed(), allocations));
+            costs.times.push(time);
+            costs.allocations += allocated.count_total;
         }
     }
 }
@@ -40,7 +51,7 @@ impl Policy for Timed {
 struct Bench {
     machine: Simulator,
     engine: Engine,
-    steps: Steps,
+    costs: Rc<RefCell<Costs>>,
 }
 
 impl Bench {
@@ -54,26 +65,29 @@ impl Bench {
         let hardware = Hardware { noise: 0.02, ..Hardware::uniform(cpus / width, width, &mhz) };
         let knob = if settings.max_slowdown().is_some() { Knob::Ceiling } else { Knob::Userspace };
         let machine = Simulator::new(&Scenario::new(hardware, jobs), knob);
-        let (steps, settings) = (Steps::default(), settings.clone());
-        let shared = Rc::clone(&steps);
+        let (costs, settings) = (Rc::<RefCell<Costs>>::default(), settings.clone());
+        let shared = Rc::clone(&costs);
         let build = move |topology: &Topology| {
-            Ok(Box::new(Timed(settings.build(topology)?, Rc::clone(&shared))) as Box<dyn Policy>)
+            let mut policy = None;
+            let allocated = allocation_counter::measure(|| policy = Some(settings.build(topology)));
+            shared.borrow_mut().bytes = allocated.bytes_current;
+            let timed = Timed(policy.expect("it was built")?, Rc::clone(&shared));
+            Ok(Box::new(timed) as Box<dyn Policy>)
         };
         let engine = Engine::with_policy(build, machine.topology()).expect("the settings fit");
-        Self { machine, engine, steps }
+        Self { machine, engine, costs }
     }
 
     fn run(&mut self, until: Duration) {
         self.engine.run(&mut self.machine, &mut NoLog, Moment(until)).expect("the plans are sound");
     }
 
-    /// The mean step and the 95th percentile in microseconds, and the allocations of all.
-    fn figures(&self) -> (f64, f64, u64) {
-        let mut steps = self.steps.borrow_mut();
-        steps.sort_unstable();
+    /// The mean step and the 95th percentile, in microseconds.
+    fn times(&self) -> (f64, f64) {
+        let times = &mut self.costs.borrow_mut().times;
+        times.sort_unstable();
         let micros = |time: Duration| time.as_secs_f64() * 1e6;
-        let mean = micros(steps.iter().map(|step| step.0).sum()) / steps.len() as f64;
-        (mean, micros(steps[steps.len() * 95 / 100].0), steps.iter().map(|step| step.1).sum())
+        (micros(times.iter().sum()) / times.len() as f64, micros(times[times.len() * 95 / 100]))
     }
 }
 
@@ -90,31 +104,55 @@ fn policies() -> Vec<(String, PolicySettings)> {
     classic.chain([("budget 5%".to_owned(), PolicySettings::Budget(budget))]).collect()
 }
 
+fn compare(
+    name: &str,
+    settings: &PolicySettings,
+    width: u32,
+    sizes: [(u32, usize); 2],
+    turns: u32,
+) {
+    let mut pair = sizes.map(|(cpus, tasks)| Bench::new(settings, cpus, width, tasks));
+    // They take turns, so that a change in the host's speed falls on both.
+    for turn in 0..=turns {
+        pair.iter_mut().for_each(|bench| bench.run(WARM_UP + TURN * turn));
+    }
+    let [(small, _), (large, p95)] = pair.each_ref().map(Bench::times);
+    let (ratio, share) = (large / small, 100.0 * large / INTERVAL.as_micros() as f64);
+    let [few, many] = pair.each_ref().map(|bench| bench.costs.borrow());
+    let (allocations, memory) =
+        (few.allocations + many.allocations, many.bytes as f64 / few.bytes as f64);
+    println!(
+        "{name:20} {width:10} {small:9.0} {large:9.0} {ratio:6.1} {p95:13.0} {share:11.2}% {allocations:12} {memory:13.1}"
+    );
+}
+
+fn heading([small, large]: [(u32, usize); 2], targets: &str) {
+    let size = |(cpus, tasks)| format!("{cpus} CPUs and {tasks} runnable tasks");
+    println!("One decision step: small is {}, large {}\n({targets})", size(small), size(large));
+    println!(
+        "policy               CPUs/clock  small µs  large µs  ratio  large p95 µs  of interval  allocations  memory ratio"
+    );
+}
+
 fn main() {
-    println!(
-        "One decision step: small is 128 CPUs and 1,250 runnable tasks, large 1,024 and 10,000"
-    );
-    println!("(targets: a ratio of at most 12, under 2% of a 125 ms interval, no allocation)");
-    println!(
-        "policy               CPUs/clock  small µs  large µs  ratio  large p95 µs  of interval  allocations"
-    );
     // As with any benchmark, `cargo bench -- WORD` picks those with it in their names.
     let word = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    for (name, settings) in policies().into_iter().filter(|(name, _)| name.contains(&word)) {
-        let default = name == "ladder/delta" || settings.max_slowdown().is_some();
-        for &width in if default { &[1, 2][..] } else { &[1] } {
-            let mut pair = [(128, 1250), (1024, 10_000)]
-                .map(|(cpus, tasks)| Bench::new(&settings, cpus, width, tasks));
-            // They take turns, so that a change in the host's speed falls on both.
-            for turn in 0..=TURNS {
-                pair.iter_mut().for_each(|bench| bench.run(WARM_UP + TURN * turn));
-            }
-            let [(small, _, few), (large, p95, many)] = pair.map(|bench| bench.figures());
-            let (ratio, share) = (large / small, 100.0 * large / INTERVAL.as_micros() as f64);
-            println!(
-                "{name:20} {width:10} {small:9.0} {large:9.0} {ratio:6.1} {p95:13.0} {share:11.2}% {:12}",
-                few + many
-            );
+    let mut policies = policies();
+    policies.retain(|(name, _)| name.contains(&word));
+    let is_default = |name: &str| name == "ladder/delta" || name.starts_with("budget");
+    let [small, large, huge] = SIZES;
+
+    heading(
+        [small, large],
+        "targets: a ratio of at most 12, under 2% of a 125 ms interval, no allocation",
+    );
+    for (name, settings) in &policies {
+        for width in 1..=if is_default(name) { 2 } else { 1 } {
+            compare(name, settings, width, [small, large], 32);
         }
+    }
+    heading([large, huge], "ten times the tasks");
+    for (name, settings) in policies.iter().filter(|(name, _)| is_default(name)) {
+        compare(name, settings, 1, [large, huge], 8);
     }
 }
