@@ -99,7 +99,7 @@ median_ratio() {
 		printf "%.1f %% (%.1f to %.1f) of %.0f a second", ratio[middle], ratio[middle - reach], ratio[middle + reach], rate / NR }'
 }
 
-# beside_nothing WHAT LOAD. With `sleep` in the daemon's place, it shows the method's own error.
+# beside_nothing WHAT LOAD TARGET. With `sleep` in the daemon's place, it shows the method's own error.
 beside_nothing() {
 	for _ in $(seq "$pairs"); do
 		"${seekerd[@]}" &>/dev/null &
@@ -109,14 +109,15 @@ beside_nothing() {
 		"$work/load" "$2" $! >>"$work/$2.control"
 		wait $! || :
 	done
-	echo "$1: $(median_ratio "$2"); target: at least 99 %"
+	echo "$1: $(median_ratio "$2"); target: $3"
 	echo "  the same with a sleeping process: $(median_ratio "$2.control")"
 }
 
 throughput() {
 	echo "# Throughput with the daemon over that without: median of $pairs pairs, and its 95 % interval."
-	beside_nothing "context switches of a pipe ping-pong" pipe
-	beside_nothing "a fork loop" fork
+	beside_nothing "context switches of a pipe ping-pong" pipe "at least 99 %"
+	beside_nothing "a fork loop" fork "at least 99 %"
+	beside_nothing "unbroken work, sampled each millisecond" count none
 }
 
 lab() {

@@ -1,7 +1,7 @@
 /*
- * load busy N | load asleep N     holds N threads, and prints a line once they all exist
- * load pipe PID | load fork PID   ends that process, and prints its own context switches or forks
- *                                 per second, just before and just after
+ * load busy|asleep N        holds N threads, and prints a line once they all exist
+ * load pipe|fork|count PID  ends that process, and prints its own context switches, forks or loops
+ *                           per second, just before and just after
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -71,6 +71,13 @@ static int fork_one(void)
 	return wait(NULL) > 0;
 }
 
+static int count(void)
+{
+	for (volatile int i = 0; i < 10000; i++)
+		;
+	return 1;
+}
+
 static double rate(int (*step)(void), double seconds)
 {
 	double start = now(), done = 0;
@@ -101,7 +108,7 @@ int main(int argc, char **argv)
 	cpu_set_t one;
 
 	if (argc != 3)
-		errx(2, "usage: load busy|asleep THREADS, or load pipe|fork PID");
+		errx(2, "usage: load busy|asleep THREADS, or load pipe|fork|count PID");
 	if (!strcmp(argv[1], "busy") || !strcmp(argv[1], "asleep"))
 		hold(atoi(argv[2]), argv[1][0] == 'b' ? argv : NULL);
 
@@ -109,8 +116,8 @@ int main(int argc, char **argv)
 	CPU_ZERO(&one);
 	CPU_SET(0, &one);
 	sched_setaffinity(0, sizeof(one), &one);
-	if (!strcmp(argv[1], "fork")) {
-		compare(fork_one, atoi(argv[2]));
+	if (strcmp(argv[1], "pipe")) {
+		compare(strcmp(argv[1], "fork") ? count : fork_one, atoi(argv[2]));
 		return 0;
 	}
 	if (pipe(there) || pipe(back) || write(back[1], "", 1) != 1)
