@@ -202,6 +202,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ignore = "needs the privilege to count a whole CPU"]
     fn switches_and_forks_are_heard_only_while_listening() {
         let here = rustix::thread::sched_getcpu();
         let mut mask = rustix::thread::CpuSet::new();
