@@ -8,10 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use nix::time::ClockId;
 use nix::unistd::{SysconfVar, sysconf};
+use rustix::time::ClockId;
 use seeker_core::{CpuId, CpuSet, Tid};
 use serde::{Deserialize, Serialize};
+
+use crate::waiter::read_clock;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 const PF_NO_SETAFFINITY: u64 = 0x0400_0000;
@@ -28,7 +30,7 @@ impl Ticks {
     }
 
     pub fn since_boot() -> Self {
-        let now = ClockId::CLOCK_BOOTTIME.now().map_or(Duration::ZERO, Duration::from);
+        let now = read_clock(ClockId::Boottime);
         Self(now.as_millis() as u64 * Self::per_second() / 1000)
     }
 

@@ -20,8 +20,8 @@ pub use self::error::CounterError;
 use self::group::{Group, Lead, Listening, Recipe};
 use self::own::OwnProcesses;
 use self::pace::Pace;
+use self::records::Record;
 pub(crate) use self::records::{CgroupId, Fork, Thread};
-use self::records::{Record, Values};
 use self::storm::Storm;
 pub(crate) use self::windows::Tally;
 use self::windows::Windows;
@@ -103,8 +103,8 @@ impl Cpu {
 
     fn drain(&mut self, events: &mut Events) {
         let Self { group: Some(group), windows, pace, tally, .. } = self else { return };
-        let (mut broken, mut gap, mut held) = (false, false, None);
-        let mut book = |windows: &mut Windows, held: Option<(Thread, Duration, Values)>| {
+        let (mut broken, mut held) = (false, None);
+        let book = |windows: &mut Windows, tally: &mut Tally, held: Option<_>| {
             if let Some((thread, at, values)) = held {
                 windows.add(thread, at, values, pace.period, tally);
             }
@@ -113,21 +113,20 @@ impl Cpu {
             Record::Sample { thread, at, values } => {
                 let earlier = held.replace((thread, at, values));
                 if !windows.is_clean_until(&values) {
-                    book(windows, earlier);
+                    book(windows, tally, earlier);
                 }
             }
             Record::Fork(fork) => events.forks.push(fork),
             Record::Exit(tid) => events.exits.push(tid),
             Record::Renamed(tid) => events.renamed.push(tid),
             Record::Gap => {
-                book(windows, held.take());
-                windows.gap();
-                (gap, events.lost) = (true, true);
+                book(windows, tally, held.take());
+                windows.gap(tally);
+                events.lost = true;
             }
             Record::Broken => broken = true,
         });
-        book(windows, held);
-        tally.blind |= gap;
+        book(windows, tally, held);
         if broken || (pace.review(windows, tally) && group.set_period(pace.period).is_err()) {
             self.group = None;
         }

@@ -123,8 +123,8 @@ impl Windows {
         self.previous.is_some_and(|(start, _)| start >= self.settled)
     }
 
-    pub fn gap(&mut self) {
-        self.previous = None;
+    pub fn gap(&mut self, tally: &mut Tally) {
+        (self.previous, tally.blind) = (None, true);
     }
 
     /// Whether the CPU has run anything worth the name since the last window.
@@ -162,7 +162,8 @@ impl Windows {
         period: u64,
         tally: &mut Tally,
     ) {
-        let (alone, clean) = (self.is_unbroken_until(&values), self.is_clean_until(&values));
+        let alone = self.is_unbroken_until(&values);
+        let clean = alone && self.is_settled();
         let Some((_, before)) = self.previous.replace((at, values)) else { return };
         // These are read with the counters, and `at` a varying while before.
         let enabled = values.enabled.saturating_sub(before.enabled);
@@ -334,8 +335,8 @@ mod tests {
     #[test]
     fn nothing_is_counted_across_a_gap() {
         let mut cpu = Cpu::new();
-        cpu.windows.gap();
+        cpu.windows.gap(&mut cpu.tally);
         cpu.run(50.0, 1.0).sample(1);
-        assert!(cpu.tally.shares.is_empty());
+        assert!(cpu.tally.is_blind() && cpu.tally.shares.is_empty());
     }
 }
