@@ -3,6 +3,7 @@
 use super::calendar::CYCLE;
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
+use super::margin::Margin;
 use super::market::Market;
 use super::mix::{Mix, Offer};
 use super::span::{Context, Rate, Span};
@@ -14,16 +15,14 @@ use crate::{Counts, Khz, Moment, Reason};
 const SAVINGS: f64 = 0.25;
 /// A surplus or a debt is spread over this much running, to keep the pace even.
 const HORIZON: f64 = 5.0;
-/// The promise's allowance for measuring error, as a share of base time, less some for the bursts
-/// of real programs, whose errors have long tails.
-const MEASURING_ERROR: f64 = 0.0035;
-/// The standard errors of measurement that must fit in that allowance or be held back.
-const CONFIDENCE: f64 = 3.5;
 /// The running after which a task at the top speed is tried below it: if it is unmeasured or its
 /// rate has changed, and otherwise.
 const RETEST: (f64, f64) = (1.0, 20.0);
 /// The least stretch of the clock that shows a task's sensitivity.
 const TELLING: f64 = 0.04;
+/// Where the gentlest step stretches the clock by more than this, routine tests are rarer in
+/// proportion, up to so many times.
+const COSTLY: (f64, f64) = (0.08, 5.0);
 /// The share of its budget that a member of a team plans for. A job goes at the pace of the member
 /// whose estimates err the most.
 const TEAM_SHARE: f64 = 0.94;
@@ -47,8 +46,8 @@ pub struct Account {
     /// The budget earned, less the delay charged.
     balance: f64,
     base: f64,
-    /// The slack held back against `variance`.
-    margin: f64,
+    /// What `margin` came to at the last probe.
+    held_back: f64,
     /// The sensitivity expected at the step now wanted.
     expected: f64,
     /// The running since `mix` was chosen, and since the curve last learnt.
@@ -59,8 +58,7 @@ pub struct Account {
     steadiness: Steadiness,
     span: Span,
     curve: Curve,
-    /// Of all the delay charged.
-    variance: f64,
+    margin: Margin,
     /// The rate in the probes when the curve last learnt.
     tested_rate: f64,
     mix: Mix,
@@ -78,8 +76,8 @@ impl Account {
             share: 0.0,
             balance: 0.0,
             base: 0.0,
-            variance: 0.0,
-            margin: 0.0,
+            margin: Margin::default(),
+            held_back: 0.0,
             span: Span::default(),
             steadiness: Steadiness::default(),
             expected: 1.0,
@@ -125,7 +123,7 @@ impl Account {
         self.mix_age += time;
         self.untested += time;
         self.balance += self.budget * (time - delay) - delay;
-        self.balance = self.balance.min(self.margin + SAVINGS);
+        self.balance = self.balance.min(self.held_back + SAVINGS);
     }
 
     /// Books one sample and returns the delay charged, which may correct earlier charges.
@@ -189,8 +187,8 @@ impl Account {
         self.curve.learn(step, stretch, extra, variance);
         (self.untested, self.tested_rate, self.top_rate) = (0.0, closing.work, closing.work);
         self.expected = self.expected_at(step, clock);
-        self.variance += verdict.variance;
-        self.margin = (CONFIDENCE * self.variance.sqrt() - MEASURING_ERROR * self.base).max(0.0);
+        self.margin.add(&verdict);
+        self.held_back = self.margin.seconds(self.base);
         verdict.delay - self.span.booked
     }
 
@@ -264,12 +262,10 @@ impl Account {
                 self.mix.reason = Reason::Budget;
             }
             self.mix_age = 0.0;
-            if self.mix.cheap == LIFTED && self.is_due_a_test() {
-                let offer = |&step| Offer { step, extra: clock.stretch(step), energy: 0.0 };
-                let gentlest =
-                    clock.steps.iter().rev().skip(1).map(offer).find(|o| o.extra >= TELLING);
-                self.mix =
-                    Mix { reason: self.mix.reason, ..Mix::best(gentlest.as_slice(), allowed) };
+            if self.mix.cheap == LIFTED
+                && let Some(test) = self.due_test(clock)
+            {
+                self.mix = Mix { reason: self.mix.reason, ..Mix::best(&[test], allowed) };
             }
         }
         let step = self.mix.step(draw).max(self.limit.map_or(Khz(0), |limit| limit.step(draw)));
@@ -283,12 +279,15 @@ impl Account {
     }
 
     /// At the top speed nothing is learnt, so a task found to be best left there could stay for ever.
-    fn is_due_a_test(&mut self) -> bool {
+    fn due_test(&mut self, clock: &Clock) -> Option<Offer> {
         let changed = !(0.75..1.33).contains(&(self.top_rate / self.tested_rate));
         if changed && self.untested > RETEST.0 {
             self.curve = Curve::default();
         }
-        self.untested > if self.sensitivity().is_none() { RETEST.0 } else { RETEST.1 }
+        let offer = |&step| Offer { step, extra: clock.stretch(step), energy: 0.0 };
+        let gentlest = clock.steps.iter().rev().skip(1).map(offer).find(|o| o.extra >= TELLING)?;
+        let routine = RETEST.1 * (gentlest.extra / COSTLY.0).clamp(1.0, COSTLY.1);
+        (self.untested > self.sensitivity().map_or(RETEST.0, |_| routine)).then_some(gentlest)
     }
 
     /// The extra time to plan for: the budget, steered so that the balance comes to rest where it
@@ -296,7 +295,7 @@ impl Account {
     fn allowance(&self, clock: &Clock, tick: &Tick) -> f64 {
         let (expected, worst) = self.cost(self.mix.cheap, clock, super::PHASE);
         let reserve = expected.max(worst - tick.quantum).min(SAVINGS / 2.0);
-        let caution = self.margin.max(self.steadiness.wobble.min(0.1) * 0.5);
+        let caution = self.held_back.max(self.steadiness.wobble.min(0.1) * 0.5);
         let surplus = (self.balance - reserve - caution) / HORIZON;
         self.budget / clock.duty + surplus.clamp(-self.budget * 0.9, self.budget * 0.5)
     }

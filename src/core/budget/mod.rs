@@ -16,6 +16,7 @@ mod clock;
 mod curve;
 mod gather;
 mod governor;
+mod margin;
 mod market;
 mod mix;
 mod power;

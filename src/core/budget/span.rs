@@ -7,6 +7,8 @@ use crate::{Counts, Khz, Moment};
 const SHORTEST: f64 = 0.0005;
 /// The least share of the way to the top speed that a probe must have come.
 const BRIDGE: f64 = 0.7;
+/// How far noise may carry a gain beyond what a change of clock could cause.
+const SLACK: f64 = 0.05;
 
 /// A task's speed in one reading.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,8 @@ pub struct Verdict {
     pub delay: f64,
     /// The variance of `delay`.
     pub variance: f64,
+    /// The share of its two ends that were taken at face value.
+    pub credence: f64,
 }
 
 /// The slowed readings of one task between two probes.
@@ -136,12 +140,15 @@ impl Span {
         // A gain that no change of clock could cause is a change in the program. The window is
         // centred on the expected gain, so that leaving those out favours neither side.
         let expected = context.expected.ln_1p();
-        let reach = (stretch.ln_1p() - expected).max(expected) + 0.1;
+        let reach = (stretch.ln_1p() - expected).max(expected) + SLACK;
         let tolerance = 0.005 + 4.0 * context.noise;
-        let [opening, closing] = match gains.map(|x| ((x - expected).abs() < reach).then_some(x)) {
+        let credible = gains.map(|x| ((x - expected).abs() < reach).then_some(x));
+        let [opening, closing] = match credible {
+            // Where such changes are the rule, leaving them out would let a wrong expectation
+            // select the readings that confirm it.
+            _ if tolerance > reach => gains.map(|x| x.clamp(expected - reach, expected + reach)),
             [Some(opening), Some(closing)] => [opening, closing],
             [Some(only), None] | [None, Some(only)] => [only, expected],
-            [None, None] if tolerance > reach => [expected; 2],
             [None, None] => return None,
         };
         // Ends that disagree lie in different phases, and the costlier may fill the span.
@@ -159,6 +166,7 @@ impl Span {
             delay: measured * (1.0 - unseen) + self.worst(context.top_hz) * unseen,
             // Neighbouring spans share a probe, and so half as much error again.
             variance: 1.5 * (self.time * error / factor).powi(2),
+            credence: credible.iter().flatten().count() as f64 / 2.0,
         })
     }
 }

@@ -1,9 +1,11 @@
 //! The budget policy against the oracle, on measured machines and on made-up ones.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use seeker_toolkit::Table;
+use tempfile::NamedTempFile;
 
 use super::*;
 
@@ -77,8 +79,14 @@ fn under_real_rhythms(seed: u32) {
     }
 }
 
+fn saved(text: String) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}
+
 /// Six workloads on a machine with a random range, voltage curve, fixed draw and measuring error.
-fn on_a_made_up_machine(seed: u32) {
+fn made_up_machine(seed: u32) -> NamedTempFile {
     let mut random = fastrand::Rng::with_seed(seed.into());
     let (steps, top, slowest) =
         (random.u32(4..20), 2e6 + 3e6 * random.f64(), 0.2 + 0.4 * random.f64());
@@ -96,9 +104,41 @@ fn on_a_made_up_machine(seed: u32) {
             writeln!(text, "w{workload},{:.0},{seconds:.4},{watts:.4}", top * speed).unwrap();
         }
     }
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    at_every_budget(&format!("machine {seed}"), file.path(), seed);
+    saved(text)
+}
+
+fn on_a_made_up_machine(seed: u32) {
+    at_every_budget(&format!("machine {seed}"), made_up_machine(seed).path(), seed);
+}
+
+/// A rate that swings two- to fourfold, faster than the probes come: square, ramped or at random.
+fn under_a_rough_rhythm(seed: u32) -> Report {
+    let mut random = fastrand::Rng::with_seed(seed.into());
+    let (period_ms, swing) = (15.0 + 60.0 * random.f64(), 1.0 + 2.0 * random.f64());
+    let mut text = "ns,instructions\n".to_owned();
+    for row in 0..5000 {
+        let along = (f64::from(row) * 8.0 / period_ms).fract();
+        let height = [along.round(), along, random.f64()][seed as usize % 3];
+        writeln!(text, "8000000,{:.0}", 1e7 * (1.0 + swing * height)).unwrap();
+    }
+    let trace = saved(text);
+    let options = ["--rhythm", trace.path().to_str().unwrap(), "--seed", &seed.to_string()];
+    evaluate(made_up_machine(seed).path(), &options).unwrap()
+}
+
+/// The bound holds for each workload. A steep ramp can hide nearly all of a saving, so that is
+/// judged over them all.
+fn under_rough_rhythms(seeds: Range<u32>) {
+    let (mut saving, mut best) = (0.0, 0.0);
+    for seed in seeds {
+        let report = under_a_rough_rhythm(seed);
+        for row in &report.workloads {
+            assert!(row.budget.slowdown <= 0.055 && row.budget.saving >= -0.015, "{seed}: {row:?}");
+        }
+        (saving, best) = (saving + report.mean_saving, best + report.mean_oracle_saving);
+    }
+    println!("rough rhythms: {:.0} % of the oracle's saving", 100.0 * saving / best);
+    assert!(saving >= 0.6 * best, "{saving} of {best}");
 }
 
 #[test]
@@ -117,9 +157,22 @@ fn so_do_machines_that_the_policy_was_not_developed_on() {
 }
 
 #[test]
-#[ignore = "the same with other noise and more machines, for a minute"]
+fn a_rate_too_rough_to_measure_well_costs_saving_and_not_the_bound() {
+    under_rough_rhythms(0..6);
+}
+
+#[test]
+fn work_best_left_at_the_top_loses_little_to_tests_of_a_coarse_step() {
+    let table = "workload,freq_khz,seconds,watts\nw,1500000,20,80\nw,3000000,10,100\n";
+    let saving = evaluate_text(table, &["--max-slowdown", "20"]).unwrap().mean_saving;
+    assert!((-0.001..0.0).contains(&saving), "{saving}");
+}
+
+#[test]
+#[ignore = "the same with other noise and more machines, for minutes"]
 fn no_result_depends_on_a_lucky_seed() {
     (1..3).for_each(on_measured_machines);
     (1..8).for_each(under_real_rhythms);
     (3..30).for_each(on_a_made_up_machine);
+    under_rough_rhythms(6..60);
 }
