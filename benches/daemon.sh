@@ -117,7 +117,7 @@ throughput() {
 	echo "# Throughput with the daemon over that without: median of $pairs pairs, and its 95 % interval."
 	beside_nothing "context switches of a pipe ping-pong" pipe "at least 99 %"
 	beside_nothing "a fork loop" fork "at least 99 %"
-	beside_nothing "unbroken work, sampled each millisecond" count none
+	beside_nothing "unbroken work" count none
 }
 
 lab() {

@@ -26,7 +26,7 @@ static int open_event(struct perf_event_attr attr, uint32_t type, uint64_t confi
 static struct perf_event_mmap_page *open_ring(int cpu)
 {
 	struct perf_event_attr member = { 0 }, lead = {
-		.sample_period = 2500000,
+		.sample_period = 12500000,
 		.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_READ,
 		.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 	};
@@ -34,7 +34,7 @@ static struct perf_event_mmap_page *open_ring(int cpu)
 	void *ring;
 
 	if (leader < 0 || open_event(member, PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, cpu, leader) < 0) {
-		lead.sample_period = 1000000;
+		lead.sample_period = 5000000;
 		lead.exclude_idle = 1;
 		leader = open_event(lead, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, cpu, -1);
 	}

@@ -49,4 +49,12 @@ impl PolicySettings {
             Self::Budget(settings) => settings.quantum,
         }
     }
+
+    /// The least time that it means to leave between readings.
+    pub fn shortest_tick(&self) -> Duration {
+        match self {
+            Self::Classic(settings) => settings.quantum,
+            Self::Budget(_) => budget::PROBE,
+        }
+    }
 }

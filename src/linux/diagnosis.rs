@@ -3,13 +3,12 @@
 use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::Duration;
 
 use nix::unistd::{AccessFlags, access};
 use seeker_core::CpuSet;
 use serde::Serialize;
 
-use crate::counters::{CounterError, Counters};
+use crate::counters::{Cadence, CounterError, Counters};
 use crate::cpufreq::{Scope, Survey};
 use crate::{procfs, sysfs};
 
@@ -99,7 +98,7 @@ impl Diagnosis {
         let governed =
             if topology.cpus().is_empty() { &self.survey.online } else { topology.cpus() };
         let cpus: Vec<_> = governed.iter().map(|cpu| (cpu, crate::host::SOME_SPEED)).collect();
-        match Counters::hardware(&cpus, Duration::ZERO) {
+        match Counters::hardware(&cpus, Cadence::default()) {
             Ok(counters) => self.counters = Some(counters.describe()),
             Err(error @ CounterError::Forbidden { .. }) => {
                 self.problems.push(Problem::new(Severity::Privilege, &error, error.cure()));

@@ -16,6 +16,7 @@ mod sysfs;
 mod waiter;
 
 pub use affinity::Masks;
+pub use counters::Cadence;
 pub use cpufreq::{Policy, Scope, Survey};
 pub use custody::{Custody, CustodyError, Restored, RuntimeDir};
 pub use diagnosis::{Diagnosis, Problem, Severity};

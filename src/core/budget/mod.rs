@@ -28,6 +28,7 @@ mod tenant;
 
 use std::time::Duration;
 
+pub(crate) use self::calendar::PROBE;
 use crate::{Policy, SettingsError, Slowdown, Topology, Watts};
 
 /// The shortest phase of a task that the promise covers, in seconds.

@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser};
 use seeker_control::Mode;
 use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
 use seeker_engine::Rules;
-use seeker_linux::{Charge, Scope};
+use seeker_linux::{Cadence, Charge, Scope};
 use seeker_log::Limits;
 
 use super::Options;
@@ -91,7 +91,9 @@ impl Settings {
     pub fn charge(&self) -> Charge {
         let gathers =
             matches!(&self.policy, PolicySettings::Classic(classic) if classic.confine.is_some());
-        Charge { scope: self.scope.clone(), quantum: self.policy.quantum(), gathers }
+        let cadence =
+            Cadence { shortest: self.policy.shortest_tick(), longest: self.policy.quantum() };
+        Charge { scope: self.scope.clone(), cadence, gathers }
     }
 
     pub fn policy_name(&self) -> &'static str {

@@ -1,4 +1,4 @@
-//! What each CPU ran, from one perf group per CPU that samples after every millisecond of work.
+//! What each CPU ran, from one perf group per CPU that samples after every few milliseconds of work.
 //!
 //! So the cost follows the busy CPUs: an idle one makes no samples, and sleeping threads add nothing.
 
@@ -19,6 +19,7 @@ use seeker_core::{CpuId, CpuSet, Khz, MAX_CPUS, Tid};
 pub use self::error::CounterError;
 use self::group::{Group, Lead, Listening, Recipe};
 use self::own::OwnProcesses;
+pub use self::pace::Cadence;
 use self::pace::Pace;
 use self::records::Record;
 pub(crate) use self::records::{CgroupId, Fork, Thread};
@@ -66,9 +67,9 @@ struct Cpu {
 }
 
 impl Cpu {
-    fn new(id: CpuId, top: Khz, lead: Lead) -> Self {
+    fn new(id: CpuId, top: Khz, lead: Lead, cadence: Cadence) -> Self {
         let windows = Windows::new(lead, top);
-        let (pace, tally) = (Pace::new(&windows), Tally::default());
+        let (pace, tally) = (Pace::new(&windows, cadence), Tally::default());
         Self {
             id,
             top,
@@ -164,40 +165,37 @@ pub(crate) struct Counters {
 
 impl Counters {
     /// Opens hardware counters on each CPU, given with its top speed.
-    pub fn hardware(cpus: &[(CpuId, Khz)], quantum: Duration) -> Result<Self, CounterError> {
+    pub fn hardware(cpus: &[(CpuId, Khz)], cadence: Cadence) -> Result<Self, CounterError> {
         let [best, others @ ..] = Recipe::HARDWARE;
-        others.into_iter().fold(Self::open(best, cpus, quantum), |opened, recipe| match opened {
-            Err(CounterError::Absent { .. }) => Self::open(recipe, cpus, quantum),
+        others.into_iter().fold(Self::open(best, cpus, cadence), |opened, recipe| match opened {
+            Err(CounterError::Absent { .. }) => Self::open(recipe, cpus, cadence),
             opened => opened,
         })
     }
 
     /// Opens the best that the machine and the user's privileges allow.
-    pub fn best(cpus: &[(CpuId, Khz)], quantum: Duration) -> Self {
+    pub fn best(cpus: &[(CpuId, Khz)], cadence: Cadence) -> Self {
         let opened =
-            Self::hardware(cpus, quantum).or_else(|_| Self::open(Recipe::CLOCK, cpus, quantum));
+            Self::hardware(cpus, cadence).or_else(|_| Self::open(Recipe::CLOCK, cpus, cadence));
         opened.unwrap_or_else(|_| {
-            Self::new(Source::Proc(OwnProcesses::default()), Lead::Clock, cpus, quantum)
+            Self::new(Source::Proc(OwnProcesses::default()), Lead::Clock, cpus, cadence)
         })
     }
 
-    fn new(source: Source, lead: Lead, cpus: &[(CpuId, Khz)], quantum: Duration) -> Self {
-        let cpus = cpus.iter().map(|&(id, top)| Cpu::new(id, top, lead)).collect();
+    fn new(source: Source, lead: Lead, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Self {
+        let cpus = cpus.iter().map(|&(id, top)| Cpu::new(id, top, lead, cadence)).collect();
         let (audited, storm, events) = Default::default();
+        let quantum = cadence.longest;
         Self { source, cpus, quantum, audited, storm, listening: Listening::ALL, events }
     }
 
-    fn open(
-        recipe: Recipe,
-        cpus: &[(CpuId, Khz)],
-        quantum: Duration,
-    ) -> Result<Self, CounterError> {
+    fn open(recipe: Recipe, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Result<Self, CounterError> {
         // If this fails, running out of descriptors says what to do.
         _ = getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-        let mut counters = Self::new(Source::Perf(recipe), recipe.lead, cpus, quantum);
+        let mut counters = Self::new(Source::Perf(recipe), recipe.lead, cpus, cadence);
         for cpu in &mut counters.cpus {
-            if let Err(cause) = cpu.open(recipe, quantum, Listening::ALL)
+            if let Err(cause) = cpu.open(recipe, cadence.longest, Listening::ALL)
                 && !(cause.raw_os_error() == Some(libc::ENODEV) && has_gone_offline(cpu.id))
             {
                 return Err(CounterError::new(cause, cpu.id, cpus.len()));

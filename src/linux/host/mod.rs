@@ -20,7 +20,7 @@ use self::energy::Energy;
 pub use self::hints::HintRequest;
 use self::steering::Steering;
 use self::tracker::{Affinities, Tracker};
-use crate::counters::Counters;
+use crate::counters::{Cadence, Counters};
 use crate::cpufreq::{Scope, Survey};
 use crate::custody::{Custody, Restored};
 use crate::waiter::{Waiter, monotonic, read_clock};
@@ -34,8 +34,7 @@ pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
 #[derive(Clone, Debug)]
 pub struct Charge {
     pub scope: Scope,
-    /// The longest time between readings, which sizes the rings.
-    pub quantum: Duration,
+    pub cadence: Cadence,
     /// Find tasks on the CPUs outside `scope` too, so that they can be brought in.
     pub gathers: bool,
 }
@@ -110,7 +109,7 @@ impl Host {
         (self.counters, self.changed) = (None, true);
         self.tracker.doubt_all();
         let survey = Survey::read(Path::new("/"));
-        let Charge { scope, quantum, gathers } = &self.charge;
+        let Charge { scope, cadence, gathers } = &self.charge;
         self.topology = match &mut self.steering {
             Some(steering) => {
                 steering.release_all();
@@ -133,9 +132,9 @@ impl Host {
         let top = |cpu| topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top());
         let cpus: Vec<_> = watched.iter().map(|cpu| (cpu, top(cpu))).collect();
         self.counters = Some(match self.steering {
-            Some(_) => Counters::hardware(&cpus, *quantum)
+            Some(_) => Counters::hardware(&cpus, *cadence)
                 .map_err(|error| format!("{error}; {}", error.cure()))?,
-            None => Counters::best(&cpus, *quantum),
+            None => Counters::best(&cpus, *cadence),
         });
         Ok(())
     }
