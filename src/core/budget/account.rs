@@ -134,9 +134,11 @@ impl Account {
         let mut delay = 0.0;
         match (clock.pace(), rate) {
             (Pace::Slowed, _) => {
-                delay = self.expected_delay(total, clock);
                 let rate = rate.filter(|rate| !clock.is_falling(rate.hz, tick.clock_tolerance));
-                self.span.add(total, rate, clock.ceiling(), delay);
+                delay = rate.map_or(0.0, |rate| self.follow_ceiling(rate, clock, tick));
+                let expected = self.expected_delay(total, clock);
+                self.span.add(total, rate, clock.ceiling(), expected);
+                delay += expected;
             }
             (pace, Some(rate)) if pace == Pace::Full || at_top(rate.hz) || near_top(rate.hz) => {
                 if at_top(rate.hz) {
@@ -159,6 +161,24 @@ impl Account {
         }
         self.book(time, delay);
         delay
+    }
+
+    /// A move between a slow clock and one near the top serves as a probe. Left within a span, it
+    /// would spoil one end, and have all of it charged in full. Returns the delay charged.
+    fn follow_ceiling(&mut self, rate: Rate, clock: &Clock, tick: &Tick) -> f64 {
+        let Some(step) = self.span.step else { return 0.0 };
+        if clock.ceiling() > step && self.span.is_bridged_by(rate.hz, clock.top_hz) {
+            let delay = self.settle(rate, clock, tick);
+            self.span = Span::after(rate, tick.now);
+            delay
+        } else if clock.ceiling() < step
+            && let Some(sequel) = self.span.sequel(rate.hz, clock.top_hz)
+        {
+            let ended = std::mem::replace(&mut self.span, sequel);
+            ended.worst(clock.top_hz) - ended.booked
+        } else {
+            0.0
+        }
     }
 
     fn expected_delay(&self, total: &Counts, clock: &Clock) -> f64 {
@@ -298,5 +318,52 @@ impl Account {
         let caution = self.held_back.max(self.steadiness.wobble.min(0.1) * 0.5);
         let surplus = (self.balance - reserve - caution) / HORIZON;
         self.budget / clock.duty + surplus.clamp(-self.budget * 0.9, self.budget * 0.5)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{CoreKind, CpuSet, Domain, Knob};
+
+    const TOP: u32 = 2200;
+
+    /// The delay charged and the true delay, in ms, of 20 ms at each speed between two probes.
+    fn delays(sensitivity: f64, speeds: &[u32]) -> (f64, f64) {
+        let steps = (11..=22).map(|step| Khz(step * 100_000)).collect();
+        let domain =
+            Domain { cpus: CpuSet::default(), kind: CoreKind(0), steps, knob: Knob::Ceiling };
+        let (mut account, mut clock) = (Account::new(0.05), Clock::new(&domain));
+        let (time, mut now) = (Duration::from_millis(20), Moment::default());
+        let (mut charged, mut truth) = (0.0, 0.0);
+        for &mhz in [&[TOP], speeds, &[TOP]].concat().iter() {
+            clock.set(Khz(mhz * 1000));
+            let pace = 1.0 / (1.0 + sensitivity * clock.stretch(Khz(mhz * 1000)));
+            let cycles = Khz(mhz * 1000).cycles_in(time);
+            let counts = Counts { time, instructions: (1e7 * pace) as u64, cycles, ref_cycles: 0 };
+            now = now + time;
+            let tick = Tick { now, quantum: 0.025, clock_tolerance: 0.01, thorough: true };
+            charged += 1e3 * account.run(&counts, &counts, &clock, &tick);
+            truth += 20.0 * (1.0 - pace);
+        }
+        (charged, truth)
+    }
+
+    #[test]
+    fn a_move_to_or_from_a_quick_clock_is_charged_little_more_than_it_cost() {
+        let moves: [&[u32]; 3] = [
+            &[1400, 1400, 1400, 2100, 2100],
+            &[2100, 2100, 1400, 1400, 1400],
+            &[1400, 1400, 2100, 2100, 1400, 1400],
+        ];
+        for speeds in moves {
+            for sensitivity in [0.0, 0.1, 0.5, 1.0] {
+                let (charged, truth) = delays(sensitivity, speeds);
+                let fair = (truth - 0.01..truth + 3.0).contains(&charged);
+                assert!(fair, "{speeds:?} at {sensitivity}: {charged} ms for {truth}");
+            }
+        }
     }
 }

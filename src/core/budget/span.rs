@@ -115,7 +115,13 @@ impl Span {
     /// Whether a reading at `hz` is near enough to the top to end it. The gain from there on is
     /// taken to be in proportion. Gains diminish as a clock rises, so that errs on the safe side.
     pub fn is_bridged_by(&self, hz: f64, top_hz: f64) -> bool {
-        self.last.is_some_and(|last| hz - last.hz > BRIDGE * (top_hz - last.hz).max(0.0))
+        self.last.is_some_and(|last| bridges(last.hz, hz, top_hz))
+    }
+
+    /// For a task that now runs at `hz`, far slower: a span that opens with this one's last reading.
+    pub fn sequel(&self, hz: f64, top_hz: f64) -> Option<Self> {
+        let last = self.last.filter(|last| bridges(hz, last.hz, top_hz))?;
+        Some(Self::after(last, self.opened()?))
     }
 
     /// How much the rate went both up and down. A span holds at most one change between phases
@@ -161,14 +167,24 @@ impl Span {
         let (factor, noise) = (anchor.exp(), gain - anchor);
         let measured = self.time * (1.0 - (1.0 - noise) / factor);
         let unseen = self.unseen(now);
+        let extra = match credible {
+            // The expectation stood in for one end. It may be charged, but is nothing to learn from.
+            [Some(only), None] | [None, Some(only)] if tolerance < expected - only => only.exp_m1(),
+            _ => factor * (1.0 + noise) - 1.0,
+        };
         Some(Verdict {
-            extra: factor * (1.0 + noise) - 1.0,
+            extra,
             delay: measured * (1.0 - unseen) + self.worst(context.top_hz) * unseen,
             // Neighbouring spans share a probe, and so half as much error again.
             variance: 1.5 * (self.time * error / factor).powi(2),
             credence: credible.iter().flatten().count() as f64 / 2.0,
         })
     }
+}
+
+/// Whether a reading at `quick` may stand for a probe, beside one at `slow`.
+fn bridges(slow: f64, quick: f64, top_hz: f64) -> bool {
+    quick - slow > BRIDGE * (top_hz - slow).max(0.0)
 }
 
 /// The logarithm of how much faster the task ran in a probe, for a clock `stretch` slower.
@@ -180,4 +196,23 @@ fn gain(probe: Rate, slow: Rate, stretch: f64, context: &Context) -> Option<f64>
     // One of the two readings was not at the speed it stands for: scale, but not far.
     let scale = stretch / (clock - 1.0);
     (0.0..3.0).contains(&scale).then(|| (1.0 + (work - 1.0) * scale).max(0.01).ln())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_probe_spoilt_by_the_start_of_a_program_does_not_teach_that_it_is_sensitive() {
+        let rate = |work, hz| Rate { work, hz };
+        let mut span = Span::after(rate(3e9, 2.2e9), Moment::default());
+        let total =
+            Counts { time: Duration::from_millis(100), cycles: 200_000_000, ..<_>::default() };
+        span.add(&total, Some(rate(1e9, 2e9)), Khz(2_000_000), 0.0);
+        let context = Context { top_hz: 2.2e9, clock_tolerance: 0.01, expected: 0.1, noise: 0.0 };
+        let verdict = span.judge(rate(1e9, 2.2e9), Moment::default(), &context).unwrap();
+        assert!(verdict.extra == 0.0 && verdict.delay > 0.009, "{verdict:?}");
+    }
 }
