@@ -1,10 +1,11 @@
 # shellcheck shell=sh
 # At 5 %, memory-bound work saves nearly all that it can, while work that only looks memory-bound
 # keeps its speed. With shared clocks the tasks begin badly paired.
+# Otherwise a CPU is spare: emulation makes a tick last most of a probe, which a task beside it misses.
 # noisy
-# full: --cpus 2
-# quick: --cpus 2 --param driver=setpolicy
-# full: --cpus 2 --param refcycles=0 --param rapl=0
+# full: --cpus 3
+# quick: --cpus 3 --param driver=setpolicy
+# full: --cpus 3 --param refcycles=0 --param rapl=0
 # full: --cpus 4 --param domain=2
 # host: cp "$ROOT/tests/lab/cases/budget-common" .
 # shellcheck source=/dev/null
