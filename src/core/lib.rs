@@ -20,7 +20,7 @@ mod units;
 pub use cpuset::{CpuId, CpuSet, MAX_CPUS};
 pub use plan::{Judgement, Move, Mutation, Plan, Reason, Settlement, State};
 pub use policy::{Policy, PolicySettings, SettingsError};
-pub use reading::{Counts, CpuLoad, Reading, Sample};
+pub use reading::{Counts, CpuLoad, Reading, Sample, Untracked};
 pub use task::{Hint, MAX_TASKS, Task, TaskId, Tasks, Tid};
 pub use topology::{CoreKind, Domain, DomainId, Knob, Topology};
 pub use units::{Joules, Khz, Moment, Slowdown, Watts};

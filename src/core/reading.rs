@@ -1,9 +1,10 @@
 //! What a machine did between two ticks.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{CpuId, Joules, Khz, Moment, TaskId, Tasks};
+use crate::{CpuId, Joules, Khz, Moment, Slowdown, TaskId, Tasks};
 
 /// Counters over some running time. Without hardware counters, only `time` is ever above zero,
 /// and [`Reading::counting`] is false.
@@ -59,11 +60,21 @@ pub struct Sample {
 pub struct CpuLoad {
     pub cpu: CpuId,
     pub total: Counts,
-    /// The part of `total.time` that seeker itself ran.
+    /// The part of `total.time` that seeker itself ran, and the kernel's work on its writes.
     pub own: Duration,
     /// The counters missed part of the span (they were lent to a profiler, or samples were
     /// lost), so what else ran is unknown. That must never lead to a lower frequency.
     pub blind: bool,
+}
+
+/// What one cgroup's untracked threads ran on one CPU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Untracked {
+    pub cpu: CpuId,
+    pub cgroup: Arc<[u8]>,
+    pub total: Counts,
+    /// Its own budget. The loop sets it where a rule covers the cgroup.
+    pub budget: Option<Slowdown>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -81,6 +92,10 @@ pub struct Reading {
     /// The CPUs that ran anything or were blind, in order. The rest of the topology was idle.
     /// There may be others too, when tasks are to be brought in from them.
     pub cpus: Vec<CpuLoad>,
+    /// The part of `cpus` that is in no sample, as far as its cgroup is known.
+    pub untracked: Vec<Untracked>,
+    /// The mean CPU time that changing one domain's speed takes, the kernel's worker included.
+    pub write_cost: Option<Duration>,
     /// What the processor packages and memory used in `span`, where there is a counter.
     pub energy: Option<Joules>,
 }
@@ -91,5 +106,6 @@ impl Reading {
         self.tasks.turn_over();
         self.samples.clear();
         self.cpus.clear();
+        self.untracked.clear();
     }
 }

@@ -146,6 +146,9 @@ impl Engine {
         }
         let all = std::mem::take(&mut self.rules_changed);
         self.reading.tasks.assign_budgets(all, |task| self.rules.of_task(task));
+        for work in &mut self.reading.untracked {
+            work.budget = self.rules.of_cgroup(&work.cgroup).or(work.budget);
+        }
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
         let undisturbed = self.plan.resting && is_housekeeping(&self.reading);

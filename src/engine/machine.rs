@@ -1,5 +1,7 @@
 //! What the loop needs of a machine, real or simulated.
 
+use std::time::Duration;
+
 use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
 
 pub type MachineError = Box<dyn std::error::Error + Send + Sync>;
@@ -23,6 +25,10 @@ pub trait Machine {
 
     /// Changes the speeds of some domains, each to one of its steps. All start at the top.
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError>;
+
+    /// From now on, interrupts a busy CPU no more often than this. With `None`, the machine
+    /// keeps its usual pace. Counting goes on, and a reading still covers its whole span.
+    fn limit_sampling(&mut self, _least_period: Option<Duration>) {}
 
     /// Changes affinities. A task that has gone or cannot be moved is passed over.
     fn place(
