@@ -1,14 +1,14 @@
 //! The simulator, made to answer signals and requests as the real machine does.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
 use seeker_engine::{Machine, MachineError, Sampled};
 use seeker_linux::Waiter;
 use seeker_sim::Simulator;
 
-/// How often a simulation at full pace looks for signals, in waits.
-const ATTENTION: u32 = 64;
+/// How often a simulation at full pace looks for signals, by the wall clock.
+const ATTENTION: Duration = Duration::from_millis(20);
 /// A paced simulation cannot know when work will appear, so it looks this often.
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
@@ -16,7 +16,7 @@ pub struct Simulated {
     pub simulator: Simulator,
     waiter: Waiter,
     realtime: bool,
-    waits: u32,
+    looked: Instant,
     now: Moment,
     /// An empty topology, while paused.
     paused: Option<Topology>,
@@ -29,7 +29,7 @@ impl Simulated {
             simulator,
             waiter,
             realtime,
-            waits: 0,
+            looked: Instant::now(),
             now: Moment::default(),
             paused: None,
             changed: false,
@@ -60,6 +60,7 @@ impl Machine for Simulated {
         if self.changed || self.paused.is_some() {
             reading.samples.clear();
             reading.cpus.clear();
+            reading.untracked.clear();
         }
         if std::mem::take(&mut self.changed) {
             self.let_go(&reading.tasks)?;
@@ -72,6 +73,10 @@ impl Machine for Simulated {
         self.simulator.set_speeds(speeds)
     }
 
+    fn limit_sampling(&mut self, least_period: Option<Duration>) {
+        self.simulator.limit_sampling(least_period);
+    }
+
     fn place(
         &mut self,
         moves: &[Move],
@@ -82,16 +87,21 @@ impl Machine for Simulated {
     }
 
     fn wait(&mut self, mut deadline: Moment, resting: bool) -> Result<bool, MachineError> {
-        self.waits = self.waits.wrapping_add(1);
         if self.realtime && resting {
             deadline = deadline.min(self.now + LONGEST_REST);
         }
-        let undisturbed = match self.realtime {
-            true => self.waiter.wait(deadline, &[])?,
-            false => {
-                !self.waits.is_multiple_of(ATTENTION) || self.waiter.wait(Moment::default(), &[])?
+        if self.realtime && !self.waiter.wait(deadline, &[])? {
+            return Ok(false);
+        }
+        // One wait on a large machine can take seconds, so signals are heard within it too.
+        let mut undisturbed = || {
+            if self.looked.elapsed() < ATTENTION {
+                return Ok(true);
             }
+            self.looked = Instant::now();
+            Ok(self.waiter.wait(Moment::default(), &[])?)
         };
-        Ok(undisturbed && self.simulator.wait(deadline, resting && self.paused.is_none())?)
+        let resting = resting && self.paused.is_none();
+        Ok(undisturbed()? && self.simulator.wait_while(deadline, resting, undisturbed)?)
     }
 }

@@ -29,6 +29,9 @@ impl Target {
         if let Some(source) = &settings.fixed.scenario {
             let mut scenario =
                 Scenario::load(source).map_err(|error| UsageError(error.to_string()))?;
+            if let Some(preset) = settings.fixed.preset {
+                scenario = scenario.with_preset(preset);
+            }
             if let Some(cpus) = settings.scope.cpus.as_ref().filter(|_| !settings.charge().gathers)
             {
                 scenario =

@@ -1,59 +1,123 @@
-//! A clock at run time: seeker's request, and the machine's own governor under it.
+//! A clock at run time: seeker's ceiling, the machine's own governor, and the rest of the chip.
 
 use seeker_core::{Khz, Knob, Watts};
 
-use crate::{Clock, Governor, MILLISECOND, Nanos, Work};
+use crate::power::PowerTable;
+use crate::{Both, Clock, Governor, Hardware, MILLISECOND, Nanos, Work};
 
 /// How often the load-following governor looks.
 pub const GOVERNOR_PERIOD: Nanos = 10 * MILLISECOND;
 const UP_THRESHOLD: f64 = 0.8;
 
-/// How a CPU runs at one step.
+/// How a CPU runs at one moment.
 #[derive(Clone, Copy)]
 pub struct Pace {
     pub speed: Khz,
+    /// The step that is nearest to `speed`.
+    pub step: Khz,
+    /// While it is not stalled.
     pub watts: Watts,
     cycle_factor: f64,
+    stall_factor: f64,
+    stall_power: f64,
 }
 
 impl Pace {
     pub fn nanos_per_instruction(self, work: Work) -> f64 {
-        Work { cycles: work.cycles * self.cycle_factor, ..work }.nanos_at(self.speed)
+        let cycles = work.cycles * self.cycle_factor;
+        Work { cycles, stall_ns: work.stall_ns * self.stall_factor }.nanos_at(self.speed)
+    }
+
+    pub fn watts_for(self, work: Work) -> f64 {
+        self.watts.0 * (1.0 - self.stalled(work) * (1.0 - self.stall_power))
+    }
+
+    /// The share of its time in which `work` waits for memory.
+    pub fn stalled(self, work: Work) -> f64 {
+        work.stall_ns * self.stall_factor / self.nanos_per_instruction(work)
+    }
+
+    /// Beside a busy sibling thread, which competes for the core in this share of its time.
+    pub fn contended(self, contention: f64, competing: f64) -> Self {
+        Self {
+            cycle_factor: self.cycle_factor * (1.0 + contention * competing),
+            watts: Watts(self.watts.0 / (1.0 + contention)),
+            ..self
+        }
     }
 }
 
 pub struct RunningClock {
     pub model: Clock,
-    /// Positions in the kernel's list of CPUs.
+    table: PowerTable,
+    /// Positions in the kernel's list of CPUs, and how many of those are busy.
     pub members: Vec<usize>,
+    pub busy: usize,
+    /// Positions in the kernel's list of rails.
+    pub rails: Vec<usize>,
     /// Whether its own governor follows the load, rather than wanting the top speed.
     pub follows_load: bool,
     /// Whether that governor has a look pending. It stops looking while nothing changes.
     pub watching: bool,
-    /// The step that seeker asked for.
-    pub limit: usize,
-    /// The step that it would be at without seeker.
+    /// The step that seeker last wrote, and the ceiling that is really in force.
+    pub asked: usize,
+    pub ceiling: Khz,
+    /// The step that its own governor wants.
     pub wanted: usize,
+    /// The share of its fastest speed that the power limit allows.
+    pub power_level: Both<f64>,
+    /// The share of its fastest speed that its voltage would do for, if that is shared.
+    pub voltage_level: Both<f64>,
+    pub stall_factor: Both<f64>,
+    /// What follows from the fields above, as of the last [`Self::refresh`].
+    pub pace: Both<Pace>,
 }
 
 impl RunningClock {
-    pub fn new(model: Clock, members: Vec<usize>, knob: Knob, governor: Governor) -> Self {
+    pub fn new(model: Clock, members: Vec<usize>, knob: Knob, hardware: &Hardware) -> Self {
         let top = model.steps.len() - 1;
-        let follows_load = knob == Knob::Ceiling && governor == Governor::Ondemand;
-        Self { model, members, follows_load, watching: false, limit: top, wanted: top }
+        let table = PowerTable::new(&model, hardware.vices.boost);
+        let (speed, watts) = table.look_up(table.fastest());
+        let pace = Pace {
+            speed,
+            step: speed,
+            watts,
+            cycle_factor: model.cycle_factor,
+            stall_factor: 1.0,
+            stall_power: hardware.vices.stall_power,
+        };
+        Self {
+            model,
+            table,
+            members,
+            busy: 0,
+            rails: Vec::new(),
+            follows_load: knob == Knob::Ceiling && hardware.governor == Governor::Ondemand,
+            watching: false,
+            asked: top,
+            ceiling: speed,
+            wanted: top,
+            power_level: Both::same(1.0),
+            voltage_level: Both::same(0.0),
+            stall_factor: Both::same(1.0),
+            pace: Both::same(pace),
+        }
     }
 
-    pub fn actual(&self) -> Pace {
-        self.pace(self.wanted.min(self.limit))
-    }
-
-    /// With seeker's limit lifted.
-    pub fn base(&self) -> Pace {
-        self.pace(self.wanted)
-    }
-
+    /// The top step's figure.
     pub fn top(&self) -> Khz {
         self.model.steps[self.model.steps.len() - 1]
+    }
+
+    /// The speed that a step stands for: the top one hides the boost.
+    pub fn speed_of(&self, step: usize) -> Khz {
+        let speed = self.model.steps[step];
+        if speed == self.top() { self.table.fastest() } else { speed }
+    }
+
+    /// Its speed as a share of its fastest, if any of its CPUs is busy.
+    pub fn levels(&self) -> Option<Both<f64>> {
+        (self.busy > 0).then(|| self.pace.map(|pace| pace.speed.hz() / self.table.fastest().hz()))
     }
 
     /// The step that the load-following governor wants when the busiest CPU has this load.
@@ -66,8 +130,23 @@ impl RunningClock {
         steps.partition_point(|step| step.hz() < target).min(top)
     }
 
-    fn pace(&self, step: usize) -> Pace {
-        let Clock { steps, watts, cycle_factor, .. } = &self.model;
-        Pace { speed: steps[step], watts: watts[step], cycle_factor: *cycle_factor }
+    pub fn refresh(&mut self) {
+        let wanted = self.speed_of(self.wanted);
+        self.pace = Both {
+            actual: self.pace_under(wanted.min(self.ceiling), |both| both.actual),
+            base: self.pace_under(wanted, |both| both.base),
+        };
+    }
+
+    fn pace_under(&self, ceiling: Khz, side: impl Fn(Both<f64>) -> f64) -> Pace {
+        let speed = ceiling.min(self.table.speed_at(side(self.power_level)));
+        let (step, mut watts) = self.table.look_up(speed);
+        let supplied = self.table.speed_at(side(self.voltage_level));
+        if supplied > speed {
+            // The voltage sets the energy of a cycle.
+            let per_cycle = self.table.look_up(supplied).1.0 / supplied.hz();
+            watts.0 = watts.0.max(per_cycle * speed.hz());
+        }
+        Pace { speed, step, watts, stall_factor: side(self.stall_factor), ..self.pace.actual }
     }
 }

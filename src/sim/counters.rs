@@ -1,12 +1,13 @@
 //! One CPU's counters, sampled as a real CPU's are.
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use seeker_core::{Counts, Khz};
 
 use crate::{MILLISECOND, Nanos};
 
-/// The running time between two samples.
+/// The running time between two samples, unless the daemon asks for a longer one.
 pub const WINDOW: Nanos = MILLISECOND;
 
 #[derive(Clone, Copy, Default)]
@@ -25,15 +26,23 @@ impl Tally {
         self.cycles += run.cycles * share;
     }
 
-    /// As read with a relative error in the instructions, on a CPU whose top speed is `top`.
-    pub fn counts(self, top: Khz, error: f64) -> Counts {
+    /// As read with a relative error in the instructions, on a CPU with this reference rate.
+    pub fn counts(self, reference: Khz, error: f64) -> Counts {
         let time = Duration::from_nanos(self.time);
         Counts {
             time,
             instructions: (self.instructions * (1.0 + error)).round() as u64,
             cycles: self.cycles.round() as u64,
-            ref_cycles: top.cycles_in(time),
+            ref_cycles: reference.cycles_in(time),
         }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.time += other.time;
+        self.instructions += other.instructions;
+        self.cycles += other.cycles;
     }
 }
 
@@ -44,11 +53,15 @@ pub struct Share {
     pub life: u64,
     pub total: Tally,
     pub clean: Tally,
+    /// What the earlier processes in that place did.
+    pub departed: Tally,
 }
 
 #[derive(Default)]
 pub struct Counters {
     pub total: Tally,
+    /// The part of `total.time` that was the daemon's.
+    pub own: Nanos,
     pub shares: Vec<Share>,
     /// The time since the last sample.
     phase: Nanos,
@@ -57,32 +70,49 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn count(&mut self, thread: usize, life: u64, run: Tally) {
+    /// Counts some steady running, with a sample after every `window` of it.
+    pub fn count(&mut self, thread: usize, life: u64, run: Tally, window: Nanos) {
         let known = self.shares.iter().position(|share| share.thread == thread);
-        let fresh = || Share { thread, life, total: Tally::default(), clean: Tally::default() };
+        let none = Tally::default();
+        let fresh = |departed| Share { thread, life, total: none, clean: none, departed };
         let at = known.unwrap_or_else(|| {
-            self.shares.push(fresh());
+            self.shares.push(fresh(none));
             self.shares.len() - 1
         });
         let share = &mut self.shares[at];
         if share.life != life {
-            *share = fresh();
+            share.departed += share.total;
+            *share = fresh(share.departed);
         }
         self.total.add(run, run.time);
         share.total.add(run, run.time);
 
-        let head = run.time.min(WINDOW - self.phase);
+        self.phase = self.phase.min(window);
+        let head = run.time.min(window - self.phase);
         if let Some(open) = &mut self.open {
             open.add(run, head);
         }
-        if self.phase + head == WINDOW {
-            let tail = (run.time - head) % WINDOW;
+        if self.phase + head == window {
+            let tail = (run.time - head) % window;
             let closed = self.open.take().unwrap_or_default();
             share.clean.add(closed, closed.time);
             share.clean.add(run, run.time - head - tail);
             self.open.insert(Tally::default()).add(run, tail);
         }
-        self.phase = (self.phase + run.time) % WINDOW;
+        self.phase = (self.phase + run.time) % window;
+    }
+
+    pub fn count_own(&mut self, run: Tally) {
+        self.total += run;
+        self.own += run.time;
+    }
+
+    /// Ends the open window between two samples, as reading the counters does.
+    pub fn close_window(&mut self, running: usize) {
+        let closed = self.open.replace(Tally::default()).unwrap_or_default();
+        if let Some(share) = self.shares.iter_mut().find(|share| share.thread == running) {
+            share.clean += closed;
+        }
     }
 
     /// A context switch falls in the open window.
@@ -98,6 +128,7 @@ impl Counters {
 
     pub fn turn_over(&mut self) {
         self.total = Tally::default();
+        self.own = 0;
         self.shares.clear();
         self.open = self.open.map(|_| Tally::default());
     }

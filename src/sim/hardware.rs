@@ -3,6 +3,8 @@
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Topology, Watts};
 use serde::Deserialize;
 
+use crate::Vices;
+
 /// The machine's own governor, which picks a speed under seeker's ceiling.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,6 +26,8 @@ pub struct Clock {
     pub watts: Vec<Watts>,
     /// The cycles that this kind of core takes for each cycle of [`Work`](crate::Work).
     pub cycle_factor: f64,
+    /// Whether CPUs 2n and 2n + 1 are threads of one core, under [`Vices::smt_contention`].
+    pub smt: bool,
 }
 
 impl Clock {
@@ -33,7 +37,14 @@ impl Clock {
         let top = steps.last().map_or(1.0, |top| top.hz());
         let volts = |step: &Khz| 0.55 + 0.55 * step.hz() / top;
         let watts = steps.iter().map(|step| Watts(FARADS * step.hz() * volts(step).powi(2)));
-        Self { cpus, kind: CoreKind(0), watts: watts.collect(), steps, cycle_factor: 1.0 }
+        Self {
+            cpus,
+            kind: CoreKind(0),
+            watts: watts.collect(),
+            steps,
+            cycle_factor: 1.0,
+            smt: true,
+        }
     }
 }
 
@@ -48,10 +59,11 @@ pub struct Hardware {
     pub energy_counter: bool,
     /// The greatest relative error of a reading of instructions or energy.
     pub noise: f64,
+    pub vices: Vices,
 }
 
 impl Hardware {
-    /// An idle draw of 1.25 W per CPU, a table driver and exact counters.
+    /// An idle draw of 1.25 W per CPU, a table driver, exact counters and no vices.
     pub fn new(clocks: Vec<Clock>) -> Self {
         let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
         Self {
@@ -61,6 +73,7 @@ impl Hardware {
             governor: Governor::default(),
             energy_counter: true,
             noise: 0.0,
+            vices: Vices::default(),
         }
     }
 

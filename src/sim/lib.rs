@@ -10,22 +10,32 @@
 mod builtin;
 mod clock;
 mod counters;
+mod driver;
 mod file;
 mod hardware;
 mod history;
 mod job;
 mod kernel;
 mod outcome;
+mod power;
+mod preset;
+mod rail;
 mod replay;
 mod scenario;
 mod simulator;
 mod thread;
+mod tournament;
+mod vices;
 
+pub use driver::Driver;
 pub use hardware::{Clock, Governor, Hardware};
 pub use job::{Job, Phase, Work};
 pub use outcome::{Outcome, TaskOutcome};
+pub use power::PowerCurve;
+pub use preset::Preset;
 pub use scenario::{Scenario, ScenarioError};
 pub use simulator::Simulator;
+pub use vices::Vices;
 
 /// Virtual time, or a span of it, in nanoseconds.
 type Nanos = u64;
@@ -34,4 +44,21 @@ const MILLISECOND: Nanos = 1_000_000;
 
 fn nanos(span: std::time::Duration) -> Nanos {
     Nanos::try_from(span.as_nanos()).unwrap_or(Nanos::MAX)
+}
+
+/// A quantity as it is, and as it would be on the same machine with no daemon.
+#[derive(Clone, Copy, PartialEq)]
+struct Both<T> {
+    actual: T,
+    base: T,
+}
+
+impl<T: Copy> Both<T> {
+    fn same(value: T) -> Self {
+        Self { actual: value, base: value }
+    }
+
+    fn map<U>(self, change: impl Fn(T) -> U) -> Both<U> {
+        Both { actual: change(self.actual), base: change(self.base) }
+    }
 }

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_core::{Joules, Khz, Watts};
+use seeker_core::{Joules, Khz};
 use serde::Serialize;
 
 use crate::Nanos;
+use crate::file::MAX_NAME_BYTES;
 use crate::kernel::Kernel;
 use crate::thread::Truth;
 
 /// With more tasks than this, the summary has one row per name.
 const MAX_ROWS: usize = 12;
 
-/// *Full speed* and *base* mean with seeker's limit lifted.
+/// *Full speed* and *base* mean on the same machine with no daemon.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Outcome {
     /// Always true.
@@ -34,6 +35,7 @@ pub struct Outcome {
 pub struct TaskOutcome {
     pub name: String,
     pub processes: u64,
+    /// Its time on a CPU, with the time that the daemon kept it from one.
     pub run_seconds: f64,
     /// The CPU time that its work would have taken, and the spinning that it would have done.
     pub base_seconds: f64,
@@ -41,7 +43,7 @@ pub struct TaskOutcome {
     pub cycles: f64,
     pub ipc: Option<f64>,
     pub slowdown: Option<f64>,
-    /// Its running time at each frequency.
+    /// Its running time at each frequency. Time between two steps goes to the nearer.
     pub seconds_at_khz: BTreeMap<Khz, f64>,
     pub passes: u64,
     /// How often a change of its affinity took it off its CPU.
@@ -122,7 +124,7 @@ impl TaskOutcome {
 }
 
 impl Outcome {
-    pub(crate) fn of(scenario: &str, kernel: &Kernel, fixed: Watts) -> Self {
+    pub(crate) fn of(scenario: &str, kernel: &Kernel) -> Self {
         let (mut tasks, mut base_joules, mut lengthening) = (Vec::new(), 0.0, 0.0);
         for thread in &kernel.threads {
             let job = &kernel.jobs[thread.job];
@@ -133,10 +135,10 @@ impl Outcome {
         }
         let all = TaskOutcome::sum(&tasks);
         // At full speed the same work ends sooner, and so does the fixed draw.
-        let fixed_joules = fixed.0 * seconds(kernel.now);
+        let fixed_joules = kernel.fixed.0 * seconds(kernel.now);
         let sooner = ratio(lengthening, all.run_seconds).unwrap_or(0.0);
         let (joules, full) =
-            (kernel.joules + fixed_joules, base_joules + fixed_joules * (1.0 - sooner));
+            (kernel.joules.actual + fixed_joules, base_joules + fixed_joules * (1.0 - sooner));
         Self {
             simulated: true,
             scenario: scenario.to_owned(),
@@ -186,6 +188,7 @@ impl fmt::Display for Outcome {
         writeln!(f, "SIMULATED, not measured: {name}, {:.1} s of virtual time", self.seconds)?;
         let rows = self.rows();
         let width = rows.iter().map(|(label, _)| label.chars().count()).fold(4, usize::max);
+        let width = width.min(MAX_NAME_BYTES);
         writeln!(f, "  {:width$}   IPC  slowdown  states, by share of its time", "task")?;
         for (label, task) in &rows {
             let ipc = task.ipc.map_or("-".to_owned(), |ipc| format!("{ipc:.2}"));

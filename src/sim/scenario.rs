@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use seeker_core::{CpuSet, Topology};
 
-use crate::{Hardware, Job, Work, builtin, file, replay};
+use crate::{Hardware, Job, Preset, Work, builtin, file, replay};
 
 /// The most that a scenario file may hold.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -81,6 +81,13 @@ impl Scenario {
             Job::steady("memory", cpus.div_ceil(2), Work::MEM),
         ];
         Self { name: Self::DEFAULT.to_owned(), ..Self::new(Hardware::of(topology), jobs) }
+    }
+
+    /// The same tasks, CPU numbers and governor, on the machine that a preset models.
+    pub fn with_preset(self, preset: Preset) -> Self {
+        let governor = self.hardware.governor;
+        let hardware = Hardware { governor, ..preset.hardware(&self.hardware.cpus()) };
+        Self { name: format!("{} on a model of {preset}", self.name), hardware, ..self }
     }
 
     pub fn duration(&self) -> Duration {

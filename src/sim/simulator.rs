@@ -1,21 +1,24 @@
 //! The simulated machine, as the loop sees it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
 use seeker_core::{
-    CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Reading, Sample, Task,
-    TaskId, Tasks, Tid, Topology, Watts,
+    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Reading,
+    Sample, Task, TaskId, Tasks, Tid, Topology, Untracked,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
-use crate::counters::WINDOW;
+use crate::counters::{Tally, WINDOW};
 use crate::kernel::Kernel;
 use crate::thread::Activity;
 use crate::{Nanos, Outcome, Scenario, nanos};
 
-/// A process is tracked from the first reading that finds it alive after this much running.
-const WORTH_TRACKING: Nanos = 2 * WINDOW;
+/// A process is tracked from the first reading that finds it alive after running for this many samples.
+const WORTH_TRACKING: Nanos = 2;
+/// A wait asks whether to go on after this many events.
+const EVENTS_UNASKED: u32 = 64;
 /// Thread ids count up from here, and wrap where the kernel's do.
 const FIRST_TID: u32 = 1000;
 const PID_MAX: u32 = 4_194_304;
@@ -28,7 +31,8 @@ pub struct Simulator {
     topology: Topology,
     /// Per domain, its clock.
     clocks: Vec<usize>,
-    fixed: Watts,
+    /// Per job.
+    cgroups: Vec<Arc<[u8]>>,
     energy_counter: bool,
     noise: f64,
     rng: Rng,
@@ -36,8 +40,20 @@ pub struct Simulator {
     tracked: Vec<Option<(TaskId, u64)>>,
     /// Per task, its thread.
     threads: Vec<usize>,
+    /// The running time between two samples, as the daemon last asked.
+    window: Nanos,
+    has_written: bool,
     read_at: Nanos,
-    read_joules: f64,
+    /// The energy counter at its last update, and as it was last read.
+    meter: Meter,
+    read_meter: Meter,
+}
+
+/// What the busy CPUs had drawn by some moment.
+#[derive(Clone, Copy, Default)]
+struct Meter {
+    at: Nanos,
+    joules: f64,
 }
 
 impl Simulator {
@@ -62,29 +78,82 @@ impl Simulator {
             kernel,
             topology: Topology::new(domains),
             clocks,
-            fixed: hardware.fixed,
+            cgroups: scenario.jobs.iter().map(|job| job.cgroup.as_bytes().into()).collect(),
             energy_counter: hardware.energy_counter,
             noise: hardware.noise,
             rng: Rng::with_seed(!scenario.seed),
             threads: Vec::new(),
             read_at: 0,
-            read_joules: 0.0,
+            window: WINDOW,
+            has_written: false,
+            meter: Meter::default(),
+            read_meter: Meter::default(),
         }
     }
 
     /// The truth about the run so far.
     pub fn outcome(&self) -> Outcome {
-        Outcome::of(&self.name, &self.kernel, self.fixed)
+        Outcome::of(&self.name, &self.kernel)
     }
 
     /// The speed that a domain really has now.
     pub fn speed(&self, domain: DomainId) -> Khz {
-        self.kernel.clocks[self.clocks[domain.0]].actual().speed
+        self.kernel.clocks[self.clocks[domain.0]].pace.actual.speed
     }
 
     /// The affinity now of each task in [`Outcome::tasks`].
     pub fn masks(&self) -> impl Iterator<Item = &CpuSet> {
-        self.kernel.threads.iter().map(|thread| &thread.mask)
+        self.kernel.threads.iter().map(|thread| thread.mask())
+    }
+
+    /// The CPU time that the daemon's ticks, writes and samples have taken.
+    pub fn daemon_time(&self) -> Duration {
+        Duration::from_nanos(self.kernel.daemon.time)
+    }
+
+    /// As [`Machine::wait`], but ends early with false once `go_on`, which it asks often, does.
+    pub fn wait_while(
+        &mut self,
+        deadline: Moment,
+        resting: bool,
+        mut go_on: impl FnMut() -> Result<bool, MachineError>,
+    ) -> Result<bool, MachineError> {
+        let mut events = 0_u32;
+        let mut run = |kernel: &mut Kernel, until: Nanos, done: fn(&Kernel) -> bool| {
+            while !done(kernel) && kernel.advance(until) {
+                events = events.wrapping_add(1);
+                if events.is_multiple_of(EVENTS_UNASKED) && !go_on()? {
+                    kernel.settle_all();
+                    return Ok::<_, MachineError>(false);
+                }
+            }
+            Ok(true)
+        };
+        let kernel = &mut self.kernel;
+        // Clear of the moment at which endless phases end.
+        let mut deadline = nanos(deadline.0).min(Nanos::MAX / 2);
+        if resting {
+            if !run(kernel, deadline, |kernel| !kernel.is_idle())? {
+                return Ok(false);
+            }
+            // Work is noticed at its first sample.
+            deadline = deadline.min(kernel.now.saturating_add(self.window));
+        }
+        deadline = deadline.max(kernel.daemon.busy_until);
+        // Once every task has exited there is no more to see, but a further wait passes in full.
+        let done = if kernel.is_finished() { |_: &Kernel| false } else { Kernel::is_finished };
+        let step = nanos(kernel.vices.energy_step);
+        if step > 0 && deadline - deadline % step > self.meter.at {
+            let update = deadline - deadline % step;
+            if !run(kernel, update, done)? {
+                return Ok(false);
+            }
+            kernel.settle_all();
+            self.meter = Meter { at: update.min(kernel.now), joules: kernel.joules.actual };
+        }
+        let whole = run(kernel, deadline, done)?;
+        kernel.settle_all();
+        Ok(whole)
     }
 
     fn is_alive(&self, thread: usize, life: u64) -> bool {
@@ -105,11 +174,14 @@ impl Simulator {
 
     fn track(&mut self, id: usize, life: u64, tasks: &mut Tasks) -> Option<TaskId> {
         let thread = &self.kernel.threads[id];
-        if !self.is_alive(id, life) || thread.age < WORTH_TRACKING {
+        if !self.is_alive(id, life) {
             return None;
         }
         if let Some((task, _)) = self.tracked[id] {
             return Some(task);
+        }
+        if thread.age / WORTH_TRACKING < self.window {
+            return None;
         }
         // Each thread has ids of its own, so that no two living processes share one.
         let places = self.tracked.len() as u64;
@@ -122,7 +194,7 @@ impl Simulator {
             movable: job.movable,
             hint: job.hint,
             preset: job.budget,
-            ..Task::new(tid, name, thread.allowed.clone())
+            ..Task::new(tid, name, CpuSet::clone(&thread.allowed))
         })?;
         self.threads.resize(tasks.end(), 0);
         self.threads[task.0] = id;
@@ -134,18 +206,58 @@ impl Simulator {
         self.noise * (2.0 * self.rng.f64() - 1.0)
     }
 
+    /// Jobs of one cgroup share an entry, unless the scenario gives them different budgets.
+    fn add_untracked(&self, thread: usize, cpu: CpuId, total: Counts, all: &mut Vec<Untracked>) {
+        let job = self.kernel.threads[thread].job;
+        let (cgroup, budget) = (&self.cgroups[job], self.kernel.jobs[job].budget);
+        let mut of_cpu = all.iter_mut().rev().take_while(|entry| entry.cpu == cpu);
+        match of_cpu.find(|entry| entry.cgroup == *cgroup && entry.budget == budget) {
+            Some(entry) => entry.total += total,
+            None => all.push(Untracked { cpu, cgroup: cgroup.clone(), total, budget }),
+        }
+    }
+
+    fn read_energy(&mut self) -> Option<Joules> {
+        let kernel = &self.kernel;
+        if kernel.vices.energy_step.is_zero() {
+            self.meter = Meter { at: kernel.now, joules: kernel.joules.actual };
+        }
+        let before = std::mem::replace(&mut self.read_meter, self.meter);
+        let fixed = kernel.fixed * Duration::from_nanos(self.meter.at - before.at);
+        let used = self.meter.joules - before.joules + fixed.0;
+        self.energy_counter.then(|| Joules(used * (1.0 + self.error())))
+    }
+
     fn read_cpu(&mut self, position: usize, reading: &mut Reading) {
         let cpu = &mut self.kernel.cpus[position];
         let (id, top) = (cpu.id, self.kernel.clocks[cpu.clock].top());
+        let reference = Khz((f64::from(top.0) * self.kernel.vices.reference_rate) as u32);
         let mut counters = std::mem::take(&mut cpu.counters);
+        // Sparse samples may leave none in a reading, so the daemon reads the counters itself.
+        if let Some(&running) = cpu.queue.front().filter(|_| self.kernel.daemon.window > WINDOW) {
+            counters.close_window(running);
+        }
         if counters.total.time > 0 && self.topology.cpus().contains(id) {
             let error = self.error();
-            let total = counters.total.counts(top, error);
-            reading.cpus.push(CpuLoad { cpu: id, total, own: Duration::ZERO, blind: false });
+            let counts = |tally: Tally| tally.counts(reference, error);
+            let own = Duration::from_nanos(counters.own);
+            reading.cpus.push(CpuLoad {
+                cpu: id,
+                total: counts(counters.total),
+                own,
+                blind: false,
+            });
             for share in &counters.shares {
-                if let Some(task) = self.track(share.thread, share.life, &mut reading.tasks) {
-                    let [total, clean] = [share.total, share.clean].map(|t| t.counts(top, error));
-                    reading.samples.push(Sample { task, cpu: id, total, clean });
+                let mut untracked = share.departed;
+                match self.track(share.thread, share.life, &mut reading.tasks) {
+                    Some(task) => {
+                        let [total, clean] = [share.total, share.clean].map(counts);
+                        reading.samples.push(Sample { task, cpu: id, total, clean });
+                    }
+                    None => untracked += share.total,
+                }
+                if untracked.time > 0 {
+                    self.add_untracked(share.thread, id, counts(untracked), &mut reading.untracked);
                 }
             }
         }
@@ -164,14 +276,17 @@ impl Machine for Simulator {
         self.forget_the_dead(&mut reading.tasks);
         (0..self.kernel.cpus.len()).for_each(|cpu| self.read_cpu(cpu, reading));
 
-        let Kernel { now, joules, .. } = self.kernel;
+        let now = self.kernel.now;
         reading.wall = Duration::from_nanos(now);
         reading.now = Moment(reading.wall);
         reading.span = Duration::from_nanos(now - self.read_at);
         reading.counting = true;
-        let used = joules - self.read_joules + (self.fixed * reading.span).0;
-        reading.energy = self.energy_counter.then(|| Joules(used * (1.0 + self.error())));
-        (self.read_at, self.read_joules) = (now, joules);
+        reading.energy = self.read_energy();
+        reading.write_cost = self.has_written.then_some(self.kernel.vices.write_cost);
+        self.read_at = now;
+
+        self.kernel.sample_every(self.window);
+        self.kernel.run_daemon(nanos(self.kernel.vices.cost_of_tick(reading.cpus.len())));
         Ok(if self.kernel.is_finished() { Sampled::Finished } else { Sampled::Steady })
     }
 
@@ -179,9 +294,15 @@ impl Machine for Simulator {
         for &(domain, speed) in speeds {
             let step = self.topology[domain].steps.binary_search(&speed);
             let step = step.map_err(|_| format!("domain {} has no step of {speed}", domain.0))?;
-            self.kernel.set_limit(self.clocks[domain.0], step);
+            self.kernel.write(self.clocks[domain.0], step);
+            self.has_written = true;
         }
         Ok(())
+    }
+
+    fn limit_sampling(&mut self, least_period: Option<Duration>) {
+        self.window = least_period.map_or(WINDOW, nanos).clamp(WINDOW, Nanos::MAX / 2);
+        self.kernel.sample_every(self.window);
     }
 
     fn place(&mut self, moves: &[Move], groups: &[CpuSet], _: &Tasks) -> Result<(), MachineError> {
@@ -198,16 +319,6 @@ impl Machine for Simulator {
     }
 
     fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError> {
-        let kernel = &mut self.kernel;
-        // Clear of the moment at which endless phases end.
-        let mut deadline = nanos(deadline.0).min(Nanos::MAX / 2);
-        if resting {
-            while kernel.is_idle() && kernel.advance(deadline) {}
-            // Work is noticed at its first sample.
-            deadline = deadline.min(kernel.now + WINDOW);
-        }
-        while kernel.advance(deadline) && !kernel.is_finished() {}
-        (0..kernel.cpus.len()).for_each(|cpu| kernel.settle(cpu));
-        Ok(true)
+        self.wait_while(deadline, resting, || Ok(true))
     }
 }

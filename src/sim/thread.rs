@@ -1,11 +1,13 @@
 //! One task's progress through its phases, and the truth about it.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use seeker_core::{CpuSet, Khz};
 
 use crate::clock::Pace;
 use crate::counters::Tally;
-use crate::{Job, Nanos, Phase, Work, nanos};
+use crate::{Both, Job, Nanos, Phase, Work, nanos};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Activity {
@@ -21,6 +23,7 @@ pub enum Activity {
 /// Totals over every process that has had a thread's place.
 #[derive(Default)]
 pub struct Truth {
+    /// Its time on a CPU, with the time that the daemon kept it from one.
     pub run: Nanos,
     pub base: f64,
     pub instructions: f64,
@@ -29,7 +32,6 @@ pub struct Truth {
     pub moves: u64,
     /// The time spent at each speed, slowest first.
     pub speeds: Vec<(Khz, Nanos)>,
-    pub joules: f64,
     pub base_joules: f64,
     pub ended: Option<Nanos>,
 }
@@ -39,9 +41,9 @@ pub struct Thread {
     pub job: usize,
     /// How many processes have had this place.
     pub life: u64,
-    pub allowed: CpuSet,
-    /// `allowed`, as seeker has narrowed it.
-    pub mask: CpuSet,
+    pub allowed: Arc<CpuSet>,
+    /// What seeker has narrowed `allowed` to. Empty if it has not.
+    pub narrowed: CpuSet,
     /// The position of the CPU that it is on, or last was.
     pub cpu: usize,
     pub queued: bool,
@@ -58,11 +60,11 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(job: usize, allowed: CpuSet, rng: Rng) -> Self {
+    pub fn new(job: usize, allowed: Arc<CpuSet>, rng: Rng) -> Self {
         Self {
             job,
             life: 0,
-            mask: allowed.clone(),
+            narrowed: CpuSet::default(),
             allowed,
             cpu: 0,
             queued: false,
@@ -76,9 +78,21 @@ impl Thread {
         }
     }
 
+    pub fn mask(&self) -> &CpuSet {
+        if self.narrowed.is_empty() { &self.allowed } else { &self.narrowed }
+    }
+
+    /// What it is doing, unless that is waiting.
+    pub fn work(&self) -> Option<Work> {
+        match self.activity {
+            Activity::Until(work, _) | Activity::Counting(work, _) => Some(work),
+            _ => None,
+        }
+    }
+
     pub fn spawn(&mut self, job: &Job, now: Nanos) {
         self.life += 1;
-        self.mask.clone_from(&self.allowed);
+        self.narrowed.clear();
         (self.age, self.next_phase, self.passes, self.truth.ended) = (0, 0, 0, None);
         self.begin_phase(job, now);
     }
@@ -123,24 +137,21 @@ impl Thread {
         self.next_phase += 1;
     }
 
-    /// When its phase would end if it ran from `now` on.
-    pub fn due(&self, now: Nanos, pace: Pace) -> Nanos {
+    /// When its phase would end if it ran for this `share` of the time from `now` on.
+    pub fn due(&self, now: Nanos, share: f64, pace: Pace) -> Nanos {
         match self.activity {
             Activity::Until(_, end) => end.max(now),
-            Activity::Counting(work, left) => {
-                now.saturating_add((left * pace.nanos_per_instruction(work)).ceil() as Nanos)
-            }
+            Activity::Counting(work, left) => now
+                .saturating_add((left * pace.nanos_per_instruction(work) / share).ceil() as Nanos),
             Activity::Spinning => Nanos::MAX,
             Activity::Absent | Activity::Sleeping(_) => now,
         }
     }
 
-    /// Runs for `time`, within one phase, at `pace` where it would have had `base`.
-    pub fn run(&mut self, time: Nanos, pace: Pace, base: Pace) -> Tally {
-        let work = match self.activity {
-            Activity::Until(work, _) | Activity::Counting(work, _) => Some(work),
-            _ => None,
-        };
+    /// Runs for `time`, within one phase, and waits for the daemon for `displaced`.
+    pub fn run(&mut self, time: Nanos, displaced: Nanos, paces: Both<Pace>) -> Tally {
+        let Both { actual: pace, base } = paces;
+        let work = self.work();
         let instructions = time as f64 / pace.nanos_per_instruction(work.unwrap_or(Work::SPIN));
         let cycles = time as f64 * pace.speed.hz() / 1e9;
         if let Activity::Counting(_, left) = &mut self.activity {
@@ -148,25 +159,24 @@ impl Thread {
         }
         // Spinning is not work: its base time is settled when the barrier opens.
         if let Some(work) = work {
-            self.credit(instructions * base.nanos_per_instruction(work), base);
+            self.credit(instructions * base.nanos_per_instruction(work), base.watts_for(work));
         }
         self.age += time;
         let truth = &mut self.truth;
-        truth.run += time;
+        truth.run += time + displaced;
         truth.instructions += instructions;
         truth.cycles += cycles;
-        truth.joules += pace.watts.0 * time as f64 / 1e9;
-        match truth.speeds.binary_search_by_key(&pace.speed, |&(speed, _)| speed) {
-            Ok(at) => truth.speeds[at].1 += time,
-            Err(at) => truth.speeds.insert(at, (pace.speed, time)),
+        match truth.speeds.binary_search_by_key(&pace.step, |&(speed, _)| speed) {
+            Ok(at) => truth.speeds[at].1 += time + displaced,
+            Err(at) => truth.speeds.insert(at, (pace.step, time + displaced)),
         }
         Tally { time, instructions, cycles }
     }
 
-    /// Adds time that it would have run without seeker.
-    pub fn credit(&mut self, time: f64, base: Pace) {
+    /// Adds time that it would have run without seeker, and what it would have drawn.
+    pub fn credit(&mut self, time: f64, watts: f64) {
         self.pass_base += time;
         self.truth.base += time;
-        self.truth.base_joules += base.watts.0 * time / 1e9;
+        self.truth.base_joules += watts * time / 1e9;
     }
 }

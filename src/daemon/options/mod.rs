@@ -89,11 +89,14 @@ pub struct Options {
     #[arg(long, value_name = "MS", value_parser = millis::<1, 2000>, help_heading = MACHINE)]
     quantum: Option<Duration>,
     /// Measure and decide, but change nothing
-    #[arg(long, conflicts_with_all = ["simulate", "realtime"], help_heading = MACHINE)]
+    #[arg(long, conflicts_with_all = ["simulate", "preset", "realtime"], help_heading = MACHINE)]
     observe: bool,
     /// Run in virtual time on a built-in scenario (mixed, server, laptop, build, hpc), a scenario file or a log
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, default_missing_value = seeker_sim::Scenario::DEFAULT, help_heading = MACHINE)]
     simulate: Option<String>,
+    /// Simulate a model of a real machine: skylake, sapphire-rapids, epyc-rome, hybrid-laptop or raspberry-pi
+    #[arg(long, value_name = "NAME", help_heading = MACHINE)]
+    preset: Option<seeker_sim::Preset>,
     /// Pace the simulation by the wall clock, for `seeker top` and `seeker status`
     #[arg(long, help_heading = MACHINE)]
     realtime: bool,

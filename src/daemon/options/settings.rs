@@ -11,6 +11,7 @@ use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, bud
 use seeker_engine::Rules;
 use seeker_linux::{Cadence, Charge, Scope};
 use seeker_log::Limits;
+use seeker_sim::Preset;
 
 use super::Options;
 use super::config::Config;
@@ -48,6 +49,7 @@ pub struct Settings {
 pub struct Fixed {
     pub mode: Mode,
     pub scenario: Option<String>,
+    pub preset: Option<Preset>,
     pub realtime: bool,
     pub log: Option<PathBuf>,
     pub log_flush: Duration,
@@ -126,6 +128,7 @@ impl Settings {
         all.push(("quantum", ms(self.policy.quantum())));
         all.push(("cpus", self.scope.cpus.as_ref().map(CpuSet::to_string)));
         all.push(("simulate", self.fixed.scenario.clone()));
+        all.push(("preset", self.fixed.preset.map(|preset| preset.to_string())));
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }
 }
@@ -174,6 +177,9 @@ fn fixed(options: Options) -> Result<Fixed, UsageError> {
     if options.realtime && mode != Mode::Simulating {
         return Err(UsageError("--realtime paces a simulation; add --simulate".into()));
     }
+    if options.preset.is_some() && mode != Mode::Simulating {
+        return Err(UsageError("--preset chooses a simulated machine; add --simulate".into()));
+    }
     // A paced simulation runs until it is stopped, so it could fill a disk like any other run.
     let capped = mode != Mode::Simulating || options.realtime;
     let total = options.log_total_size.or(capped.then_some(LOG_TOTAL_BYTES));
@@ -186,6 +192,7 @@ fn fixed(options: Options) -> Result<Fixed, UsageError> {
     Ok(Fixed {
         mode,
         scenario: options.simulate,
+        preset: options.preset,
         realtime: options.realtime,
         log: options.log.or(usual_log.map(PathBuf::from)).filter(|_| !options.no_log),
         log_flush: options.log_flush,
@@ -314,7 +321,7 @@ mod tests {
                 .find(|line| line.starts_with(&format!("{option} =")));
             let needs = match option {
                 "platform-watts" => "--max-slowdown 5",
-                "realtime" => "--simulate",
+                "realtime" | "preset" => "--simulate",
                 _ => "",
             };
             load(line.unwrap_or_else(|| panic!("{option} is missing")), needs).unwrap();

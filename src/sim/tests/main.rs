@@ -8,6 +8,7 @@ mod memory;
 mod real_machines;
 mod replay;
 mod scenarios;
+mod vices;
 
 /// The fenced blocks of one language in a page of the manual.
 fn code_blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {

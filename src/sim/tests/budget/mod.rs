@@ -3,6 +3,7 @@
 mod barrier;
 mod behaviour;
 mod promise;
+mod silicon;
 
 use std::time::Duration;
 

@@ -1,16 +1,24 @@
 //! Scenario files, as `docs/simulator.md` describes them.
 
+mod machine;
+
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use seeker_core::{CoreKind, CpuSet, Hint, Khz, MAX_TASKS, Slowdown, Watts};
+use seeker_core::{CpuSet, Hint, MAX_TASKS, Slowdown};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::{Clock, Governor, Hardware, Job, Phase, Scenario, ScenarioError, Work};
+use self::machine::{Machine, hardware};
+use crate::{Job, Phase, Scenario, ScenarioError, Work};
 
 const VERSION: u32 = 1;
-const MAX_STEPS: usize = 256;
+pub const MAX_NAME_BYTES: usize = 255;
+/// As long as a path may be under Linux.
+const MAX_CGROUP_BYTES: usize = 4095;
+const MAX_PHASES: usize = 1_000_000;
+/// A hundred years: far enough from the end of virtual time that a few may be added up.
+const MAX_SPAN: Duration = Duration::from_secs(100 * 31_557_600);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,36 +33,8 @@ struct File {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Machine {
-    driver: Option<Driver>,
-    governor: Option<Governor>,
-    fixed_watts: Option<Number>,
-    energy_counter: Option<bool>,
-    noise: Option<Number>,
-    cores: Vec<Spanned<Cores>>,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "snake_case")]
-enum Driver {
-    Table,
-    Ceiling,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Cores {
-    cpus: Spanned<CpuSet>,
-    per_domain: Option<Spanned<usize>>,
-    mhz: Spanned<Vec<Number>>,
-    watts: Option<Spanned<Vec<Number>>>,
-    cycle_factor: Option<Number>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Task {
-    name: String,
+    name: Spanned<String>,
     copies: Option<Spanned<usize>>,
     phases: Spanned<Vec<Spanned<Step>>>,
     passes: Option<Spanned<u64>>,
@@ -65,7 +45,7 @@ struct Task {
     cpus: Option<Spanned<CpuSet>>,
     pinned: Option<bool>,
     movable: Option<bool>,
-    cgroup: Option<String>,
+    cgroup: Option<Spanned<String>>,
     hint: Option<Hint>,
     max_slowdown: Option<Spanned<String>>,
 }
@@ -99,8 +79,11 @@ struct Span(Duration);
 impl TryFrom<String> for Span {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
-        let span = humantime::parse_duration(&text);
-        span.map(Self).map_err(|cause| format!("{cause}; write a time like \"200ms\" or \"3s\""))
+        match humantime::parse_duration(&text) {
+            Ok(span) if span <= MAX_SPAN => Ok(Self(span)),
+            Ok(_) => Err("a time may be at most 100 years".to_owned()),
+            Err(cause) => Err(format!("{cause}; write a time like \"200ms\" or \"3s\"")),
+        }
     }
 }
 
@@ -153,60 +136,24 @@ fn scenario(name: &str, file: &File) -> Result<Scenario, Fault> {
     Ok(Scenario { name: name.to_owned(), seed: file.seed.unwrap_or(scenario.seed), ..scenario })
 }
 
-fn hardware(table: &Spanned<Machine>) -> Result<Hardware, Fault> {
-    let machine = table.get_ref();
-    require(!machine.cores.is_empty(), table, "a machine needs a [[machine.cores]] table")?;
-    let (mut all, mut taken) = (Vec::new(), CpuSet::default());
-    for (kind, table) in machine.cores.iter().enumerate() {
-        let cores = table.get_ref();
-        let cpus = cores.cpus.get_ref();
-        require(kind < 256, table, "a machine has at most 256 kinds of core")?;
-        require(!cpus.is_empty(), &cores.cpus, "cpus is empty; write a list like \"0-3\"")?;
-        let twice = cpus.intersection(&taken);
-        require(twice.is_empty(), &cores.cpus, format!("CPUs {twice} are listed twice"))?;
-        taken.unite(cpus);
-        all.extend(clocks(cores, CoreKind(kind as u8))?);
-    }
-    let plain = Hardware::new(all);
-    Ok(Hardware {
-        fixed: optional("fixed_watts", &machine.fixed_watts, 0.0..=1e6)?.map_or(plain.fixed, Watts),
-        ceiling_only: machine.driver == Some(Driver::Ceiling),
-        governor: machine.governor.unwrap_or(plain.governor),
-        energy_counter: machine.energy_counter.unwrap_or(plain.energy_counter),
-        noise: optional("noise", &machine.noise, 0.0..=0.5)?.unwrap_or(plain.noise),
-        ..plain
-    })
-}
-
-fn clocks(cores: &Cores, kind: CoreKind) -> Result<Vec<Clock>, Fault> {
-    let step = |mhz| Ok(Khz((within("mhz", mhz, 10.0..=20_000.0)? * 1e3).round() as u32));
-    let steps = cores.mhz.get_ref().iter().map(step).collect::<Result<Vec<_>, Fault>>()?;
-    let sound = (1..=MAX_STEPS).contains(&steps.len()) && steps.is_sorted_by(|a, b| a < b);
-    require(sound, &cores.mhz, format!("mhz must list 1 to {MAX_STEPS} speeds, slowest first"))?;
-    let mut model = Clock { kind, ..Clock::new(CpuSet::default(), steps) };
-    model.cycle_factor = optional("cycle_factor", &cores.cycle_factor, 0.1..=10.0)?.unwrap_or(1.0);
-    if let Some(watts) = &cores.watts {
-        let draw = |watts| within("watts", watts, 0.0..=1e4).map(Watts);
-        model.watts = watts.get_ref().iter().map(draw).collect::<Result<_, _>>()?;
-        let why = format!("watts needs {} figures, one for each of mhz", model.steps.len());
-        require(model.watts.len() == model.steps.len(), watts, why)?;
-    }
-    let width = count("per_domain", &cores.per_domain)?;
-    let cpus: Vec<_> = cores.cpus.get_ref().iter().collect();
-    let clock = |cpus: &[_]| Clock { cpus: cpus.iter().copied().collect(), ..model.clone() };
-    Ok(cpus.chunks(width).map(clock).collect())
-}
-
 fn count(key: &str, number: &Option<Spanned<usize>>) -> Result<usize, Fault> {
     let Some(number) = number else { return Ok(1) };
     require(*number.get_ref() > 0, number, format!("{key} must be at least 1"))?;
     Ok(*number.get_ref())
 }
 
+fn short<'a>(key: &str, text: &'a Spanned<String>, most: usize) -> Result<&'a str, Fault> {
+    let why = format!("{key} may be at most {most} bytes long; shorten it");
+    require(text.get_ref().len() <= most, text, why).map(|()| text.get_ref().as_str())
+}
+
 fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
     let steps = task.phases.get_ref();
+    let why = format!("a task has at most {MAX_PHASES} phases");
+    require(steps.len() <= MAX_PHASES, &task.phases, why)?;
     let phases = steps.iter().map(|step| phase(step, steps.len() == 1 && task.passes.is_none()));
-    let plain = Job::new(&task.name, phases.collect::<Result<_, _>>()?);
+    let plain =
+        Job::new(short("name", &task.name, MAX_NAME_BYTES)?, phases.collect::<Result<_, _>>()?);
     let runs = plain.phases.iter().any(|phase| !matches!(phase, Phase::Sleep(_)));
     require(runs, &task.phases, "phases needs one that runs, such as { work = \"cpu\" }")?;
     if let Some(cpus) = &task.cpus {
@@ -219,6 +166,7 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
     let budget = task.max_slowdown.as_ref().map(|text| {
         text.get_ref().parse::<Slowdown>().map_err(|why| Fault(text.span().start, why.to_string()))
     });
+    let cgroup = task.cgroup.as_ref().map(|path| short("cgroup", path, MAX_CGROUP_BYTES));
     Ok(Job {
         copies: count("copies", &task.copies)?,
         passes: task.passes.as_ref().map(|passes| *passes.get_ref()),
@@ -229,7 +177,7 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
         cpus: task.cpus.as_ref().map(|cpus| cpus.get_ref().clone()),
         pinned: task.pinned.unwrap_or(plain.pinned),
         movable: task.movable.unwrap_or(plain.movable),
-        cgroup: task.cgroup.clone().unwrap_or(plain.cgroup),
+        cgroup: cgroup.transpose()?.map_or(plain.cgroup, str::to_owned),
         hint: task.hint,
         budget: budget.transpose()?,
         ..plain

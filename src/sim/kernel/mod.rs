@@ -3,16 +3,25 @@
 //! A CPU is brought up to date only when something happens to it, so a task that runs
 //! undisturbed costs nothing between two readings.
 
+mod clocks;
+mod daemon;
+mod running;
+
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use fastrand::Rng;
-use seeker_core::{CpuId, CpuSet, Knob};
+use seeker_core::{CpuId, CpuSet, Knob, Watts};
 
-use crate::clock::{GOVERNOR_PERIOD, RunningClock};
+use self::daemon::Daemon;
+use crate::clock::RunningClock;
 use crate::counters::Counters;
+use crate::power::PowerLimiter;
+use crate::rail::Rail;
 use crate::thread::{Activity, Thread};
-use crate::{Job, MILLISECOND, Nanos, Scenario, nanos};
+use crate::tournament::Tournament;
+use crate::{Both, Driver, Job, MILLISECOND, Nanos, Scenario, Vices, nanos};
 
 const TIME_SLICE: Nanos = 4 * MILLISECOND;
 
@@ -22,6 +31,12 @@ enum Event {
     Cpu(usize),
     Wake(usize),
     Governor(usize),
+    /// The daemon finishes a write.
+    Write,
+    /// A clock takes a step towards what was written.
+    Ceiling(usize),
+    PowerLimit,
+    Rail(usize),
 }
 
 pub struct Cpu {
@@ -30,6 +45,12 @@ pub struct Cpu {
     pub counters: Counters,
     /// The first is running.
     pub queue: VecDeque<usize>,
+    /// How many in `queue` are of jobs that are not pinned.
+    unpinned: usize,
+    /// The position of the other thread of its core, if the two contend.
+    sibling: Option<usize>,
+    /// The daemon has it until then.
+    held_until: Nanos,
     /// The moment up to which its running is accounted for.
     settled: Nanos,
     slice_end: Nanos,
@@ -45,8 +66,16 @@ pub struct Kernel {
     /// In order of number.
     pub cpus: Vec<Cpu>,
     pub clocks: Vec<RunningClock>,
-    /// What the busy CPUs have drawn.
-    pub joules: f64,
+    pub daemon: Daemon,
+    pub vices: Vices,
+    /// What the machine draws when idle.
+    pub fixed: Watts,
+    /// What the busy CPUs have drawn, and would have drawn in the same time with no daemon.
+    pub joules: Both<f64>,
+    driver: Driver,
+    rails: Vec<Rail>,
+    /// With `joules` as it was when they last looked.
+    limiters: Option<(Both<PowerLimiter>, Both<f64>)>,
     /// Threads that have not exited for good.
     unfinished: usize,
     /// Per CPU number, its position in `cpus`.
@@ -54,8 +83,9 @@ pub struct Kernel {
     /// Per job, its threads, and how many of them are at its barrier.
     barriers: Vec<(Range<usize>, usize)>,
     events: BTreeSet<(Nanos, Event)>,
-    /// Threads that are running or waiting to, and CPUs that are running one.
-    runnable: usize,
+    queue_lengths: Tournament,
+    /// The CPUs where a thread that another could take may be waiting.
+    crowded: BTreeSet<usize>,
     busy_cpus: usize,
     rng: Rng,
 }
@@ -71,35 +101,58 @@ impl Kernel {
         for (model, &knob) in hardware.clocks.iter().zip(knobs) {
             let members: Vec<_> = model.cpus.iter().map(|id| positions[id.index()]).collect();
             members.iter().for_each(|&cpu| cpus[cpu].clock = clocks.len());
-            clocks.push(RunningClock::new(model.clone(), members, knob, hardware.governor));
+            clocks.push(RunningClock::new(model.clone(), members, knob, hardware));
         }
+        if hardware.vices.smt_contention > 0.0 {
+            for second in 1..cpus.len() {
+                let pair = [&cpus[second - 1], &cpus[second]];
+                if pair[0].id.0 ^ 1 == pair[1].id.0
+                    && pair.iter().all(|cpu| clocks[cpu.clock].model.smt)
+                {
+                    cpus[second - 1].sibling = Some(second);
+                    cpus[second].sibling = Some(second - 1);
+                }
+            }
+        }
+        // Apart from the tasks' chance, so that their phases are the same on every machine.
+        let mut chance = Rng::with_seed(scenario.seed.rotate_left(32) ^ 1);
+        let ceilings = clocks.iter().map(|clock| clock.ceiling);
         let mut kernel = Self {
             now: 0,
             jobs: Vec::new(),
             threads: Vec::new(),
+            driver: Driver::new(&hardware.vices, ceilings, chance.u64(..)),
+            daemon: Daemon::new(chance),
+            queue_lengths: Tournament::new(cpus.len().max(1), 0),
             cpus,
             clocks,
-            joules: 0.0,
+            vices: hardware.vices.clone(),
+            fixed: hardware.fixed,
+            joules: Both::same(0.0),
+            rails: Vec::new(),
+            limiters: None,
             unfinished: 0,
             positions,
             barriers: Vec::new(),
             events: BTreeSet::new(),
-            runnable: 0,
+            crowded: BTreeSet::new(),
             busy_cpus: 0,
             rng: Rng::with_seed(scenario.seed),
         };
+        let all = Arc::new(all);
         scenario.jobs.iter().for_each(|job| kernel.admit(job, &all));
-        (0..kernel.clocks.len()).for_each(|clock| kernel.watch(clock));
+        kernel.power_on();
         kernel
     }
 
-    fn admit(&mut self, job: &Job, machine: &CpuSet) {
-        let allowed = job.cpus.as_ref().map_or(machine.clone(), |cpus| cpus.intersection(machine));
+    fn admit(&mut self, job: &Job, machine: &Arc<CpuSet>) {
+        let allowed =
+            job.cpus.as_ref().map_or(machine.clone(), |cpus| cpus.intersection(machine).into());
         let copies = if job.phases.is_empty() { 0 } else { job.copies };
         let first = self.threads.len();
-        let cpus: Vec<_> = allowed.iter().collect();
-        for &cpu in cpus.iter().cycle().take(copies) {
-            let allowed = if job.pinned { CpuSet::from_iter([cpu]) } else { allowed.clone() };
+        let mask = |cpu| if job.pinned { CpuSet::from_iter([cpu]).into() } else { allowed.clone() };
+        let masks: Vec<Arc<CpuSet>> = allowed.iter().take(copies).map(mask).collect();
+        for allowed in masks.iter().cycle().take(copies).cloned() {
             self.events.insert((nanos(job.start), Event::Wake(self.threads.len())));
             self.threads.push(Thread::new(self.jobs.len(), allowed, self.rng.fork()));
             self.unfinished += 1;
@@ -121,6 +174,10 @@ impl Kernel {
             Event::Cpu(cpu) => self.attend(cpu),
             Event::Wake(thread) => self.wake(thread),
             Event::Governor(clock) => self.govern(clock),
+            Event::Write => self.finish_write(),
+            Event::Ceiling(clock) => self.follow_ceiling(clock),
+            Event::PowerLimit => self.limit_power(),
+            Event::Rail(rail) => self.follow_rail(rail),
         }
         true
     }
@@ -130,93 +187,23 @@ impl Kernel {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.runnable == 0
-    }
-
-    /// Accounts for what a CPU has run up to now.
-    pub fn settle(&mut self, cpu: usize) {
-        let cpu = &mut self.cpus[cpu];
-        let time = self.now - std::mem::replace(&mut cpu.settled, self.now);
-        let Some(&running) = cpu.queue.front().filter(|_| time > 0) else { return };
-        let (clock, thread) = (&self.clocks[cpu.clock], &mut self.threads[running]);
-        let run = thread.run(time, clock.actual(), clock.base());
-        cpu.counters.count(running, thread.life, run);
-        cpu.busy += time;
-        self.joules += clock.actual().watts.0 * time as f64 / 1e9;
-    }
-
-    pub fn set_limit(&mut self, clock: usize, step: usize) {
-        if self.clocks[clock].limit != step {
-            self.retune(clock, |clock| clock.limit = step);
-            self.clocks[clock].members.iter().for_each(|&cpu| self.cpus[cpu].counters.spoil_all());
-        }
+        self.busy_cpus == 0
     }
 
     /// Narrows a thread to the CPUs of `group` that its owner allows, if there are any.
     pub fn set_mask(&mut self, id: usize, group: Option<&CpuSet>) {
         let thread = &mut self.threads[id];
-        thread.mask.clone_from(&thread.allowed);
+        thread.narrowed.clear();
         if let Some(group) = group.filter(|group| group.intersects(&thread.allowed)) {
-            thread.mask.intersect(group);
+            thread.narrowed.clone_from(&thread.allowed);
+            thread.narrowed.intersect(group);
         }
         let cpu = thread.cpu;
-        if thread.queued && !thread.mask.contains(self.cpus[cpu].id) {
+        if thread.queued && !thread.mask().contains(self.cpus[cpu].id) {
             thread.truth.moves += 1;
             self.dequeue(id);
             self.enqueue(id, self.best_cpu(id));
             self.pull_work(cpu);
-        }
-    }
-
-    fn retune(&mut self, clock: usize, change: impl FnOnce(&mut RunningClock)) {
-        let members = 0..self.clocks[clock].members.len();
-        members.clone().for_each(|member| self.settle(self.clocks[clock].members[member]));
-        change(&mut self.clocks[clock]);
-        members.for_each(|member| self.schedule(self.clocks[clock].members[member]));
-    }
-
-    fn watch(&mut self, id: usize) {
-        let clock = &mut self.clocks[id];
-        if clock.follows_load && !std::mem::replace(&mut clock.watching, true) {
-            let period_began = self.now - self.now % GOVERNOR_PERIOD;
-            self.events.insert((period_began + GOVERNOR_PERIOD, Event::Governor(id)));
-            for member in 0..clock.members.len() {
-                // Nothing changed while it was not watching, so the load so far is all or none.
-                let cpu = self.clocks[id].members[member];
-                self.settle(cpu);
-                let cpu = &mut self.cpus[cpu];
-                cpu.busy = if cpu.queue.is_empty() { 0 } else { self.now - period_began };
-            }
-        }
-    }
-
-    fn govern(&mut self, id: usize) {
-        let (mut busiest, mut steady) = (0, true);
-        for member in 0..self.clocks[id].members.len() {
-            let cpu = self.clocks[id].members[member];
-            self.settle(cpu);
-            let busy = std::mem::take(&mut self.cpus[cpu].busy);
-            steady &= busy == if self.cpus[cpu].queue.is_empty() { 0 } else { GOVERNOR_PERIOD };
-            busiest = busiest.max(busy);
-        }
-        let step = self.clocks[id].step_for_load(busiest as f64 / GOVERNOR_PERIOD as f64);
-        self.retune(id, |clock| (clock.wanted, clock.watching) = (step, false));
-        if !steady {
-            self.watch(id);
-        }
-    }
-
-    /// Books a CPU's next event.
-    fn schedule(&mut self, id: usize) {
-        let cpu = &mut self.cpus[id];
-        let due = cpu.queue.front().map(|&running| {
-            let phase_end = self.threads[running].due(self.now, self.clocks[cpu.clock].actual());
-            if cpu.queue.len() > 1 { phase_end.min(cpu.slice_end.max(self.now)) } else { phase_end }
-        });
-        if due != cpu.due {
-            cpu.due.map(|old| self.events.remove(&(old, Event::Cpu(id))));
-            due.map(|new| self.events.insert((new, Event::Cpu(id))));
-            cpu.due = due;
         }
     }
 
@@ -283,9 +270,10 @@ impl Kernel {
         // Without seeker, every rank would have run or spun for as long as the slowest ran.
         let longest = ranks.clone().map(|rank| self.threads[rank].pass_base).fold(0.0, f64::max);
         for rank in ranks {
+            let cpu = self.threads[rank].cpu;
+            let spinning = self.pace(cpu).base.watts.0;
             let thread = &mut self.threads[rank];
-            let cpu = thread.cpu;
-            thread.credit(longest - thread.pass_base, self.clocks[self.cpus[cpu].clock].base());
+            thread.credit(longest - thread.pass_base, spinning);
             thread.end_pass(&self.jobs[job], self.now);
             self.progress(rank);
             self.schedule(cpu);
@@ -294,9 +282,15 @@ impl Kernel {
 
     /// The thread's last CPU if that is idle, else the allowed one with the shortest queue.
     fn best_cpu(&self, id: usize) -> usize {
-        let Thread { mask, cpu: last, .. } = &self.threads[id];
-        let queued = |cpu: usize| self.cpus[cpu].queue.len();
-        let mut best = mask.contains(self.cpus[*last].id).then_some(*last);
+        let (mask, last) = (self.threads[id].mask(), self.threads[id].cpu);
+        let held = |cpu: usize| self.cpus[cpu].held_until > self.now;
+        let queued = |cpu: usize| self.cpus[cpu].queue.len() + usize::from(held(cpu));
+        let mut best = mask.contains(self.cpus[last].id).then_some(last);
+        // The machine's shortest queue settles it without a search, if the thread may join it.
+        let (_, shortest) = self.queue_lengths.least();
+        if mask.contains(self.cpus[shortest].id) && !held(shortest) {
+            return best.filter(|&last| queued(last) <= queued(shortest)).unwrap_or(shortest);
+        }
         for cpu in mask.iter().map(|id| self.positions[id.index()]) {
             match best {
                 Some(best) if queued(best) == 0 => break,
@@ -304,7 +298,7 @@ impl Kernel {
                 _ => best = Some(cpu),
             }
         }
-        best.unwrap_or(*last)
+        best.unwrap_or(last)
     }
 
     /// Where a preempted thread waits. On a full machine it looks at just one other CPU.
@@ -312,19 +306,21 @@ impl Kernel {
         if self.busy_cpus < self.cpus.len() {
             return self.best_cpu(id);
         }
-        let Thread { mask, cpu: last, .. } = &self.threads[id];
+        let (mask, last) = (self.threads[id].mask(), self.threads[id].cpu);
         let other = self.rng.usize(..self.cpus.len());
-        let shorter = self.cpus[other].queue.len() < self.cpus[*last].queue.len();
-        if shorter && mask.contains(self.cpus[other].id) { other } else { *last }
+        let shorter = self.cpus[other].queue.len() < self.cpus[last].queue.len();
+        if shorter && mask.contains(self.cpus[other].id) { other } else { last }
     }
 
     /// Gives an idle CPU a thread that is waiting elsewhere.
     fn pull_work(&mut self, cpu: usize) {
-        if self.runnable == self.busy_cpus || !self.cpus[cpu].queue.is_empty() {
+        if !self.cpus[cpu].queue.is_empty() {
             return;
         }
-        let mut waiting = self.cpus.iter().flat_map(|other| other.queue.iter().skip(1));
-        if let Some(&id) = waiting.find(|&&id| self.threads[id].mask.contains(self.cpus[cpu].id)) {
+        let mut waiting =
+            self.crowded.iter().flat_map(|&other| self.cpus[other].queue.iter().skip(1));
+        if let Some(&id) = waiting.find(|&&id| self.threads[id].mask().contains(self.cpus[cpu].id))
+        {
             self.dequeue(id);
             self.enqueue(id, cpu);
         }
@@ -336,11 +332,13 @@ impl Kernel {
             self.watch(self.cpus[cpu].clock);
             self.cpus[cpu].switch(self.now);
             self.busy_cpus += 1;
+            self.clocks[self.cpus[cpu].clock].busy += 1;
+            self.demand(self.cpus[cpu].clock);
         }
         self.cpus[cpu].queue.push_back(id);
         (self.threads[id].cpu, self.threads[id].queued) = (cpu, true);
-        self.runnable += 1;
-        self.schedule(cpu);
+        self.cpus[cpu].unpinned += usize::from(!self.jobs[self.threads[id].job].pinned);
+        self.queue_changed(cpu);
     }
 
     fn dequeue(&mut self, id: usize) {
@@ -349,13 +347,28 @@ impl Kernel {
         if self.cpus[cpu].queue.len() == 1 {
             self.watch(self.cpus[cpu].clock);
             self.busy_cpus -= 1;
+            self.clocks[self.cpus[cpu].clock].busy -= 1;
+            self.demand(self.cpus[cpu].clock);
         }
         if self.cpus[cpu].queue.front() == Some(&id) {
             self.cpus[cpu].switch(self.now);
+            self.cpus[cpu].queue.pop_front();
+        } else {
+            self.cpus[cpu].queue.retain(|&other| other != id);
         }
-        self.cpus[cpu].queue.retain(|&other| other != id);
         self.threads[id].queued = false;
-        self.runnable -= 1;
+        self.cpus[cpu].unpinned -= usize::from(!self.jobs[self.threads[id].job].pinned);
+        self.queue_changed(cpu);
+    }
+
+    fn queue_changed(&mut self, cpu: usize) {
+        let Cpu { queue, unpinned, .. } = &self.cpus[cpu];
+        self.queue_lengths.set(cpu, queue.len() as u32);
+        if queue.len() > 1 && *unpinned > 0 {
+            self.crowded.insert(cpu);
+        } else {
+            self.crowded.remove(&cpu);
+        }
         self.schedule(cpu);
     }
 }
@@ -363,7 +376,19 @@ impl Kernel {
 impl Cpu {
     fn new(id: CpuId) -> Self {
         let (counters, queue) = Default::default();
-        Self { id, clock: 0, counters, queue, settled: 0, slice_end: 0, due: None, busy: 0 }
+        Self {
+            id,
+            clock: 0,
+            counters,
+            queue,
+            unpinned: 0,
+            sibling: None,
+            held_until: 0,
+            settled: 0,
+            slice_end: 0,
+            due: None,
+            busy: 0,
+        }
     }
 
     fn switch(&mut self, now: Nanos) {

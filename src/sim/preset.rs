@@ -1,0 +1,255 @@
+//! Models of five real machines. Their figures are published ones or estimates, not measurements.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Watts};
+
+use crate::power::PowerTable;
+use crate::{Clock, Hardware, PowerCurve, ScenarioError, Vices};
+
+/// On a hybrid machine: the cycles that a small core takes for one, and its share of the power.
+const SMALL_CYCLE_FACTOR: f64 = 1.4;
+const SMALL_POWER: f64 = 0.3;
+const WHOLE_MACHINE: usize = usize::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Preset {
+    Skylake,
+    SapphireRapids,
+    EpycRome,
+    HybridLaptop,
+    RaspberryPi,
+}
+
+struct Model {
+    mhz: Vec<u32>,
+    per_domain: usize,
+    /// The speeds of the small cores, in clusters of four, that are the later half of the CPUs.
+    small_mhz: Option<Vec<u32>>,
+    curve: PowerCurve,
+    idle_per_cpu: Watts,
+    /// The share of the fastest speed that the power limit leaves with every CPU computing.
+    sustained: Option<f64>,
+    ceiling_only: bool,
+    energy_counter: bool,
+    vices: Vices,
+}
+
+impl Preset {
+    pub const ALL: [Self; 5] = [
+        Self::Skylake,
+        Self::SapphireRapids,
+        Self::EpycRome,
+        Self::HybridLaptop,
+        Self::RaspberryPi,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Skylake => "skylake",
+            Self::SapphireRapids => "sapphire-rapids",
+            Self::EpycRome => "epyc-rome",
+            Self::HybridLaptop => "hybrid-laptop",
+            Self::RaspberryPi => "raspberry-pi",
+        }
+    }
+
+    /// All but the power limit, which depends on the size of the machine.
+    pub fn vices(self) -> Vices {
+        self.model().vices
+    }
+
+    /// Such a machine with these CPUs.
+    pub fn hardware(self, cpus: &CpuSet) -> Hardware {
+        let model = self.model();
+        let cpus: Vec<_> = cpus.iter().collect();
+        let big = if model.small_mhz.is_some() { 2 * cpus.len().div_ceil(4) } else { cpus.len() };
+        let (big, small) = cpus.split_at(big.min(cpus.len()));
+        let clock = |cpus: &[CpuId], mhz: &[u32], power: f64| {
+            let steps: Vec<_> = mhz.iter().map(|mhz| Khz(mhz * 1000)).collect();
+            let top_watts = Watts(model.curve.top_watts.0 * power);
+            let watts = PowerCurve { top_watts, ..model.curve }.watts(&steps);
+            Clock { watts, ..Clock::new(cpus.iter().copied().collect(), steps) }
+        };
+        let mut clocks: Vec<_> =
+            big.chunks(model.per_domain).map(|cpus| clock(cpus, &model.mhz, 1.0)).collect();
+        if let Some(mhz) = &model.small_mhz {
+            clocks.extend(small.chunks(4).map(|cpus| Clock {
+                kind: CoreKind(1),
+                cycle_factor: SMALL_CYCLE_FACTOR,
+                smt: false,
+                ..clock(cpus, mhz, SMALL_POWER)
+            }));
+        }
+        self.around(clocks)
+    }
+
+    pub(crate) fn curve(self) -> PowerCurve {
+        self.model().curve
+    }
+
+    /// Such a machine, but for its clocks.
+    pub(crate) fn around(self, clocks: Vec<Clock>) -> Hardware {
+        let Model { idle_per_cpu, sustained, ceiling_only, energy_counter, vices, .. } =
+            self.model();
+        let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
+        let fixed = Watts(idle_per_cpu.0 * cpus as f64);
+        let draw = |clock: &Clock, level| {
+            let table = PowerTable::new(clock, vices.boost);
+            let shared = if clock.smt && cpus > 1 { 1.0 + vices.smt_contention } else { 1.0 };
+            clock.cpus.len() as f64 * table.look_up(table.speed_at(level)).1.0 / shared
+        };
+        let limit = |level| fixed.0 + clocks.iter().map(|clock| draw(clock, level)).sum::<f64>();
+        let vices = Vices { power_limit: sustained.map(limit).map(Watts), ..vices };
+        Hardware {
+            fixed,
+            ceiling_only,
+            energy_counter,
+            noise: 0.01,
+            vices,
+            ..Hardware::new(clocks)
+        }
+    }
+
+    fn model(self) -> Model {
+        let us = Duration::from_micros;
+        let range = |low: u32, high: u32| (low..=high).step_by(100).collect();
+        let curve = |top_watts, knee, least_voltage, leakage| PowerCurve {
+            top_watts: Watts(top_watts),
+            knee,
+            least_voltage,
+            leakage,
+        };
+        let x86 = Vices {
+            tick_cost: us(40),
+            read_cost: us(2),
+            sample_cost: us(2),
+            energy_step: us(976),
+            ..Vices::default()
+        };
+        // A core's two threads have a cpufreq policy each, so a domain takes two writes.
+        let xeon = Model {
+            mhz: range(1200, 4000),
+            per_domain: 2,
+            small_mhz: None,
+            curve: curve(9.0, 0.45, 0.64, 0.15),
+            idle_per_cpu: Watts(1.0),
+            sustained: Some(3.3 / 4.0),
+            ceiling_only: true,
+            energy_counter: true,
+            vices: Vices {
+                lag: us(250),
+                lag_spread: us(500),
+                write_cost: us(40),
+                reference_rate: 2.7 / 4.0,
+                memory_share: 0.15,
+                memory_lag: us(10_000),
+                memory_cpus: 56,
+                smt_contention: 0.6,
+                stall_power: 0.7,
+                ..x86.clone()
+            },
+        };
+        match self {
+            Self::Skylake => xeon,
+            Self::SapphireRapids => Model {
+                mhz: range(800, 3800),
+                curve: curve(7.0, 0.5, 0.68, 0.25),
+                sustained: Some(3.0 / 3.8),
+                vices: Vices {
+                    lag: us(300),
+                    lag_spread: us(1200),
+                    ramp: us(500),
+                    write_cost: us(50),
+                    reference_rate: 2.0 / 3.8,
+                    energy_step: us(1500),
+                    memory_share: 0.04,
+                    memory_cpus: 112,
+                    stall_power: 0.6,
+                    ..xeon.vices
+                },
+                ..xeon
+            },
+            Self::EpycRome => Model {
+                mhz: vec![1500, 2000, 2250],
+                curve: curve(1.6, 0.7, 0.85, 0.2),
+                idle_per_cpu: Watts(0.7),
+                sustained: Some(3.0 / 3.4),
+                ceiling_only: false,
+                vices: Vices {
+                    lag: us(400),
+                    lag_spread: us(1000),
+                    write_cost: us(18),
+                    boost: 3.4 / 2.25,
+                    memory_share: 0.06,
+                    memory_lag: us(1000),
+                    memory_cpus: 8,
+                    smt_contention: 0.55,
+                    stall_power: 0.55,
+                    ..x86
+                },
+                ..xeon
+            },
+            Self::HybridLaptop => Model {
+                mhz: range(400, 4800),
+                per_domain: WHOLE_MACHINE,
+                small_mhz: Some(range(400, 3600)),
+                curve: curve(14.0, 0.3, 0.52, 0.1),
+                idle_per_cpu: Watts(0.3),
+                sustained: Some(0.65),
+                vices: Vices {
+                    lag: us(1000),
+                    lag_spread: us(1000),
+                    ramp: us(4000),
+                    write_cost: us(60),
+                    reference_rate: 1.6 / 4.8,
+                    memory_share: 0.08,
+                    memory_lag: us(3000),
+                    memory_cpus: WHOLE_MACHINE,
+                    voltage_cpus: WHOLE_MACHINE,
+                    smt_contention: 0.6,
+                    stall_power: 0.6,
+                    ..x86
+                },
+                ..xeon
+            },
+            Self::RaspberryPi => Model {
+                mhz: range(600, 2400),
+                per_domain: WHOLE_MACHINE,
+                small_mhz: None,
+                curve: curve(1.3, 0.62, 0.8, 0.1),
+                idle_per_cpu: Watts(0.75),
+                sustained: None,
+                ceiling_only: false,
+                energy_counter: false,
+                vices: Vices {
+                    lag: us(350),
+                    tick_cost: us(150),
+                    read_cost: us(6),
+                    write_cost: us(400),
+                    sample_cost: us(4),
+                    stall_power: 0.5,
+                    ..Vices::default()
+                },
+            },
+        }
+    }
+}
+
+impl FromStr for Preset {
+    type Err = ScenarioError;
+    fn from_str(name: &str) -> Result<Self, ScenarioError> {
+        let found = Self::ALL.into_iter().find(|preset| name.eq_ignore_ascii_case(preset.name()));
+        found.ok_or_else(|| {
+            ScenarioError(format!("a preset is one of {}", Self::ALL.map(Self::name).join(", ")))
+        })
+    }
+}
+
+impl fmt::Display for Preset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
