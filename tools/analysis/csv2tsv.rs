@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
-use seeker_toolkit::{Lines, Marks, OutputFile, Splitter, either_mark, is_blank};
+use anyhow::{Result, anyhow, bail};
+use seeker_toolkit::{Lines, Marks, OutputFile, Splitter};
+use seeker_toolkit::{either_mark, is_blank, starts_with_number, warn};
 
 /// Turn commas into tabs and text lines into comments, for gnuplot and its like
 #[derive(Debug, clap::Args)]
@@ -24,65 +25,114 @@ pub struct Options {
     legacy: bool,
 }
 
-fn starts_with_number(line: &str) -> bool {
-    let line = line.trim_start_matches([' ', '"']);
-    let line = line.strip_prefix(['+', '-', '\u{2212}']).unwrap_or(line);
-    line.strip_prefix('.').unwrap_or(line).starts_with(|c: char| c.is_ascii_digit())
+fn is_number(text: &str) -> bool {
+    either_mark(text.trim().trim_matches('"')).is_some()
 }
 
-/// The separator of a line that has another than the comma, which is then a decimal mark.
-fn other_separator(line: &str) -> Option<char> {
-    let number =
-        |field: &str| !field.ends_with(',') && either_mark(field.trim_matches('"')).is_some();
-    let leads = |&mark: &char| line.split_once(mark).is_some_and(|(first, _)| number(first.trim()));
-    let words = || line.split_whitespace();
-    let spaced = words().count() > 1 && words().all(number);
-    [';', '\t', '|'].into_iter().find(leads).or(spaced.then_some(' '))
+/// Whether `separator` cuts `line` so that no value is left joined to the next by another.
+fn cuts_cleanly(line: &str, separator: char) -> bool {
+    let whole = |field: &str| {
+        let bare = starts_with_number(field) && !field.contains('"');
+        !bare || is_number(field) || !field.trim().contains([',', ';', '\t', '|'])
+    };
+    // Quotes protect what they hold.
+    let outside: Vec<_> = line.split('"').step_by(2).collect();
+    let outside = outside.join("\"");
+    outside.trim().contains(separator) && outside.split(separator).all(whole)
 }
 
 #[derive(Default)]
 struct Converter {
-    /// Kept for the lines that have one field only.
+    /// That of the last line that had several fields.
     separator: Option<char>,
-    /// The marks of the first line that had a decimal comma.
-    marks: Option<Marks>,
+    /// The last line of text before the first row, comments aside.
+    header: Option<String>,
+    marks: Marks,
 }
 
 impl Converter {
-    fn fields(&mut self, line: &str) -> Result<Vec<String>, String> {
-        let lone = either_mark(line.trim()).is_some();
-        self.separator = other_separator(line).or(self.separator.filter(|&s| lone && s != ' '));
-        let separator = self.separator.unwrap_or(',');
-        let fields = Splitter::new(separator).split(line);
-        let mut fields = fields.ok_or("a quote opens here and is not closed on this line")?;
-        let marks = self.marks.unwrap_or_else(|| Marks::learn(separator, &fields));
-        for field in fields.iter_mut().filter(|field| either_mark(field).is_some()) {
-            marks.parse(field)?;
-            if field.contains(',') {
-                self.marks = Some(marks);
+    /// The separator of a line, or `None` if it has one field.
+    fn separator_of(&self, line: &str) -> Result<Option<char>> {
+        const AMBIGUOUS: &str = "a comma here could be a decimal mark or a separator; \
+                                 use decimal points, and one separator throughout";
+        if let Some(separator) = [';', '\t'].into_iter().find(|&each| cuts_cleanly(line, each)) {
+            return Ok(Some(separator));
+        }
+        let words: Vec<_> = line.split_whitespace().collect();
+        let spaced = words.len() > 1 && words.iter().all(|word| is_number(word));
+        if !cuts_cleanly(line, ',') {
+            if line.split('"').step_by(2).any(|outside| outside.contains(',')) {
+                bail!(AMBIGUOUS);
             }
+            return Ok(spaced.then_some(' '));
+        }
+        if !words.iter().all(|word| !word.contains(',') || is_number(word)) {
+            return Ok(Some(','));
+        }
+        // Each comma could be a decimal mark, so the lines above must decide.
+        let commas = |text: &str| text.matches(',').count();
+        let header_agrees = self.header.as_deref().map(|header| commas(header) == commas(line));
+        match (self.separator, header_agrees) {
+            (Some(','), _) if !spaced => Ok(Some(',')),
+            (Some(';' | '\t'), _) if words.len() == 1 => Ok(None),
+            (Some(_), _) | (None, None | Some(false)) if spaced => Ok(Some(' ')),
+            (None, Some(true)) if !spaced => Ok(Some(',')),
+            (None, None) if words.len() == 1 => Ok(Some(',')),
+            _ => bail!(AMBIGUOUS),
+        }
+    }
+
+    fn fields(&mut self, line: &str, place: &str) -> Result<Vec<String>> {
+        let own = self.separator_of(line).map_err(|cause| anyhow!("{place}: {cause}"))?;
+        if let Some((own, above)) = own.zip(self.separator)
+            && (own == ',') != (above == ',')
+        {
+            bail!("{place}: fields are separated by {own:?} here and by {above:?} above; use one");
+        }
+        self.separator = own.or(self.separator);
+        let fields = Splitter::new(own.unwrap_or('\t')).split(line);
+        let mut fields = fields.map_err(|cause| anyhow!("{place}: {cause}"))?;
+        for field in fields.iter_mut().filter(|field| either_mark(field).is_some()) {
+            self.marks.parse(field, || place.into())?;
             *field = field.replace(',', ".").replace('\u{2212}', "-");
         }
         Ok(fields)
+    }
+
+    /// Takes note of a line of text. Returns whether it has numbers, as a spoilt row would.
+    fn text(&mut self, line: &str) -> bool {
+        if self.separator.is_none() && !line.trim_start().starts_with('#') {
+            self.header = Some(line.into());
+        }
+        !line.starts_with("# ") && line.split([',', ';', '\t']).skip(1).any(is_number)
     }
 }
 
 pub fn run(options: &Options) -> Result<()> {
     let mut lines = Lines::open(&options.input)?;
     let mut out = OutputFile::create(&options.output)?;
-    let (mut converter, separator) =
-        (Converter::default(), if options.legacy { " " } else { "\t" });
+    let separator = if options.legacy { " " } else { "\t" };
+    let mut converter = Converter::default();
+    let mut first_spoilt = None;
     while let Some(bytes) = lines.next_line()? {
-        let line = String::from_utf8_lossy(bytes);
+        let line = String::from_utf8_lossy(bytes).into_owned();
         if starts_with_number(&line) {
-            let fields = converter.fields(&line);
-            let fields = fields.map_err(|cause| anyhow!("{}: {cause}", lines.place()))?;
-            out.write_all(fields.join(separator).as_bytes())?;
+            out.write_all(converter.fields(&line, &lines.place())?.join(separator).as_bytes())?;
         } else if !is_blank(&line) {
             out.write_all(b"# ")?;
             out.write_all(bytes)?;
+            if converter.text(&line) {
+                first_spoilt.get_or_insert_with(|| lines.place());
+            }
         }
         out.write_all(b"\n")?;
+    }
+    converter.marks.finish(converter.separator.unwrap_or(','))?;
+    if let Some(place) = first_spoilt {
+        warn(format_args!(
+            "seeker csv2tsv: {place} holds numbers but does not start with one; \
+             such lines are now comments"
+        ));
     }
     out.commit()
 }

@@ -15,4 +15,7 @@ pub use lines::{Lines, MAX_LINE, open_input};
 pub use logs::{Logs, in_order, numbered};
 pub use output::{OutputFile, write_file};
 pub use spreadsheet::csv_text;
-pub use table::{Column, Marks, NumberTable, Row, Splitter, Table, either_mark, is_blank};
+pub use table::{
+    BadQuote, Column, Marks, NumberTable, Row, Splitter, Table, either_mark, is_blank,
+    starts_with_number,
+};

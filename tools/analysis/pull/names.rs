@@ -13,6 +13,10 @@ use seeker_toolkit::Lines;
 /// Leaves room for a number and `.sch` within the 255 bytes of a file name.
 const MAX_STEM: usize = 200;
 
+/// The most lines in a list of names, and the most bytes in each.
+const MAX_LISTED: u64 = 100_000;
+const MAX_LISTED_NAME: usize = 1024;
+
 /// The names asked for, and whether each has matched. None at all means every task.
 pub struct Wanted(BTreeMap<Name, bool>);
 
@@ -25,7 +29,14 @@ impl Wanted {
                 let line = line.trim_ascii();
                 let unquoted = line.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
                 let name = unquoted.unwrap_or(line);
-                names.extend((!name.is_empty()).then(|| Name::unescape(name)));
+                let length = name.len();
+                names.extend((length > 0).then(|| Name::unescape(name)));
+                ensure!(
+                    length <= MAX_LISTED_NAME && lines.number() <= MAX_LISTED,
+                    "{}: past the limit of {MAX_LISTED} lines of {MAX_LISTED_NAME} bytes; \
+                     give one name on each line, or no list to keep every task",
+                    lines.place()
+                );
             }
             ensure!(!names.is_empty(), "{} has no names; give one on each line", lines.name());
         }

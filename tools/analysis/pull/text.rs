@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use seeker_log::Name;
 use seeker_logdecode::put_fields;
-use seeker_toolkit::{Lines, Splitter, is_blank};
+use seeker_toolkit::{Lines, Splitter, either_mark, is_blank};
 
 use super::split::Split;
 
@@ -119,11 +119,11 @@ fn tidied(line: &str) -> Option<String> {
     let line = line.trim_start_matches(['\u{feff}', ' ', '\t', ',', ';']);
     let mut start = line.chars().filter(|&c| c != '"');
     let kind = start.next().filter(|kind| "spmt".contains(*kind))?;
-    let gap: String = start.clone().take_while(|c| ",;\t| ".contains(*c)).collect();
+    let gap: String = start.clone().take_while(|c| ",;\t ".contains(*c)).collect();
     start.nth(gap.len()).filter(char::is_ascii_digit)?;
     let separator = gap.trim_matches(' ').chars().chain(gap.chars()).next()?;
     let unquoted = || line.split(separator).map(|field| field.trim().to_owned()).collect();
-    let mut fields = Splitter::new(separator).split(line).unwrap_or_else(unquoted);
+    let mut fields = Splitter::new(separator).split(line).unwrap_or_else(|_| unquoted());
     while fields.len() > 3 && fields.pop_if(|field| field.is_empty()).is_some() {}
     if kind == 'p' && fields.len() > 2 {
         let name = fields.split_off(2).join(if separator == ' ' { " " } else { "," });
@@ -143,6 +143,21 @@ fn form(kind: u8) -> &'static str {
     }
 }
 
+/// Whether a line has a record's shape, with a spoilt kind or first number, and so is no title.
+fn is_spoilt_record(line: &str) -> bool {
+    let mut fields = line.split([',', ';', '\t']).map(|field| field.trim_matches([' ', '"']));
+    let kind = fields.next().unwrap_or_default();
+    let numbers = fields.filter(|field| either_mark(field).is_some()).count();
+    match kind.as_bytes() {
+        [b'a'..=b'z' | b'A'..=b'Z'] => numbers > 0,
+        _ => kind.starts_with('#') && kind.ends_with(['!', '?']) && numbers > 0,
+    }
+}
+
+fn is_comment(line: &str) -> bool {
+    line.starts_with('#') && !is_spoilt_record(line)
+}
+
 pub fn read(mut lines: Lines, split: &mut Split) -> Result<()> {
     const NOT_A_LOG: &str = "this is not a seeker log, nor what decodelog prints by default";
     let (mut started, mut titles) = (false, 0);
@@ -160,10 +175,13 @@ pub fn read(mut lines: Lines, split: &mut Split) -> Result<()> {
             };
             done?;
             started = true;
-        } else if !is_blank(&line) && !line.starts_with('#') {
+        } else if !is_blank(&line) && !is_comment(&line) {
             titles += 1;
-            if started {
-                bail!("{}: expected a line that starts with s, p, m or t", lines.place());
+            if started || is_spoilt_record(&line) {
+                bail!(
+                    "{}: expected a line that starts with s, p, m or t, and a number",
+                    lines.place()
+                );
             } else if titles > MAX_TITLES {
                 break;
             }

@@ -52,11 +52,11 @@ fn threads(row: &Row, column: Option<Column>) -> Result<Option<u32>> {
 pub fn workloads(path: &Path) -> Result<Vec<Workload>> {
     let (mut table, [name, khz, seconds, watts]) =
         Table::open(path, ["workload", "freq_khz", "seconds", "watts"])?;
-    let [copies, instructions, cycles] =
-        ["threads", "instructions", "cycles"].map(|name| table.column(name));
+    let copies = table.column("threads")?;
+    let (instructions, cycles) = (table.column("instructions")?, table.column("cycles")?);
     let (mut workloads, mut places) = (Vec::new(), HashMap::new());
     while let Some(row) = table.next_row()? {
-        ensure!(!row.text(name).is_empty(), row.error(name, "it is empty; name the workload"));
+        ensure!(!row.name(name)?.is_empty(), row.error(name, "it is empty; name the workload"));
         let counts = count(&row, instructions)?.zip(count(&row, cycles)?);
         let point = Point {
             khz: frequency(&row, khz)?,
