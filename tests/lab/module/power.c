@@ -9,7 +9,7 @@
 /* In units of 2^-32 J. */
 static u64 energy_now(void)
 {
-	u64 uj = lab_energy_uj();
+	u64 uj = lab_metered_uj();
 
 	return (uj / 1000000 << 32) + (uj % 1000000 << 32) / 1000000;
 }

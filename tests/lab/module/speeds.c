@@ -20,9 +20,13 @@ module_param_array(little_mhz, uint, &little_mhz_count, 0444);
 static unsigned int little;
 module_param(little, uint, 0444);
 
+static unsigned int boost_mhz;
+module_param(boost_mhz, uint, 0444);
+
 unsigned int lab_khz[LAB_MAX_LEVELS];
 unsigned int lab_levels;
 unsigned long lab_offered[LAB_KINDS];
+unsigned long lab_reachable[LAB_KINDS];
 struct cpumask lab_cpus[LAB_KINDS];
 
 enum lab_kind lab_kind_of(unsigned int cpu)
@@ -55,10 +59,15 @@ static bool offers(const unsigned int *list, unsigned int count, bool stepped, u
 /* With `stepped`, only the ends of each list matter. Registers nothing. */
 int lab_speeds_configure(bool stepped)
 {
+	const unsigned int boost[] = { mhz[mhz_count - 1], boost_mhz };
 	unsigned int speed, cpu;
 
 	if (!valid(mhz, mhz_count) || !valid(little_mhz, little_mhz_count))
 		return lab_refuse("mhz and little_mhz must rise, and lie between 100 and 6400");
+	if (boost_mhz && (boost_mhz <= boost[0] || boost_mhz > MAX_MHZ))
+		return lab_refuse("boost_mhz must lie between the last of mhz and 6400");
+	if (nr_cpu_ids > LAB_MAX_CPUS)
+		return lab_refuse("there may be 64 CPUs");
 	if (little >= nr_cpu_ids)
 		return lab_refuse("little must leave a big CPU");
 	for_each_possible_cpu(cpu)
@@ -67,13 +76,16 @@ int lab_speeds_configure(bool stepped)
 	for (speed = MIN_MHZ; speed <= MAX_MHZ; speed++) {
 		bool on_big = offers(mhz, mhz_count, stepped, speed);
 		bool on_little = little && offers(little_mhz, little_mhz_count, stepped, speed);
+		bool boosted = boost_mhz && offers(boost, ARRAY_SIZE(boost), true, speed);
 
-		if (!on_big && !on_little)
+		if (!on_big && !on_little && !boosted)
 			continue;
 		if (lab_levels == LAB_MAX_LEVELS)
 			return lab_refuse("there may be 64 speeds in all");
 		__assign_bit(lab_levels, &lab_offered[LAB_BIG], on_big);
 		__assign_bit(lab_levels, &lab_offered[LAB_LITTLE], on_little);
+		__assign_bit(lab_levels, &lab_reachable[LAB_BIG], on_big || boosted);
+		__assign_bit(lab_levels, &lab_reachable[LAB_LITTLE], on_little);
 		lab_khz[lab_levels++] = speed * 1000;
 	}
 	return 0;
