@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # A job whose ranks spin at a barrier finishes within the budget and a point, by the wall clock.
-# The daemon has a CPU to itself, since emulation inflates its cost many times over.
+# The daemon has a CPU to itself here; budget-full-node leaves it none.
 # full: --cpus 3
 # host: cc -O2 -Wall -Werror -pthread "$ROOT/tests/lab/cases/ranks.c" -o ranks
 # host: cp "$ROOT/tests/lab/cases/budget-common" .
@@ -16,6 +16,6 @@ for ranks in "mem 2.75e7 mem 2.75e7" "mem 2.75e7 cpu 2.2e8"; do
 	governed "ranks 400 $ranks >took"
 	within "$ranks: time in % of that without seeker" "100 * $(cat took) / (5 * $free)" 98 106
 	# A rank that waits for an unlike one spins, which looks bound by the clock.
-	case $ranks in *cpu*) least=0.05 ;; *) least=0.5 ;; esac
-	within "$ranks: mem's share of its best saving" "$(share_of_best 2.5)" $least 1.2
+	case $ranks in *cpu*) least=0.3 ;; *) least=0.5 ;; esac
+	within "$ranks: mem's share of its best saving" "$(share_of_best mem)" $least 1.2
 done

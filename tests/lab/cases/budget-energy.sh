@@ -18,5 +18,5 @@ for class in cpu mem mix dep; do
 	case $class in cpu | dep) most=1.01 ;; *) most=0.999 ;; esac
 	within "$class: energy against ondemand" "$(cost $class) / $ondemand" 0 $most
 	within "$class: energy against schedutil" "$(cost $class) / $schedutil" 0 $most
-	[ $class != mem ] || within "mem's share of its best saving" "$(share_of_best 5)" 0.8 1.05
+	[ $class != mem ] || within "mem's share of its best saving" "$(share_of_best mem)" 0.8 1.05
 done

@@ -14,4 +14,4 @@ done
 
 governed "taskset -c 0 spin mem 20" "taskset -c 0 spin mem 20" "taskset -c 1 spin cpu 20" "taskset -c 1 spin mix 20"
 for class in mem cpu mix; do assert_bound "two to a CPU" $class; done
-within "mem's share of its best saving, two to a CPU" "$(share_of_best 2.5)" 0.6 1.05
+within "mem's share of its best saving, two to a CPU" "$(share_of_best mem)" 0.6 1.05

@@ -18,15 +18,15 @@ sh -c "echo \$\$ >$batch/cgroup.procs && exec spin mix 600" &
 tolerant=$!
 sleep 1
 side_by_side "sleep 3"
-within "a program at 0 %, in % of base time" "$(slowdown mem)" 99.9 100.1
-within "a cgroup at 20 % goes past the default budget" "$(slowdown mix)" 105.5 122
+within "a program at 0 %, in % of base time" "$(running_time mem)" 99.9 100.1
+within "a cgroup at 20 % goes past the default budget" "$(slowdown mix)" 107 122
 seeker status --json >status.json
 same "the reason for the program's speed" "$(jq -r '.tasks[] | select(.name == "mem").reason' status.json)" protected
 within "the sensitivity of the cgroup's task" "$(jq '.tasks[] | select(.name == "mix").sensitivity' status.json)" 0.4 0.6
 seeker budget --cgroup /batch 0
 sleep 0.2
 side_by_side "sleep 1"
-within "the cgroup at 0 %" "$(slowdown mix)" 99.9 100.1
+within "the cgroup at 0 %" "$(running_time mix)" 99.9 100.1
 seeker compare -- true 2>refusal
 same "compare beside a daemon" "$? $(grep -c 'seeker stop' refusal)" "1 1"
 kill $protected $tolerant

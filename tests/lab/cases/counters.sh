@@ -26,9 +26,6 @@ for options in "--delta 4 --interval 125" "--max-slowdown 10"; do
 	start $options
 	sleep 3 && truth --reset && sleep 4 && snapshot
 	within "compute-bound work keeps its speed" "$(last class.cpu.cycles) / $(last class.cpu.run_ns) / 2.2" 0.895 1.001
-	# A whole CPU's reading mixes in the daemon's own work, so a budget's probes show less.
-	most=0.75
-	[ "$(param sampling) $options" != "N --max-slowdown 10" ] || most=0.97
-	within "memory-bound work is slowed" "$(last class.mem.cycles) / $(last class.mem.run_ns) / 2.2" 0.49 $most
+	within "memory-bound work is slowed" "$(last class.mem.cycles) / $(last class.mem.run_ns) / 2.2" 0.49 0.75
 	stop
 done
