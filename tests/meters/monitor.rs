@@ -58,6 +58,12 @@ fn occupancy_is_a_level_and_traffic_is_a_difference_over_all_caches() {
     shows(serde_json::json!({"lmem_bw": 300, "rmem_bw": 0}));
     put("00/mbm_local_bytes", "Unavailable\n");
     shows(serde_json::json!({"l3_occup": 128, "lmem_bw": null, "tmem_bw": 0, "rmem_bw": null}));
+    put("01/mbm_local_bytes", "1700\n");
+    shows(serde_json::json!({"lmem_bw": 700}));
+    put("00/llc_occupancy", "Unavailable\n");
+    shows(serde_json::json!({"l3_occup": 64}));
+    put("00/llc_occupancy", "Error\n");
+    shows(serde_json::json!({"l3_occup": null, "lmem_bw": 0}));
 }
 
 #[test]

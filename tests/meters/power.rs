@@ -50,6 +50,29 @@ fn a_counter_that_fails_is_absent_and_not_zero() {
 }
 
 #[test]
+fn a_jump_is_unknown_and_the_total_says_what_it_lacks() {
+    let (tree, output) = (machine(), "out.jsonl");
+    let errors = fs::File::create(tree.path("errors")).unwrap();
+    let meter = Running::recording(tree.seeker("power -i 20ms").stderr(errors), &tree.path(output));
+    let package = || {
+        let rows = json_rows(&tree.path(output)).into_iter();
+        Vec::from_iter(rows.filter(|row| row["domain"] == "package-0"))
+    };
+    let after = |microjoules: u64, joules: Value| {
+        let seen = eventually("a sample", || Some(package().len()).filter(|&rows| rows > 0));
+        tree.put(COUNTER, microjoules.to_string());
+        let shown = || package()[seen..].iter().any(|row| row["joules"] == joules);
+        eventually("the step is sampled", || shown().then_some(()));
+    };
+    after(671_150, 1.0.into());
+    after(100_000_000_000, Value::Null);
+    after(100_002_000_000, 3.0.into());
+    meter.stop();
+    assert!(package().iter().all(|row| sum([row], "watts") <= 200.0));
+    assert!(lines(&tree.path("errors")).pop().unwrap().contains("at least 3.000 J, with"));
+}
+
+#[test]
 fn without_a_source_each_cure_is_named_and_no_file_is_touched() {
     let tree = Tree::new();
     tree.put("old.csv", "kept");

@@ -82,6 +82,13 @@ fn without_a_counter_the_parameters_give_a_model_that_says_so() {
 }
 
 #[test]
+fn a_counter_that_never_moves_is_no_measurement() {
+    let tree = Tree::new();
+    tree.zone("0", "package-0", 5);
+    assert!(succeeds(&mut tree.seeker("ptop 0.01 --count 1")).contains("(all from a model)"));
+}
+
+#[test]
 fn calibration_gives_a_file_that_ptop_reads_and_invents_nothing() {
     let tree = Tree::new();
     tree.put("sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size", "128\n");

@@ -13,6 +13,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use seeker_core::{Joules, Watts};
 use seeker_linux::meters::{EnergyMeter, MeterError};
+use seeker_toolkit::warn;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -55,6 +56,8 @@ enum Event {
 pub struct Runner<'a> {
     subject: &'a Subject,
     meter: Option<EnergyMeter>,
+    /// How many of the meter's parts the first run's energy covered.
+    parts: Option<usize>,
     sender: Sender<Event>,
     events: Receiver<Event>,
 }
@@ -65,11 +68,15 @@ impl<'a> Runner<'a> {
         let (mut signals, relay) =
             (Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?, sender.clone());
         thread::spawn(move || signals.forever().try_for_each(|_| relay.send(Event::Interrupted)));
-        Ok(Self { subject, meter, sender, events })
+        Ok(Self { subject, meter, parts: None, sender, events })
     }
 
-    fn energy(&mut self) -> Result<Option<Joules>, MeterError> {
-        self.meter.as_mut().map(EnergyMeter::total).transpose()
+    /// The energy since the meter's span began, if it can be compared with that of the other runs.
+    fn energy(&mut self) -> Option<Joules> {
+        let meter = self.meter.as_mut()?;
+        let used = meter.take();
+        meter.take_notes().iter().for_each(|note| warn(format_args!("seeker: {note}")));
+        used.total().filter(|_| *self.parts.get_or_insert(used.parts) == used.parts)
     }
 
     pub fn run(&mut self) -> Result<Trial> {
@@ -83,13 +90,14 @@ impl<'a> Runner<'a> {
             .stdout(output)
             .process_group(0);
 
-        let (before, start) = (self.energy()?, Instant::now());
+        self.meter.as_mut().map(EnergyMeter::take);
+        let start = Instant::now();
         let mut child = command.spawn().with_context(|| format!("cannot start {program:?}"))?;
         let (group, sender) = (Pid::from_raw(child.id().cast_signed()), self.sender.clone());
         thread::spawn(move || sender.send(Event::Ended(child.wait(), Instant::now())));
         // The signal fails only if the command has just ended.
         let (status, end) = self.wait().inspect_err(|_| _ = killpg(group, Signal::SIGTERM))?;
-        let used = self.energy()?.zip(before).map(|(after, before)| after - before);
+        let used = self.energy();
 
         ensure!(
             status.success(),
@@ -106,7 +114,7 @@ impl<'a> Runner<'a> {
             match self.events.recv_timeout(patience.unwrap_or(Duration::MAX)) {
                 Ok(Event::Ended(status, end)) => return Ok((status?, end)),
                 Ok(Event::Interrupted) => bail!("interrupted"),
-                Err(_) => _ = self.energy()?,
+                Err(_) => self.meter.iter_mut().for_each(EnergyMeter::keep_up),
             }
         }
     }

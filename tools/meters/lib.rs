@@ -11,6 +11,7 @@ macro_rules! note {
 
 mod clock;
 mod ipc;
+mod kernel;
 mod monitor;
 mod output;
 mod plog;
@@ -43,6 +44,11 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Monitor(options) => monitor::run(*options),
         Command::Plog(options) => plog::run(*options),
     }
+}
+
+/// Tells the user what an energy meter has had to leave out.
+fn pass_on_notes(meter: &mut seeker_linux::meters::EnergyMeter) {
+    meter.take_notes().iter().for_each(|text| note!("{text}"));
 }
 
 /// Every counter and every log is a descriptor, and the usual soft limit is 1,024.

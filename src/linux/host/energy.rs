@@ -10,7 +10,8 @@ use crate::meters::EnergyMeter;
 #[derive(Debug)]
 pub(super) struct Energy {
     meter: Option<EnergyMeter>,
-    last: Option<Joules>,
+    /// The meter's present span is not the reading's.
+    skipping: bool,
     pub longest_wait: Option<Duration>,
 }
 
@@ -20,17 +21,19 @@ impl Energy {
         let meter = meter
             .map_err(|error| notices.push(format!("energy will not be measured: {error}")))
             .ok();
-        Self { longest_wait: meter.as_ref().and_then(EnergyMeter::longest_wait), meter, last: None }
+        let longest_wait = meter.as_ref().and_then(EnergyMeter::longest_wait);
+        Self { meter, skipping: true, longest_wait }
     }
 
-    pub fn used(&mut self) -> Option<Joules> {
-        let total = self.meter.as_mut()?.total().ok();
-        let before = std::mem::replace(&mut self.last, total);
-        Some(total? - before?)
+    pub fn used(&mut self, notices: &mut Vec<String>) -> Option<Joules> {
+        let meter = self.meter.as_mut()?;
+        let used = meter.take().total();
+        notices.append(&mut meter.take_notes());
+        if std::mem::take(&mut self.skipping) { None } else { used }
     }
 
     /// Counters may start again from zero after a sleep.
     pub fn skip(&mut self) {
-        self.last = None;
+        self.skipping = true;
     }
 }

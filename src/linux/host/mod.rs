@@ -210,7 +210,7 @@ impl Machine for Host {
         if self.has_changed(now) && self.counters.is_some() {
             self.arrange()?;
         }
-        reading.energy = self.energy.used();
+        reading.energy = self.energy.used(&mut self.notices);
         reading.counting = self.counters.as_ref().is_none_or(Counters::is_hardware);
         if std::mem::take(&mut self.changed) {
             return Ok(Sampled::Changed);

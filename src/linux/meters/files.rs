@@ -1,69 +1,52 @@
-//! Reading sysfs.
+//! Reading a meter's files, in sysfs or in a copy of it.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use nix::sys::statfs::{SYSFS_MAGIC, statfs};
 
 use super::MeterError;
+use crate::sysfs::{self, Attribute, FileError};
 
 const CURE: &str = "run as root, or have root grant read access with `chmod o+r` on that file";
 
 /// Whether `path` is the running kernel's own, and not part of a copied tree.
-pub fn is_live(path: &Path) -> bool {
+pub(super) fn is_live(path: &Path) -> bool {
     statfs(path).is_ok_and(|fs| fs.filesystem_type() == SYSFS_MAGIC)
 }
 
-fn failure(path: &Path, cause: io::Error) -> MeterError {
-    MeterError::reading(path.display(), cause, CURE)
-}
-
-fn parse<T: FromStr>(bytes: &[u8]) -> io::Result<T> {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim();
-    text.parse().map_err(|_| io::Error::other(format!("it holds {text:?}")))
+fn failure(failure: FileError) -> MeterError {
+    MeterError::reading(failure.path.display(), failure.error, CURE)
 }
 
 pub fn value<T: FromStr>(path: &Path) -> Result<T, MeterError> {
-    fs::read(path).and_then(|bytes| parse(&bytes)).map_err(|cause| failure(path, cause))
+    sysfs::read(path).map_err(failure)
 }
 
 /// The names in a folder, sorted; none if it is missing.
 pub fn names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.filter_map(|e| e.file_name().into_string().ok()).collect();
-    names.sort();
-    names
+    let paths = sysfs::list(folder);
+    paths.iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect()
 }
 
-/// A short file that is read again and again.
-pub struct Attribute {
+/// A file that is read again and again.
+pub struct Polled {
     path: PathBuf,
-    file: File,
-    /// In a copied tree, whatever refreshes the copy may replace the file.
-    live: bool,
+    /// `None` in a copied tree, where whatever refreshes the copy may replace the file.
+    kept_open: Option<Attribute>,
 }
 
-impl Attribute {
+impl Polled {
     pub fn open(path: PathBuf) -> Result<Self, MeterError> {
-        let file = File::open(&path).map_err(|cause| failure(&path, cause))?;
-        Ok(Self { live: is_live(&path), path, file })
+        let attribute = Attribute::open(&path).map_err(failure)?;
+        Ok(Self { kept_open: is_live(&path).then_some(attribute), path })
     }
 
-    pub fn read<T: FromStr>(&mut self) -> Result<T, MeterError> {
-        self.try_read().map_err(|cause| failure(&self.path, cause))
-    }
-
-    fn try_read<T: FromStr>(&mut self) -> io::Result<T> {
-        if !self.live {
-            self.file = File::open(&self.path)?;
+    pub fn read<T: FromStr>(&self) -> Result<T, MeterError> {
+        match &self.kept_open {
+            Some(attribute) => attribute.read().map_err(failure),
+            None => value(&self.path),
         }
-        let mut bytes = [0; 32];
-        let length = self.file.read_at(&mut bytes, 0)?;
-        parse(&bytes[..length])
     }
 
     pub fn path(&self) -> &Path {

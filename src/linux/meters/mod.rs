@@ -1,38 +1,26 @@
-//! What the meters read from the kernel.
+//! Energy, for the daemon and for the meters.
 //!
-//! RAPL has three kernel interfaces, which all name their
-//! domains as powercap does: `package-0`, `package-0/dram`, `psys`.
+//! A [`Source`] reads a counter, a [`Channel`] checks what it says, and an [`EnergyMeter`] adds the
+//! channels up. RAPL's interfaces all name their domains as powercap does: `package-0`,
+//! `package-0/dram`, `psys`.
 
-mod calendar;
-mod counts;
-mod files;
-mod msr;
+mod channel;
+pub mod files;
 mod perf;
 mod powercap;
-mod rapl;
-mod sensors;
-mod tally;
-mod tcp;
+pub mod rapl;
 #[cfg(test)]
 mod tests;
-mod tracefs;
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use seeker_core::{Joules, Watts};
+use seeker_core::Joules;
 
-pub use calendar::LocalTime;
-pub use counts::{Counted, Progress, Tap, Target};
-pub use sensors::Integral;
-pub use tally::Tally;
-pub use tcp::{TcpSocket, tcp_sockets};
+pub use channel::{Channel, MACHINE_POWER, PART_POWER, Scope, Source, Span};
 
-const PERF_CURE: &str = "run as root, or have root run `sysctl kernel.perf_event_paranoid=0`";
-
-/// More than any one domain draws.
-const MOST_POWER: Watts = Watts(2000.0);
+pub const PERF_CURE: &str = "run as root, or have root run `sysctl kernel.perf_event_paranoid=0`";
 
 #[derive(Debug, thiserror::Error)]
 pub enum MeterError {
@@ -45,23 +33,8 @@ pub enum MeterError {
 }
 
 impl MeterError {
-    /// Explains a failure to open a hardware counter of `what`.
-    pub fn counting(what: &str, cause: io::Error) -> Self {
-        match cause.raw_os_error() {
-            Some(libc::ENOENT | libc::EOPNOTSUPP) => Self::Absent {
-                what: format!("no usable hardware counter of {what}"),
-                cure: "in a virtual machine, enable the virtual PMU",
-            },
-            Some(libc::EMFILE) => Self::Absent {
-                what: format!("no descriptor left for a counter of {what}"),
-                cure: "raise the hard limit with `ulimit -Hn`",
-            },
-            _ => Self::reading(format_args!("the counter of {what}"), cause, PERF_CURE),
-        }
-    }
-
     /// Sorts a failure to read `what` by its cause; `cure` is for a lack of privilege.
-    pub(crate) fn reading(what: impl fmt::Display, cause: io::Error, cure: &'static str) -> Self {
+    pub fn reading(what: impl fmt::Display, cause: io::Error, cure: &'static str) -> Self {
         let what = what.to_string();
         match cause.kind() {
             io::ErrorKind::PermissionDenied => Self::Forbidden { what, cause, cure },
@@ -70,43 +43,14 @@ impl MeterError {
     }
 }
 
-/// Something that tells the energy used since it was opened.
-pub trait Source: Send {
-    fn read(&mut self) -> Result<Joules, MeterError>;
-
-    /// The energy after which the underlying counter starts again from zero.
-    fn range(&self) -> Option<Joules> {
-        None
-    }
-
-    /// The longest wait between reads that loses no energy, if there is a limit.
-    fn pace(&self) -> Option<Duration> {
-        Some(Duration::from_secs_f64((self.range()?.0 / MOST_POWER.0).clamp(0.01, 60.0)))
-    }
-}
-
-/// A named part of the machine, and the source that measures it.
-pub struct Channel {
-    pub name: String,
-    pub scope: Scope,
-    pub source: Box<dyn Source>,
-}
-
-/// How a channel enters the total.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    Package,
-    Dram,
-    /// A sensor that stands for the machine where there is no RAPL.
-    Machine,
-    /// It overlaps others, so adding it would count energy twice.
-    Overlapping,
-}
+/// Each part of the machine that a back end has found, or why it could not be opened.
+pub type Parts = Vec<Result<Channel, MeterError>>;
 
 /// The channels of one back end. Their descriptors stay open, so privilege is needed only to open it.
 pub struct EnergyMeter {
     backend: &'static str,
     channels: Vec<Channel>,
+    left_out: Vec<String>,
 }
 
 impl EnergyMeter {
@@ -122,30 +66,35 @@ impl EnergyMeter {
     }
 
     pub fn open_perf(sysroot: &Path) -> Result<Self, MeterError> {
-        Ok(Self::new("perf", perf::open(sysroot)?))
+        perf::open(sysroot)
     }
 
     pub fn open_powercap(sysroot: &Path) -> Result<Self, MeterError> {
-        Ok(Self::new("powercap", powercap::open(sysroot)?))
+        powercap::open(sysroot)
     }
 
-    pub fn open_msr(sysroot: &Path) -> Result<Self, MeterError> {
-        Ok(Self::new("msr", msr::open(sysroot)?))
-    }
-
-    /// Opens the hwmon sensors named `CHIP` or `CHIP/LABEL` in `wanted`, or all if it is empty.
-    pub fn open_hwmon(sysroot: &Path, wanted: &[String]) -> Result<Self, MeterError> {
-        Ok(Self::new("hwmon", sensors::hwmon(sysroot, wanted)?))
-    }
-
-    /// Opens the batteries in `wanted`, or all that are discharging if it is empty.
-    pub fn open_battery(sysroot: &Path, wanted: &[String]) -> Result<Self, MeterError> {
-        Ok(Self::new("battery", sensors::batteries(sysroot, wanted)?))
-    }
-
-    pub fn new(backend: &'static str, mut channels: Vec<Channel>) -> Self {
+    /// Keeps the parts that opened, each name once. At least one must be `enough` by itself.
+    /// If none is, the error is the first part's, or else `absent`.
+    pub fn new(
+        backend: &'static str,
+        parts: Parts,
+        enough: fn(Scope) -> bool,
+        absent: MeterError,
+    ) -> Result<Self, MeterError> {
+        let (mut channels, mut errors) = (Vec::new(), Vec::new());
+        for part in parts {
+            match part {
+                Ok(channel) => channels.push(channel),
+                Err(error) => errors.push(error),
+            }
+        }
+        if !channels.iter().any(|channel| enough(channel.scope)) {
+            return Err(errors.into_iter().next().unwrap_or(absent));
+        }
         channels.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { backend, channels }
+        channels.dedup_by(|a, b| a.name == b.name);
+        let left_out = errors.iter().map(|error| format!("the energy leaves out a part: {error}"));
+        Ok(Self { backend, channels, left_out: left_out.collect() })
     }
 
     pub fn backend(&self) -> &'static str {
@@ -160,15 +109,55 @@ impl EnergyMeter {
         &mut self.channels
     }
 
-    /// The energy of the packages and their DRAM since opening. It allocates only to report an error.
-    pub fn total(&mut self) -> Result<Joules, MeterError> {
-        let mut counted = self.channels.iter_mut().filter(|c| c.scope != Scope::Overlapping);
-        counted.try_fold(Joules(0.0), |sum, channel| Ok(sum + channel.source.read()?))
+    fn counted(&mut self) -> impl Iterator<Item = &mut Channel> {
+        self.channels.iter_mut().filter(|channel| channel.scope != Scope::Overlapping)
     }
 
-    /// The longest wait between reads that can hide neither a whole turn of a counter nor a swing of a gauge.
+    /// Reads the counters without ending the span, so that no wrap goes unseen.
+    pub fn keep_up(&mut self) {
+        let now = Instant::now();
+        self.counted().for_each(|channel| channel.poll(now));
+    }
+
+    /// Ends a span, and returns what was used in it. It allocates only to report a fault.
+    pub fn take(&mut self) -> Used {
+        let now = Instant::now();
+        let mut used = Used::default();
+        for channel in self.counted() {
+            let span = channel.take(now);
+            used.parts += usize::from(matches!(span, Span::Used(_)));
+            let sum = if channel.scope == Scope::Dram { &mut used.dram } else { &mut used.main };
+            *sum = sum.plus(span);
+        }
+        used
+    }
+
+    /// What the user has yet to be told: each part that is left out, and each kind of fault once.
+    pub fn take_notes(&mut self) -> Vec<String> {
+        let mut notes = std::mem::take(&mut self.left_out);
+        self.channels.iter_mut().for_each(|channel| notes.append(&mut channel.notes));
+        notes
+    }
+
+    /// The longest wait between reads that can hide neither a fault of a counter nor a swing of a gauge.
     pub fn longest_wait(&self) -> Option<Duration> {
-        self.channels.iter().filter_map(|channel| channel.source.pace()).min()
+        self.channels.iter().map(Channel::pace).min()
+    }
+}
+
+/// The energy of a span.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Used {
+    /// The packages, or the sensors that stand for the machine.
+    pub main: Span,
+    pub dram: Span,
+    /// How many channels are in it. Spans that differ in this cannot be compared.
+    pub parts: usize,
+}
+
+impl Used {
+    pub fn total(self) -> Option<Joules> {
+        self.main.joules().and(self.main.plus(self.dram).joules())
     }
 }
 

@@ -7,8 +7,8 @@ use perf_event::events::Dynamic;
 use perf_event::{Builder, Counter};
 use seeker_core::{CpuId, Joules};
 
-use super::rapl::{self, Part};
-use super::{Channel, MeterError, PERF_CURE, Source, files};
+use super::rapl::{self, Part, Wrapping};
+use super::{EnergyMeter, MeterError, PERF_CURE, Source, files};
 
 const EVENTS: [(&str, Part); 5] = [
     ("energy-pkg", Part::Package),
@@ -21,6 +21,7 @@ const EVENTS: [(&str, Part); 5] = [
 struct Event {
     name: &'static str,
     counter: Counter,
+    count: Wrapping,
     joules_per_count: f64,
 }
 
@@ -39,34 +40,40 @@ impl Event {
             builder.enabled(true).build()
         };
         let counter = open().map_err(|cause| failure(name, cause))?;
-        Ok(Self { name, counter, joules_per_count })
+        Ok(Self {
+            name,
+            counter,
+            count: Wrapping { range: Some(u64::MAX), last: 0 },
+            joules_per_count,
+        })
     }
 }
 
 impl Source for Event {
-    fn read(&mut self) -> Result<Joules, MeterError> {
+    fn step(&mut self) -> Result<Option<Joules>, MeterError> {
         let count = self.counter.read().map_err(|cause| failure(self.name, cause))?;
-        Ok(Joules(count as f64 * self.joules_per_count))
+        Ok(self.count.step(count).map(|step| Joules(step as f64 * self.joules_per_count)))
     }
 }
 
-pub fn open(sysroot: &Path) -> Result<Vec<Channel>, MeterError> {
+pub fn open(sysroot: &Path) -> Result<EnergyMeter, MeterError> {
     let pmu = sysroot.join("sys/bus/event_source/devices/power");
+    let absent = MeterError::Absent {
+        what: format!("no package energy event in {}", pmu.display()),
+        cure: "on Intel or AMD run `modprobe rapl`; a copied tree has no perf events",
+    };
     // The number of a PMU in a copied tree would name some other PMU here.
     if !files::is_live(&pmu.join("events/energy-pkg")) {
-        return Err(MeterError::Absent {
-            what: format!("no package energy event in {}", pmu.display()),
-            cure: "on Intel or AMD run `modprobe rapl`; a copied tree has no perf events",
-        });
+        return Err(absent);
     }
-    let packages = rapl::packages(sysroot, &files::value(&pmu.join("cpumask"))?, true)?;
-    let mut channels = Vec::new();
+    let packages = rapl::packages(sysroot, &files::value(&pmu.join("cpumask"))?)?;
+    let mut parts = Vec::new();
     for (event, part) in EVENTS.into_iter().filter(|e| pmu.join("events").join(e.0).exists()) {
         let copies = if part == Part::Platform { 1 } else { packages.len() };
         for (package, cpu) in packages.iter().take(copies) {
-            let source = Box::new(Event::open(&pmu, event, *cpu)?);
-            channels.push(Channel { name: part.name(package), scope: part.scope(), source });
+            let source = Event::open(&pmu, event, *cpu);
+            parts.push(source.map(|source| part.channel(package, Box::new(source))));
         }
     }
-    Ok(channels)
+    EnergyMeter::new("perf", parts, rapl::is_enough, absent)
 }

@@ -5,31 +5,21 @@ use std::path::Path;
 
 use seeker_core::{CpuId, CpuSet};
 
-use super::{MeterError, Scope, files};
+use super::{Channel, MACHINE_POWER, MeterError, PART_POWER, Scope, Source, files};
 
-/// Adds up the progress of a counter that starts again from zero at `range`.
+/// The steps of a counter that may start again from zero.
 #[derive(Debug)]
-pub struct Unwrapped {
-    range: u64,
-    last: u64,
-    total: u64,
+pub struct Wrapping {
+    /// The count at which it does, if that is known.
+    pub range: Option<u64>,
+    pub last: u64,
 }
 
-impl Unwrapped {
-    pub fn new(first: u64, range: u64) -> Self {
-        Self { range, last: first, total: 0 }
-    }
-
-    pub fn range(&self) -> u64 {
-        self.range
-    }
-
-    /// The progress since the first reading.
-    pub fn advance(&mut self, now: u64) -> u64 {
-        let wrapped = || self.range.saturating_sub(self.last) + now;
-        self.total = self.total.saturating_add(now.checked_sub(self.last).unwrap_or_else(wrapped));
-        self.last = now;
-        self.total
+impl Wrapping {
+    /// `None` if it has gone back, and that cannot be a wrap.
+    pub fn step(&mut self, now: u64) -> Option<u64> {
+        let last = std::mem::replace(&mut self.last, now);
+        now.checked_sub(last).or_else(|| self.range?.checked_sub(last)?.checked_add(now))
     }
 }
 
@@ -43,31 +33,26 @@ pub enum Part {
 }
 
 impl Part {
-    pub fn name(self, package: &str) -> String {
-        match self {
-            Self::Package => package.to_owned(),
-            Self::Cores => format!("{package}/core"),
-            Self::Gpu => format!("{package}/uncore"),
-            Self::Dram => format!("{package}/dram"),
-            Self::Platform => "psys".to_owned(),
-        }
-    }
-
-    pub fn scope(self) -> Scope {
-        match self {
-            Self::Package => Scope::Package,
-            Self::Dram => Scope::Dram,
-            Self::Cores | Self::Gpu | Self::Platform => Scope::Overlapping,
-        }
+    pub fn channel(self, package: &str, source: Box<dyn Source>) -> Channel {
+        let (name, scope, most) = match self {
+            Self::Package => (package.to_owned(), Scope::Package, PART_POWER),
+            Self::Cores => (format!("{package}/core"), Scope::Overlapping, PART_POWER),
+            Self::Gpu => (format!("{package}/uncore"), Scope::Overlapping, PART_POWER),
+            Self::Dram => (format!("{package}/dram"), Scope::Dram, PART_POWER),
+            Self::Platform => ("psys".to_owned(), Scope::Overlapping, MACHINE_POWER),
+        };
+        Channel::new(name, scope, most, source)
     }
 }
 
-/// Names each package (or die, if `by_die`) that `cpus` touch, with the first of them in it.
-pub fn packages(
-    sysroot: &Path,
-    cpus: &CpuSet,
-    by_die: bool,
-) -> Result<Vec<(String, CpuId)>, MeterError> {
+/// RAPL says too little without a package.
+pub fn is_enough(scope: Scope) -> bool {
+    scope == Scope::Package
+}
+
+/// Names each package or die that has a counter of its own and some of `cpus`, with the first of them.
+pub fn packages(sysroot: &Path, cpus: &CpuSet) -> Result<Vec<(String, CpuId)>, MeterError> {
+    let by_die = Processor::of(sysroot).counts_by_die();
     let mut found: Vec<(u32, u32, CpuId)> = Vec::new();
     for cpu in cpus.iter() {
         let topology = sysroot.join(format!("sys/devices/system/cpu/cpu{cpu}/topology"));
@@ -92,6 +77,12 @@ pub enum Processor {
 }
 
 impl Processor {
+    /// AMD has one counter for a package. Kernels that know its dies (CPUID leaf 0x80000026) but
+    /// lack `rapl_pmu_is_pkg_scope` show that counter once for each, in perf and in powercap.
+    pub fn counts_by_die(self) -> bool {
+        self != Self::Amd
+    }
+
     pub fn of(sysroot: &Path) -> Self {
         let info = fs::read_to_string(sysroot.join("proc/cpuinfo")).unwrap_or_default();
         let field = |name: &str| {

@@ -1,10 +1,8 @@
 use std::fs;
-use std::os::unix::fs::FileExt;
-use std::time::Instant;
 
 use proptest::prelude::*;
 
-use super::rapl::Unwrapped;
+use super::rapl::Wrapping;
 use super::*;
 
 struct Tree(tempfile::TempDir);
@@ -39,14 +37,7 @@ impl Tree {
         for (cpu, package) in ["0", "0", "1", "1"].into_iter().enumerate() {
             let folder = format!("sys/devices/system/cpu/cpu{cpu}/topology");
             self.put(&folder, &[("physical_package_id", package)]);
-            self.put(&format!("dev/cpu/{cpu}"), &[("msr", "")]);
         }
-    }
-
-    fn register(&self, cpu: u32, address: u64, value: u64) {
-        let path = self.root().join(format!("dev/cpu/{cpu}/msr"));
-        let file = fs::File::options().write(true).open(path).unwrap();
-        file.write_all_at(&value.to_le_bytes(), address).unwrap();
     }
 }
 
@@ -60,7 +51,7 @@ fn a_wrap_counts_as_the_energy_used() {
     tree.zone("intel-rapl:0", "package-0", 262_143_000_000);
     let mut meter = EnergyMeter::open(tree.root()).unwrap();
     tree.zone("intel-rapl:0", "package-0", 671_150);
-    assert_eq!(meter.total().unwrap(), Joules(1.0));
+    assert_eq!(meter.take().total().unwrap(), Joules(1.0));
 }
 
 #[test]
@@ -79,7 +70,7 @@ fn the_total_is_packages_and_dram_whatever_their_order() {
     zones.iter().for_each(|&(id, name, joules)| tree.zone(id, name, joules * 1_000_000));
     let wanted = ["package-0", "package-0/core", "package-1", "package-1/dram", "psys"];
     assert_eq!(names(&meter), wanted);
-    assert_eq!(meter.total().unwrap(), Joules(7.0));
+    assert_eq!(meter.take().total().unwrap(), Joules(7.0));
 }
 
 #[test]
@@ -98,58 +89,65 @@ fn a_missing_or_garbled_counter_is_an_error() {
     tree.zone("intel-rapl:0", "package-0", 5);
     let mut meter = EnergyMeter::open(tree.root()).unwrap();
     tree.put("sys/class/powercap/intel-rapl:0", &[("energy_uj", "")]);
-    assert!(meter.total().unwrap_err().to_string().contains("intel-rapl:0/energy_uj"));
+    assert_eq!(meter.take().total(), None);
+    assert!(meter.take_notes()[0].contains("intel-rapl:0/energy_uj"));
 }
 
 #[test]
-fn registers_wrap_and_a_xeon_has_its_own_dram_unit() {
-    let tree = Tree::new();
-    tree.processor("vendor_id : GenuineIntel\ncpu family : 6\nmodel : 85\nmodel name : Xeon");
-    for cpu in [0, 2] {
-        tree.register(cpu, 0x606, 0xa0e03);
-        tree.register(cpu, 0x611, 0xffff_ffff);
+fn a_jump_or_a_step_back_is_unknown_and_the_next_span_is_right() {
+    for joules in [101_000, 990] {
+        let tree = Tree::new();
+        tree.zone("intel-rapl:0", "package-0", 1_000_000_000);
+        let mut meter = EnergyMeter::open(tree.root()).unwrap();
+        tree.zone("intel-rapl:0", "package-0", joules * 1_000_000);
+        assert_eq!(meter.take().total(), None);
+        tree.zone("intel-rapl:0", "package-0", (joules + 3) * 1_000_000);
+        assert_eq!(meter.take().total(), Some(Joules(3.0)));
     }
-    tree.register(0, 0x619, 1);
-    let mut meter = EnergyMeter::open_msr(tree.root()).unwrap();
-    assert_eq!(names(&meter), ["package-0", "package-0/dram", "package-1"]);
-    tree.register(2, 0x611, (1 << 14) - 1);
-    tree.register(0, 0x619, 1 + (2 << 16));
-    assert_eq!(meter.total().unwrap(), Joules(3.0));
-    assert_eq!(meter.longest_wait(), Some(Duration::from_secs_f64(65536.0 / 2000.0)));
 }
 
 #[test]
-fn hwmon_sensors_are_chosen_by_name() {
+fn a_part_that_is_unreadable_or_idle_leaves_the_rest_standing() {
     let tree = Tree::new();
-    let chip = [("name", "soc"), ("energy1_input", "10"), ("energy1_label", "socket")];
-    tree.put("sys/class/hwmon/hwmon0", &chip);
-    tree.put("sys/class/hwmon/hwmon0", &[("temp1_input", "4"), ("power1_cap", "4")]);
-    tree.put("sys/class/hwmon/hwmon1/device", &[("name", "power_meter"), ("power1_average", "9")]);
-    let all = EnergyMeter::open_hwmon(tree.root(), &[]).unwrap();
-    assert_eq!(names(&all), ["power_meter/power1", "soc/socket"]);
-
-    let mut one = EnergyMeter::open_hwmon(tree.root(), &["soc".into()]).unwrap();
-    tree.put("sys/class/hwmon/hwmon0", &[("energy1_input", "2000010")]);
-    assert_eq!(one.total().unwrap(), Joules(2.0));
-    let error = EnergyMeter::open_hwmon(tree.root(), &["gpu".into()]).unwrap_err();
-    assert!(error.to_string().contains("soc/socket"), "{error}");
+    let ids = ["intel-rapl:0", "intel-rapl:0:0", "intel-rapl:0:1", "intel-rapl:1"];
+    for (id, name) in ids.into_iter().zip(["package-0", "core", "dram", "package-1"]) {
+        tree.zone(id, name, 0);
+    }
+    fs::remove_file(tree.root().join("sys/class/powercap/intel-rapl:0:0/energy_uj")).unwrap();
+    let mut meter = EnergyMeter::open(tree.root()).unwrap();
+    assert!(meter.take_notes()[0].contains("intel-rapl:0:0/energy_uj"));
+    tree.zone(ids[0], "package-0", 2_000_000);
+    tree.put("sys/class/powercap/intel-rapl:0:1", &[("energy_uj", "")]);
+    let used = meter.take();
+    assert_eq!((used.total(), used.parts), (Some(Joules(2.0)), 1));
+    assert!(meter.take_notes()[0].contains("package-0/dram"));
 }
 
 #[test]
-fn a_battery_is_read_only_while_it_discharges() {
-    let tree = Tree::new();
-    let folder = "sys/class/power_supply/BAT0";
-    tree.put(folder, &[("type", "Battery"), ("status", "Discharging")]);
-    tree.put(folder, &[("current_now", "-2000000"), ("voltage_now", "12000000")]);
-    let before = Instant::now();
-    let mut meter = EnergyMeter::open_battery(tree.root(), &[]).unwrap();
-    let opened = Instant::now();
-    std::thread::sleep(Duration::from_millis(20));
-    let (least, total) = (opened.elapsed(), meter.total().unwrap());
-    assert!(Watts(24.0) * least <= total && total <= Watts(24.0) * before.elapsed());
-
-    tree.put(folder, &[("status", "Charging")]);
-    assert!(meter.total().unwrap_err().to_string().contains("unplug"));
+fn only_intel_has_a_counter_for_each_die() {
+    for (vendor, counters) in [("AuthenticAMD", 2), ("HygonGenuine", 2), ("GenuineIntel", 4)] {
+        let tree = Tree::new();
+        tree.processor(&format!("vendor_id : {vendor}"));
+        let set = |uj| {
+            for cpu in 0..4 {
+                let (package, die) = (cpu / 2, cpu % 2);
+                let topology = format!("sys/devices/system/cpu/cpu{cpu}/topology");
+                tree.put(&topology, &[("die_id", &die.to_string())]);
+                tree.zone(
+                    &format!("intel-rapl:{cpu}"),
+                    &format!("package-{package}-die-{die}"),
+                    uj,
+                );
+            }
+        };
+        set(0);
+        let mut meter = EnergyMeter::open(tree.root()).unwrap();
+        set(1_000_000);
+        assert_eq!(meter.take().total(), Some(Joules(counters as f64)), "{vendor}");
+        // The perf and MSR back ends open one counter for each of these.
+        let packages = rapl::packages(tree.root(), &"0-3".parse().unwrap()).unwrap();
+        assert_eq!(Vec::from_iter(packages.iter().map(|(name, _)| name)), names(&meter));
+    }
 }
 
 proptest! {
@@ -159,10 +157,10 @@ proptest! {
         first in 0..1000u64,
         steps in proptest::collection::vec(0..1000u64, 0..50),
     ) {
-        let (mut counter, mut sum) = (Unwrapped::new(first, 1000), 0);
+        let (mut counter, mut sum) = (Wrapping { range: Some(1000), last: first }, 0);
         for step in steps {
             sum += step;
-            prop_assert_eq!(counter.advance((first + sum) % 1000), sum);
+            prop_assert_eq!(counter.step((first + sum) % 1000), Some(step));
         }
     }
 }

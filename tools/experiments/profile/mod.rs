@@ -84,7 +84,7 @@ impl Profile {
                 let trial = runner.run()?;
                 let joules = trial.joules.filter(|joules| joules.0 > 0.0);
                 let joules =
-                    joules.context("the energy counter did not move; use a longer command")?;
+                    joules.context("the energy counter gave no usable reading; if it did not move, use a longer command")?;
                 let (seconds, counts) = (trial.seconds, counters.finish());
                 runs.push(Run { seconds, watts: joules.0 / seconds, counts });
                 bar.inc(1);

@@ -1,8 +1,7 @@
 //! What can be monitored, under PQoS's names.
 
-use seeker_linux::meters::Counted;
-
 use super::resctrl::Feature;
+use crate::kernel::Counted;
 use crate::output::Column;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

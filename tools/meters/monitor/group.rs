@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use nix::libc::{EMFILE, ENODEV, ESRCH};
 use seeker_core::{CpuSet, Tid};
-use seeker_linux::meters::{Counted, MeterError, Progress, Tap, Target};
 use seeker_linux::procfs::Ticks;
 use seeker_log::Name;
 
 use super::events::Event;
 use super::resctrl;
+use crate::kernel::{Counted, Progress, Tap, Target, counter_error};
 use crate::output::Cell;
 use crate::procs::{Procs, values};
 
@@ -23,10 +23,10 @@ pub fn open_tap(event: Event, counted: Counted, target: Target) -> Result<Option
         // The thread has just ended, or the CPU has just gone offline.
         Err(cause) if matches!(cause.raw_os_error(), Some(ESRCH | ENODEV)) => Ok(None),
         Err(cause) if cause.raw_os_error() == Some(EMFILE) => {
-            let error = MeterError::counting(event.name(), cause);
+            let error = counter_error(event.name(), cause);
             Err(error).context("each core or thread takes 4 descriptors for each kind of core")
         }
-        Err(cause) => Err(MeterError::counting(event.name(), cause).into()),
+        Err(cause) => Err(counter_error(event.name(), cause).into()),
     }
 }
 

@@ -12,7 +12,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use seeker_core::{CpuSet, Tid};
-use seeker_linux::meters::Target;
 
 use self::events::Event;
 use self::group::Group;
@@ -20,6 +19,7 @@ use self::remote::Request;
 use self::resctrl::Resctrl;
 use crate::clock::{self, Clock, Span};
 use crate::ipc;
+use crate::kernel::Target;
 use crate::output::{Column, Destination};
 use crate::procs::Procs;
 

@@ -35,13 +35,46 @@ impl Feature {
         }
     }
 
-    /// The sum over a group's caches. A file may hold a word, such as `Unavailable`.
-    fn read(self, group: &Path) -> Option<u64> {
-        let caches = folders(&group.join("mon_data"));
-        let caches = caches.iter().filter(|cache| name_of(cache).starts_with("mon_L3_"));
-        let values = caches.map(|cache| text(&cache.join(self.file())).trim().parse::<u64>().ok());
-        values.reduce(|a, b| a?.checked_add(b?))?
+    /// A group's count in each cache.
+    fn read(self, group: &Path) -> BTreeMap<PathBuf, Count> {
+        let mut caches = folders(&group.join("mon_data"));
+        caches.retain(|cache| name_of(cache).starts_with("mon_L3_"));
+        let count = |cache: &Path| match text(&cache.join(self.file())).trim() {
+            "Unavailable" => Count::Absent,
+            word => word.parse().map_or(Count::Unknown, Count::Bytes),
+        };
+        caches.into_iter().map(|cache| (cache.clone(), count(&cache))).collect()
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Count {
+    Bytes(u64),
+    /// The cache has no counter for the group, as where it has never run.
+    Absent,
+    /// The kernel says `Error` or `Unassigned`, or the count has gone back.
+    Unknown,
+}
+
+impl Count {
+    fn since(self, before: Option<Self>) -> Self {
+        match (before, self) {
+            (_, Self::Absent) if !matches!(before, Some(Self::Bytes(_))) => Self::Absent,
+            (Some(Self::Bytes(before)), Self::Bytes(now)) => {
+                now.checked_sub(before).map_or(Self::Unknown, Self::Bytes)
+            }
+            // A counter has come or gone in the interval, and so covers only a part of it.
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The sum over the caches that count. `None` if none does, or if one's count is unknown.
+fn sum(counts: impl IntoIterator<Item = Count>) -> Option<u64> {
+    let present = counts.into_iter().filter(|&count| count != Count::Absent);
+    let bytes =
+        present.map(|count| if let Count::Bytes(bytes) = count { Some(bytes) } else { None });
+    bytes.reduce(|a, b| a?.checked_add(b?))?
 }
 
 fn text(path: &Path) -> String {
@@ -176,11 +209,11 @@ struct Folder {
     path: PathBuf,
     _in_use: File,
     /// Local and total bytes at the last reading.
-    traffic: [Option<u64>; 2],
+    traffic: [BTreeMap<PathBuf, Count>; 2],
 }
 
 impl Folder {
-    fn traffic(path: &Path) -> [Option<u64>; 2] {
+    fn traffic(path: &Path) -> [BTreeMap<PathBuf, Count>; 2] {
         [Feature::Local, Feature::Total].map(|feature| feature.read(path))
     }
 }
@@ -280,14 +313,16 @@ impl Group {
 
     /// The cache held now, and the traffic since the last call.
     pub fn read(&mut self) -> Result<Reading> {
-        let mut parts = Vec::new();
+        let (mut occupancy, mut moved) = (Vec::new(), [Vec::new(), Vec::new()]);
         for Folder { path, traffic, .. } in self.folders.values_mut() {
             ensure!(path.exists(), "{} was removed, so monitoring has ended", path.display());
             let before = std::mem::replace(traffic, Folder::traffic(path));
-            let [local, total] = [0, 1].map(|i| traffic[i]?.checked_sub(before[i]?));
-            parts.push([Feature::Occupancy.read(path), local, total]);
+            for ((moved, now), before) in moved.iter_mut().zip(&*traffic).zip(before) {
+                moved.extend(now.iter().map(|(cache, now)| now.since(before.get(cache).copied())));
+            }
+            occupancy.extend(Feature::Occupancy.read(path).into_values());
         }
-        let sum = |i: usize| parts.iter().map(|part| part[i]).reduce(|a, b| a?.checked_add(b?))?;
-        Ok(Reading { occupancy: sum(0), local: sum(1), total: sum(2) })
+        let [local, total] = moved.map(sum);
+        Ok(Reading { occupancy: sum(occupancy), local, total })
     }
 }

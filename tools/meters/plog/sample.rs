@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use nix::unistd::{SysconfVar, sysconf};
 use seeker_core::Tid;
-use seeker_linux::meters::LocalTime;
 
+use crate::kernel::LocalTime;
 use crate::procs::{Procs, numbers, values};
 
 const COLUMNS: [(&str, usize); 12] = [

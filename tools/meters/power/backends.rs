@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use seeker_linux::meters::{EnergyMeter, MeterError};
 
-use super::ipmi;
+use super::{ipmi, msr, sensors};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Backend {
@@ -49,9 +49,9 @@ impl Sources {
         match backend {
             Backend::Perf => EnergyMeter::open_perf(&self.sysroot),
             Backend::Powercap => EnergyMeter::open_powercap(&self.sysroot),
-            Backend::Msr => EnergyMeter::open_msr(&self.sysroot),
-            Backend::Hwmon => EnergyMeter::open_hwmon(&self.sysroot, &self.sensors),
-            Backend::Battery => EnergyMeter::open_battery(&self.sysroot, &self.sensors),
+            Backend::Msr => msr::open(&self.sysroot),
+            Backend::Hwmon => sensors::hwmon(&self.sysroot, &self.sensors),
+            Backend::Battery => sensors::batteries(&self.sysroot, &self.sensors),
             Backend::Ipmi => ipmi::open(&self.sensors, self.volts.clone().zip(self.amps.clone())),
         }
     }

@@ -10,7 +10,7 @@ use nix::sys::signal::{SigEvent, SigSet, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 use seeker_core::Joules;
-use seeker_linux::meters::{EnergyMeter, Scope};
+use seeker_linux::meters::{Channel, EnergyMeter, Scope};
 
 use super::backends::{Backend, Sources};
 use crate::clock::{self, Clock, Span};
@@ -117,24 +117,26 @@ fn quantile(values: &[f64], share: f64) -> Option<f64> {
 fn watch(meters: &mut [EnergyMeter], time: Duration, stop: &AtomicBool) -> Vec<Option<Joules>> {
     let waits = meters.iter().filter_map(EnergyMeter::longest_wait);
     let pause = waits.fold(Duration::from_millis(100), Duration::min);
-    let mut read = || Vec::from_iter(meters.iter_mut().map(|meter| meter.total().ok()));
-    let (start, before) = (Instant::now(), read());
-    let mut after = before.clone();
+    meters.iter_mut().for_each(|meter| _ = meter.take());
+    let start = Instant::now();
     while start.elapsed() < time && !stop.load(Ordering::Relaxed) {
+        meters.iter_mut().for_each(EnergyMeter::keep_up);
         std::thread::sleep(pause.min(time.saturating_sub(start.elapsed())));
-        after = read();
     }
+    let energies = meters.iter_mut().map(|meter| meter.take().total()).collect();
     stop.store(true, Ordering::Relaxed);
-    after.into_iter().zip(before).map(|(after, before)| Some(after? - before?)).collect()
+    meters.iter_mut().for_each(crate::pass_on_notes);
+    energies
 }
 
 fn microseconds_per_read(meter: &mut EnergyMeter) -> Option<f64> {
     let (start, mut reads) = (Instant::now(), 0.0);
     while reads == 0.0 || start.elapsed() < Duration::from_millis(100) {
-        meter.total().ok()?;
+        meter.keep_up();
         reads += 1.0;
     }
-    Some(start.elapsed().as_secs_f64() / reads * 1e6)
+    let readable = meter.channels().iter().all(Channel::is_readable);
+    readable.then(|| start.elapsed().as_secs_f64() / reads * 1e6)
 }
 
 fn judge(
@@ -146,7 +148,7 @@ fn judge(
     let moved = |energy: &Joules| energy.0 > 0.0;
     let (energy, reference) = (energy.filter(moved), reference.filter(moved));
     let counted = meter.channels().iter().filter(|channel| channel.scope != Scope::Overlapping);
-    let range = counted.filter_map(|channel| Some(channel.source.range()?.0)).reduce(f64::min);
+    let range = counted.filter_map(|channel| Some(channel.range()?.0)).reduce(f64::min);
     let power = energy.and_then(|energy| energy.over(time));
     vec![
         ("read", microseconds_per_read(meter), "us"),

@@ -5,8 +5,10 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use seeker_core::{Joules, Watts};
-use seeker_linux::meters::{Channel, EnergyMeter, Integral, MeterError, Scope, Source};
+use seeker_core::Watts;
+use seeker_linux::meters::{Channel, EnergyMeter, MACHINE_POWER, MeterError, Scope};
+
+use super::gauge;
 
 const PACE: Duration = Duration::from_secs(1);
 const STALE: Duration = Duration::from_secs(15);
@@ -60,48 +62,29 @@ impl Query {
     }
 }
 
-type Latest = (Instant, Result<Watts, String>);
-
-struct Polled {
-    latest: Arc<Mutex<Latest>>,
-    integral: Integral,
-}
-
 fn failure(why: String) -> MeterError {
     MeterError::Failed { what: "IPMI".into(), cause: io::Error::other(why) }
 }
 
-impl Polled {
-    fn start(query: Query) -> Result<Self, MeterError> {
-        let first = query.power().map_err(failure)?;
-        let latest = Arc::new(Mutex::new((Instant::now(), Ok(first))));
-        let shared = Arc::downgrade(&latest);
-        std::thread::spawn(move || {
-            let _ = crate::clock::hold_signals();
-            while let Some(latest) = shared.upgrade() {
-                std::thread::sleep(PACE);
-                let power = query.power();
-                *latest.lock().unwrap_or_else(PoisonError::into_inner) = (Instant::now(), power);
-            }
-        });
-        let mut polled = Self { latest, integral: Integral::default() };
-        polled.read()?;
-        Ok(polled)
-    }
-}
-
-impl Source for Polled {
-    fn read(&mut self) -> Result<Joules, MeterError> {
-        let (when, power) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+fn start(query: Query) -> Result<Channel, MeterError> {
+    let (name, first) = (query.name(), query.power().map_err(failure)?);
+    let latest = Arc::new(Mutex::new((Instant::now(), Ok(first))));
+    let shared = Arc::downgrade(&latest);
+    std::thread::spawn(move || {
+        let _ = crate::clock::hold_signals();
+        while let Some(latest) = shared.upgrade() {
+            std::thread::sleep(PACE);
+            let power = query.power();
+            *latest.lock().unwrap_or_else(PoisonError::into_inner) = (Instant::now(), power);
+        }
+    });
+    gauge::channel(name, Scope::Machine, MACHINE_POWER, move || {
+        let (when, power) = latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if when.elapsed() > STALE {
             return Err(failure("ipmitool has stopped answering".into()));
         }
-        Ok(self.integral.add(Instant::now(), power.map_err(failure)?))
-    }
-
-    fn pace(&self) -> Option<Duration> {
-        Some(PACE / 2)
-    }
+        power.map_err(failure)
+    })
 }
 
 /// With no sensor named, reads the whole machine through DCMI.
@@ -111,11 +94,8 @@ pub fn open(sensors: &[String], pair: Option<(String, String)>) -> Result<Energy
     if queries.is_empty() {
         queries.push(Query::Dcmi);
     }
-    let open = |query: Query| {
-        let name = query.name();
-        Ok(Channel { name, scope: Scope::Machine, source: Box::new(Polled::start(query)?) })
-    };
-    Ok(EnergyMeter::new("ipmi", queries.into_iter().map(open).collect::<Result<_, _>>()?))
+    let parts = queries.into_iter().map(start).collect();
+    EnergyMeter::new("ipmi", parts, |_| true, failure("it has no sensor".into()))
 }
 
 #[cfg(test)]

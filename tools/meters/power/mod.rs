@@ -2,24 +2,27 @@
 
 mod backends;
 mod bench;
+mod gauge;
 mod ipmi;
+mod msr;
+mod sensors;
+#[cfg(test)]
+mod tests;
+mod trail;
 
-use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use seeker_core::{Joules, Watts};
 use seeker_linux::meters::{Channel, EnergyMeter, Scope};
 use seeker_log::Name;
 
+use self::trail::Trail;
 use crate::clock::{self, Clock, Span};
 use crate::output::{Cell, Column, Destination, Output};
 
-/// Counters move about once a millisecond, so power over less than this is noise.
-const POWER_WINDOW: Duration = Duration::from_millis(10);
 /// As good as never.
 const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
 
@@ -72,39 +75,6 @@ const COLUMNS: &[Column] = &[
     Column::data("backend"),
 ];
 
-/// One channel's recent readings.
-#[derive(Default)]
-struct Trail {
-    zero: Option<Joules>,
-    recent: VecDeque<(Duration, Joules)>,
-    failing: bool,
-}
-
-impl Trail {
-    /// The energy since the first reading, and the power since the last one a window or more ago.
-    fn add(&mut self, now: Duration, reading: Joules) -> (Joules, Option<Watts>) {
-        let energy = reading - *self.zero.get_or_insert(reading);
-        let old_enough = |&&(then, _): &&(Duration, Joules)| now - then >= POWER_WINDOW;
-        while self.recent.get(1).filter(old_enough).is_some() {
-            self.recent.pop_front();
-        }
-        let base = self.recent.front().filter(old_enough);
-        let power = base.and_then(|&(then, before)| (energy - before).over(now - then));
-        self.recent.push_back((now, energy));
-        (energy, power)
-    }
-
-    /// Reads a channel, and says so when it starts to fail.
-    fn read(&mut self, channel: &mut Channel) -> Option<Joules> {
-        let reading = channel.source.read();
-        if let (Err(error), false) = (&reading, self.failing) {
-            note!("{error}");
-        }
-        self.failing = reading.is_err();
-        reading.ok()
-    }
-}
-
 struct Recorder {
     meter: EnergyMeter,
     trails: Vec<Trail>,
@@ -112,34 +82,63 @@ struct Recorder {
 }
 
 impl Recorder {
-    /// Writes a row per channel, and returns the total if it is known.
-    fn sample(&mut self, clock: &Clock, missed: u64) -> Result<Option<Joules>> {
-        let (readings, now) = (self.read(), clock.elapsed());
-        let mut counted = Vec::new();
-        for ((channel, trail), reading) in
-            self.meter.channels().iter().zip(&mut self.trails).zip(readings)
+    /// Writes a row per channel.
+    fn sample(&mut self, clock: &Clock, missed: u64) -> Result<()> {
+        let moment = Instant::now();
+        let channels = self.meter.channels_mut().iter_mut();
+        let spans: Vec<_> = channels.map(|channel| channel.take(moment)).collect();
+        let now = clock.elapsed();
+        crate::pass_on_notes(&mut self.meter);
+        for ((channel, trail), span) in
+            self.meter.channels().iter().zip(&mut self.trails).zip(spans)
         {
-            let (energy, power) = reading.map(|reading| trail.add(now, reading)).unzip();
-            if channel.scope != Scope::Overlapping {
-                counted.push(energy.map(|energy| energy.0));
-            }
+            let (energy, power) = trail.sample(now, channel, span);
             self.output.row(&[
                 clock.stamp(now).into(),
                 now.into(),
                 Name::from(&*channel.name).into(),
                 energy.into(),
-                Cell::from(power.flatten().map(|power| power.0)),
+                Cell::from(power.map(|power| power.0)),
                 missed.into(),
                 self.meter.backend().into(),
             ])?;
         }
-        self.output.end_sample()?;
-        Ok(counted.into_iter().reduce(|a, b| Some(a? + b?)).flatten().map(Joules))
+        self.output.end_sample()
     }
 
-    fn read(&mut self) -> Vec<Option<Joules>> {
-        let channels = self.meter.channels_mut().iter_mut().zip(&mut self.trails);
-        channels.map(|(channel, trail)| trail.read(channel)).collect()
+    fn keep_up(&mut self) {
+        let now = Instant::now();
+        self.meter.channels_mut().iter_mut().for_each(|channel| channel.poll(now));
+        crate::pass_on_notes(&mut self.meter);
+    }
+
+    /// The total in words, with what it leaves out.
+    fn total(&self, elapsed: Duration) -> String {
+        let channels = self.meter.channels().iter().zip(&self.trails);
+        let counted = channels.filter(|(channel, _)| channel.scope != Scope::Overlapping);
+        let (mut joules, mut lost, mut partial) = (None, Duration::ZERO, Vec::new());
+        for (channel, trail) in counted {
+            *joules.get_or_insert(0.0) += (channel.total() - trail.zero.unwrap_or_default()).0;
+            lost = lost.max(channel.lost());
+            if !channel.is_readable() || channel.stands_still() {
+                partial.push(channel.name.as_str());
+            }
+        }
+        let (seconds, lost) = (elapsed.as_secs_f64(), lost.as_secs_f64());
+        match joules {
+            None => "no total".into(),
+            Some(0.0) if lost == 0.0 && self.meter.channels().iter().all(Channel::is_readable) => {
+                "no total, since the counters did not move".into()
+            }
+            Some(0.0) => "no total".into(),
+            Some(joules) if lost > 0.0 => {
+                format!("at least {joules:.3} J, with {lost:.3} s unknown,")
+            }
+            Some(joules) if !partial.is_empty() => {
+                format!("at least {joules:.3} J, without all of {},", partial.join(" and "))
+            }
+            Some(joules) => format!("{joules:.3} J, a mean of {:.2} W,", joules / seconds),
+        }
     }
 }
 
@@ -159,51 +158,25 @@ pub fn run(options: Options) -> Result<ExitCode> {
         clock.follow(Command::new(program).args(arguments))?;
     }
     let mut missed = 0;
-    let total = loop {
+    loop {
         let Some(tick) = clock.wait(patience, &[])? else {
-            recorder.read();
+            recorder.keep_up();
             continue;
         };
         missed += tick.missed;
-        let total = recorder.sample(&clock, tick.missed)?;
+        recorder.sample(&clock, tick.missed)?;
         if tick.last {
-            break total;
+            break;
         }
-    };
+    }
     let elapsed = clock.elapsed();
+    let (total, backend) = (recorder.total(elapsed), recorder.meter.backend());
     recorder.output.finish()?;
-    summarise(total, elapsed, missed, recorder.meter.backend());
+    let seconds = elapsed.as_secs_f64();
+    note!("{total} in {seconds:.3} s, measured through {backend}; {missed} ticks missed");
 
     let status = clock.child_status()?;
     let code = status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));
-    let failed = recorder.trails.iter().all(|trail| trail.failing);
+    let failed = !recorder.meter.channels().iter().any(Channel::is_readable);
     Ok(ExitCode::from(code.map_or(failed.into(), |code| code as u8)))
-}
-
-fn summarise(total: Option<Joules>, elapsed: Duration, missed: u64, backend: &str) {
-    let seconds = elapsed.as_secs_f64();
-    let energy = match total {
-        Some(Joules(0.0)) => "the counters did not move".to_owned(),
-        Some(Joules(joules)) => format!("{joules:.3} J, a mean of {:.2} W,", joules / seconds),
-        None => "no total".to_owned(),
-    };
-    note!("{energy} in {seconds:.3} s, measured through {backend}; {missed} ticks missed");
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn power_is_steady_though_the_counter_moves_out_of_step_with_the_samples() {
-        let mut trail = Trail::default();
-        for ms in 0..50u32 {
-            // 20 W, seen as no step and a double step by turns.
-            let reading = Joules(7.0 + f64::from(ms / 2) * 0.04);
-            let (energy, power) = trail.add(Duration::from_millis(ms.into()), reading);
-            assert_eq!(energy, reading - Joules(7.0));
-            assert_eq!(power.map(|power| power.0.round()), (ms >= 10).then_some(20.0), "{ms}");
-        }
-        assert!(trail.recent.len() <= 11);
-    }
 }

@@ -66,15 +66,15 @@ fn power(
                 }
             });
         }
-        let (start, before) = (Instant::now(), package_and_dram(meter));
-        let mut after = before;
+        package_and_dram(meter);
+        let start = Instant::now();
         while start.elapsed() < time {
-            std::thread::sleep(pause);
-            after = package_and_dram(meter);
+            meter.keep_up();
+            std::thread::sleep(pause.min(time.saturating_sub(start.elapsed())));
         }
-        let time = start.elapsed();
+        let (used, time) = (package_and_dram(meter), start.elapsed());
         stop.store(true, Ordering::Relaxed);
-        [0, 1].map(|i| Some((after[i]? - before[i]?).over(time)?.0).filter(|&watts| watts > 0.0))
+        used.map(|used| Some(used?.over(time)?.0))
     })
 }
 

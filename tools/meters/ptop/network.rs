@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use seeker_core::{CpuSet, Tid};
-use seeker_linux::meters::{Tally, tcp_sockets};
 
+use crate::kernel::{Tally, tcp_sockets};
 use crate::procs::{Procs, Traffic};
 
 /// Stands for traffic whose process is not known.

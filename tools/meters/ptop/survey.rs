@@ -6,19 +6,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use seeker_core::{CpuSet, Joules, Tid};
-use seeker_linux::meters::{EnergyMeter, Scope, Tally};
+use seeker_linux::meters::{EnergyMeter, Scope};
 
 use super::census::{Census, Process};
 use super::network::{Method, Network};
 use super::share::{Activity, Interval};
+use crate::kernel::Tally;
 use crate::procs::Procs;
 
-/// The energy of the packages and of their DRAM since `meter` was opened.
+/// Ends a span, and returns the energy of the packages and of their DRAM in it. Neither is ever
+/// off, so a counter that has not moved tells nothing.
 pub fn package_and_dram(meter: &mut EnergyMeter) -> [Option<Joules>; 2] {
-    [Scope::Package, Scope::Dram].map(|scope| {
-        let channels = meter.channels_mut().iter_mut().filter(|channel| channel.scope == scope);
-        channels.map(|channel| channel.source.read().ok()).reduce(|a, b| Some(a? + b?)).flatten()
-    })
+    let used = meter.take();
+    crate::pass_on_notes(meter);
+    [used.main, used.dram].map(|span| span.joules().filter(|joules| joules.0 > 0.0))
 }
 
 /// Which sources this machine has.
@@ -39,7 +40,6 @@ pub struct Survey {
     network: Option<Network>,
     cpus: CpuSet,
     busy: Duration,
-    energy: [Option<Joules>; 2],
     energy_read: Instant,
 }
 
@@ -83,14 +83,16 @@ impl Survey {
         for tally in cycles.iter().chain(&misses) {
             tally.take();
         }
-        let energy = meter.as_mut().map(package_and_dram).unwrap_or_default();
+        // The first interval starts here.
+        meter.as_mut().map(package_and_dram);
         let (energy_read, (_, busy)) = (Instant::now(), load(&procs)?);
-        Ok(Self { procs, census, meter, cycles, misses, network, cpus, busy, energy, energy_read })
+        Ok(Self { procs, census, meter, cycles, misses, network, cpus, busy, energy_read })
     }
 
     pub fn sources(&self) -> Sources {
+        let mut channels = self.meter.iter().flat_map(EnergyMeter::channels);
         Sources {
-            dram: self.energy[1].is_some(),
+            dram: channels.any(|channel| channel.scope == Scope::Dram),
             misses: self.misses.is_some(),
             disk: self.census.processes.values().any(|process| process.did.disk.is_some()),
             network: self.network.is_some(),
@@ -103,16 +105,15 @@ impl Survey {
     }
 
     /// Reads the energy counters, so that no wrap goes unseen.
-    pub fn keep_up(&mut self) -> [Option<Joules>; 2] {
-        self.meter.as_mut().map(package_and_dram).unwrap_or_default()
+    pub fn keep_up(&mut self) {
+        self.meter.iter_mut().for_each(EnergyMeter::keep_up);
     }
 
     /// Ends an interval. Also returns the activity that no known process explains.
     pub fn take(&mut self) -> Result<(Interval, Activity)> {
-        let (now, read) = (self.keep_up(), Instant::now());
+        let [package, dram] = self.meter.as_mut().map(package_and_dram).unwrap_or_default();
+        let read = Instant::now();
         let time = read - std::mem::replace(&mut self.energy_read, read);
-        let before = std::mem::replace(&mut self.energy, now);
-        let [package, dram] = [0, 1].map(|i| Some(now[i]? - before[i]?));
         let (cpus, busy) = load(&self.procs)?;
         let mut counts = [&self.cycles, &self.misses].map(|tally| Some(tally.as_ref()?.take().0));
         self.census.take();

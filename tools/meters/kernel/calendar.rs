@@ -2,6 +2,8 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use nix::libc;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LocalTime {
     pub month: i32,

@@ -7,8 +7,7 @@ use std::time::Duration;
 use perf_event::events::Hardware;
 use perf_event::{Builder, Counter};
 use seeker_core::{CpuId, Tid};
-
-use super::files;
+use seeker_linux::meters::files;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Counted {

@@ -5,13 +5,15 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use perf_event::data::Record;
 use perf_event::events::{Hardware, Tracepoint};
 use perf_event::{Builder, Counter, SampleFlag, Sampler};
 use seeker_core::{CpuSet, Tid};
+use seeker_linux::meters::MeterError;
 
-use super::MeterError;
+use super::counter_error;
 use super::tracefs::Format;
 
 /// Primes, so that sampling cannot fall into step with a loop. Either comes at most
@@ -71,12 +73,12 @@ pub struct Tally(Arc<Mutex<State>>);
 impl Tally {
     pub fn cycles(cpus: &CpuSet) -> Result<Self, MeterError> {
         Self::sampled(Hardware::CPU_CYCLES, CYCLES_PER_SAMPLE, cpus)
-            .map_err(|cause| MeterError::counting("cycles", cause))
+            .map_err(|cause| counter_error("cycles", cause))
     }
 
     pub fn cache_misses(cpus: &CpuSet) -> Result<Self, MeterError> {
         Self::sampled(Hardware::CACHE_MISSES, MISSES_PER_SAMPLE, cpus)
-            .map_err(|cause| MeterError::counting("cache misses", cause))
+            .map_err(|cause| counter_error("cache misses", cause))
     }
 
     pub fn bytes_sent(cpus: &CpuSet) -> Result<Self, MeterError> {

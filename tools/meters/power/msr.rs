@@ -6,10 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use seeker_core::Joules;
-
-use super::rapl::{self, Part, Processor, Unwrapped};
-use super::{Channel, MeterError, Scope, Source, files};
+use seeker_core::{CpuId, Joules};
+use seeker_linux::meters::rapl::{self, Part, Processor, Wrapping};
+use seeker_linux::meters::{EnergyMeter, MeterError, Source, files};
 
 const RANGE: u64 = 1 << 32;
 
@@ -60,7 +59,27 @@ fn failure(path: &Path, cause: io::Error) -> MeterError {
     }
 }
 
+fn absent() -> MeterError {
+    MeterError::Absent {
+        what: "no RAPL registers".into(),
+        cure: "they need an Intel or AMD processor, and are hidden from virtual machines",
+    }
+}
+
 impl Device {
+    /// Also returns the unit of its counters.
+    fn open(
+        sysroot: &Path,
+        cpu: CpuId,
+        layout: &Layout,
+    ) -> Result<(Arc<Self>, Joules), MeterError> {
+        let path = sysroot.join(format!("dev/cpu/{cpu}/msr"));
+        let file = File::open(&path).map_err(|cause| failure(&path, cause))?;
+        let device = Self { path, file };
+        let exponent = device.read(layout.unit).map_err(|_| absent())? >> 8 & 0x1f;
+        Ok((Arc::new(device), Joules(0.5f64.powi(exponent as _))))
+    }
+
     /// The low half of a register; the rest is reserved.
     fn read(&self, address: u64) -> Result<u64, MeterError> {
         let mut bytes = [0; 8];
@@ -73,12 +92,13 @@ struct Register {
     device: Arc<Device>,
     address: u64,
     unit: Joules,
-    counter: Unwrapped,
+    counter: Wrapping,
 }
 
 impl Source for Register {
-    fn read(&mut self) -> Result<Joules, MeterError> {
-        Ok(Joules(self.counter.advance(self.device.read(self.address)?) as f64 * self.unit.0))
+    fn step(&mut self) -> Result<Option<Joules>, MeterError> {
+        let step = self.counter.step(self.device.read(self.address)?);
+        Ok(step.map(|step| Joules(step as f64 * self.unit.0)))
     }
 
     fn range(&self) -> Option<Joules> {
@@ -86,11 +106,7 @@ impl Source for Register {
     }
 }
 
-pub fn open(sysroot: &Path) -> Result<Vec<Channel>, MeterError> {
-    let absent = || MeterError::Absent {
-        what: "no RAPL registers".into(),
-        cure: "they need an Intel or AMD processor, and are hidden from virtual machines",
-    };
+pub fn open(sysroot: &Path) -> Result<EnergyMeter, MeterError> {
     let processor = Processor::of(sysroot);
     let layout = match processor {
         Processor::Intel { .. } => INTEL,
@@ -98,24 +114,23 @@ pub fn open(sysroot: &Path) -> Result<Vec<Channel>, MeterError> {
         Processor::Other => return Err(absent()),
     };
     let online = files::value(&sysroot.join("sys/devices/system/cpu/online"))?;
-    let mut channels: Vec<Channel> = Vec::new();
-    for (package, cpu) in rapl::packages(sysroot, &online, processor != Processor::Amd)? {
-        let path = sysroot.join(format!("dev/cpu/{cpu}/msr"));
-        let file = File::open(&path).map_err(|cause| failure(&path, cause))?;
-        let device = Arc::new(Device { path, file });
-        let exponent = device.read(layout.unit).map_err(|_| absent())? >> 8 & 0x1f;
+    let mut parts = Vec::new();
+    for (package, cpu) in rapl::packages(sysroot, &online)? {
+        let (device, usual_unit) = match Device::open(sysroot, cpu, &layout) {
+            Ok(opened) => opened,
+            Err(error) => {
+                parts.push(Err(error));
+                continue;
+            }
+        };
         for &(address, part) in layout.counters {
             // A register that the processor lacks either faults or stays at zero.
-            let Ok(first @ 1..) = device.read(address) else { continue };
-            let name = part.name(&package);
-            if channels.iter().all(|channel| channel.name != name) {
-                let unit =
-                    fixed_unit(processor, part).unwrap_or(Joules(0.5f64.powi(exponent as _)));
-                let (device, counter) = (Arc::clone(&device), Unwrapped::new(first, RANGE));
-                let source = Box::new(Register { device, address, unit, counter });
-                channels.push(Channel { name, scope: part.scope(), source });
-            }
+            let Ok(last @ 1..) = device.read(address) else { continue };
+            let unit = fixed_unit(processor, part).unwrap_or(usual_unit);
+            let counter = Wrapping { range: Some(RANGE), last };
+            let register = Register { device: Arc::clone(&device), address, unit, counter };
+            parts.push(Ok(part.channel(&package, Box::new(register))));
         }
     }
-    channels.iter().any(|c| c.scope == Scope::Package).then_some(channels).ok_or_else(absent)
+    EnergyMeter::new("msr", parts, rapl::is_enough, absent())
 }
