@@ -16,9 +16,10 @@ use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 use seeker_core::classic::{self, Mutator, Scheduler};
 use seeker_core::{Khz, PolicySettings, Slowdown, budget};
+use seeker_sim::Preset;
 use seeker_toolkit::progress;
 
-use replay::{Conditions, replay};
+use replay::{Conditions, Replayed, replay};
 pub use report::{Report, Row};
 use rhythm::Rhythm;
 use workload::Workload;
@@ -52,6 +53,10 @@ pub struct Evaluate {
     /// Run this many copies side by side, as the threads of one job, each with its own clock
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
     copies: u32,
+    /// Add the lags and costs of a model of a real machine: skylake, sapphire-rapids, epyc-rome,
+    /// hybrid-laptop or raspberry-pi
+    #[arg(long, value_name = "NAME")]
+    preset: Option<Preset>,
     /// Print JSON, with fractions in place of percentages
     #[arg(long)]
     json: bool,
@@ -107,8 +112,13 @@ impl Evaluate {
     pub fn report(&self) -> anyhow::Result<Report> {
         let workloads = input::workloads(&self.table)?;
         let rhythm = self.rhythm.as_deref().map_or(Ok(Rhythm::steady()), input::rhythm)?;
-        let conditions =
-            Conditions { rhythm, duration: self.duration, seed: self.seed, copies: self.copies };
+        let conditions = Conditions {
+            rhythm,
+            duration: self.duration,
+            seed: self.seed,
+            copies: self.copies,
+            preset: self.preset,
+        };
         let fixed = workload::best_fixed(&workloads, self.max_slowdown);
         let bar = progress::steps("replaying", workloads.len() as u64);
         let row = |workload| self.row(workload, fixed, &conditions).inspect(|_| bar.inc(1));
@@ -131,10 +141,8 @@ impl Evaluate {
         fixed: Option<Khz>,
         conditions: &Conditions,
     ) -> anyhow::Result<Row> {
-        let outcome =
-            |shares: &[f64]| workload.outcome(workload.points.iter().zip(shares.iter().copied()));
         let policy = PolicySettings::Budget(budget::Settings::new(self.max_slowdown));
-        let shares = replay(workload, &policy, conditions)?;
+        let Replayed { shares, outcome } = replay(workload, &policy, conditions)?;
         let policy = PolicySettings::Classic(self.classic.settings());
         let classic =
             workload.top().ipc.map(|_| replay(workload, &policy, conditions)).transpose()?;
@@ -142,11 +150,11 @@ impl Evaluate {
         Ok(Row {
             workload: workload.name.clone(),
             threads: workload.threads,
-            budget: outcome(&shares),
+            budget: outcome,
             work_share: workload.points.iter().map(|point| point.khz.0).zip(shares).collect(),
             oracle_slowdown: oracle.slowdown,
             oracle_saving: oracle.saving,
-            classic: classic.as_deref().map(outcome),
+            classic: classic.map(|replayed| replayed.outcome),
             fixed: fixed.and_then(|ceiling| workload.under(ceiling)),
         })
     }

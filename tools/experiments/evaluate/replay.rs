@@ -2,6 +2,8 @@
 //! never ends.
 //!
 //! The policy gets only what a daemon would: noisy counters and energy at the speed it has set.
+//! A table already holds all that its machine did at a steady speed, so of a preset's vices only
+//! those apply that concern a change of speed, the counters or the daemon's own cost.
 
 use std::time::Duration;
 
@@ -10,14 +12,19 @@ use seeker_core::{
     PolicySettings, Reading, Sample, Task, TaskId, Tasks, Tid, Topology,
 };
 use seeker_engine::{Engine, Machine, MachineError, NoLog, Sampled};
+use seeker_sim::{Driver, Preset, Vices};
 
 use super::rhythm::Rhythm;
-use super::workload::Workload;
+use super::workload::{Outcome, Workload};
 
 /// The standard deviation of each reading's error, as a fraction.
 pub const NOISE: f64 = 0.02;
 /// The work that wakes a resting daemon.
 const WAKING: Duration = Duration::from_millis(20);
+/// The usual time between two sampling interrupts.
+const SAMPLING: Duration = Duration::from_millis(1);
+/// A step that hides a boost is listed at least this far above the next, as ACPI's tables do.
+const BOOST_MARK: Khz = Khz(1000);
 
 /// How to replay.
 #[derive(Clone, Debug)]
@@ -26,14 +33,20 @@ pub struct Conditions {
     pub duration: Duration,
     pub seed: u64,
     pub copies: u32,
+    pub preset: Option<Preset>,
 }
 
-/// The share of the work that the policy has done at each of the workload's points.
+pub struct Replayed {
+    /// The share of the work that was done at, or nearest to, each of the workload's points.
+    pub shares: Vec<f64>,
+    pub outcome: Outcome,
+}
+
 pub fn replay(
     workload: &Workload,
     policy: &PolicySettings,
     conditions: &Conditions,
-) -> anyhow::Result<Vec<f64>> {
+) -> anyhow::Result<Replayed> {
     let mut machine = Replay::new(workload, conditions);
     let mut engine = Engine::new(policy, &machine.topology)?;
     engine
@@ -41,77 +54,187 @@ pub fn replay(
         .map_err(anyhow::Error::from_boxed)?;
     let work = |point| machine.copies.iter().map(|copy| copy.work[point]).sum::<f64>();
     let all: f64 = machine.copies.iter().map(|copy| copy.done).sum();
-    Ok((0..workload.points.len()).map(|point| work(point) / all).collect())
+    let shares = (0..workload.points.len()).map(|point| work(point) / all).collect();
+    let saving = machine.saved_joules / (all * workload.top().watts);
+    Ok(Replayed { shares, outcome: Outcome { slowdown: machine.delay_seconds / all, saving } })
 }
 
-#[derive(Clone)]
+/// Counts, before their noise.
+#[derive(Clone, Copy, Default)]
+struct Running {
+    time: Duration,
+    instructions: f64,
+    cycles: f64,
+}
+
+#[derive(Clone, Default)]
 struct Progress {
     task: Option<TaskId>,
-    point: usize,
     /// The work done, in seconds at the top speed: by point, and in all.
     work: Vec<f64>,
     done: f64,
+    /// When the last write to its clock landed.
+    written: Duration,
+    /// Since the last reading: its running, the part of that after `written`, and the daemon's.
+    total: Running,
+    clean: Running,
+    own: Duration,
 }
 
 struct Replay<'a> {
     workload: &'a Workload,
     rhythm: &'a Rhythm,
+    vices: Vices,
     topology: Topology,
+    /// The speeds of the cores, and of their memory paths, which make the same changes later.
+    cores: Driver,
+    memory_paths: Driver,
     random: fastrand::Rng,
     /// The wall clock at the start, which decides when the policy probes.
     epoch: Duration,
-    now: Moment,
+    now: Duration,
+    /// The daemon has the first CPU until then.
+    busy_until: Duration,
+    sampling: Duration,
+    has_written: bool,
+    /// The energy used that the counter shows and has not been read, and that it has yet to show.
+    shown_joules: f64,
+    unshown_joules: f64,
+    /// Against the same work at the top speed with no daemon, summed over the copies.
+    delay_seconds: f64,
+    saved_joules: f64,
     /// By CPU.
     copies: Vec<Progress>,
 }
 
+fn nanos(time: Duration) -> u64 {
+    time.as_nanos() as u64
+}
+
+/// The table's speeds as a driver lists them, which may understate the top one.
+fn listed_steps(workload: &Workload, boost: f64) -> Vec<Khz> {
+    let mut steps: Vec<_> = workload.points.iter().map(|point| point.khz).collect();
+    if let [.., second, top] = &mut steps[..] {
+        let listed = Khz((f64::from(top.0) / boost) as u32);
+        *top = listed.max(Khz(second.0.saturating_add(BOOST_MARK.0))).min(*top);
+    }
+    steps
+}
+
 impl<'a> Replay<'a> {
     fn new(workload: &'a Workload, conditions: &'a Conditions) -> Self {
+        let vices = conditions.preset.map(Preset::vices).unwrap_or_default();
         let domain = |cpu| Domain {
             cpus: CpuSet::from_iter([CpuId(cpu)]),
             kind: CoreKind::default(),
-            steps: workload.points.iter().map(|point| point.khz).collect(),
+            steps: listed_steps(workload, vices.boost),
             knob: Knob::Userspace,
         };
-        let points = workload.points.len();
-        let copy = Progress { task: None, point: points - 1, work: vec![0.0; points], done: 0.0 };
+        let copy = Progress { work: vec![0.0; workload.points.len()], ..Progress::default() };
         // Each workload has noise of its own, whatever its place in the file.
         let identity = workload.name.bytes().map(u64::from).chain(workload.threads.map(u64::from));
         let seed = identity
             .fold(conditions.seed, |seed, part| fastrand::Rng::with_seed(seed).u64(..) ^ part);
         let mut random = fastrand::Rng::with_seed(seed);
+        let tops = || (0..conditions.copies).map(|_| workload.top().khz);
+        let later = Vices { lag: vices.lag + vices.memory_lag, ..vices.clone() };
         Self {
             workload,
             rhythm: &conditions.rhythm,
             topology: Topology::new((0..conditions.copies).map(domain).collect()),
+            cores: Driver::new(&vices, tops(), !seed),
+            memory_paths: Driver::new(&later, tops(), !seed),
+            vices,
             epoch: Duration::from_millis(random.u64(..1 << 40)),
             random,
-            now: Moment::default(),
+            now: Duration::ZERO,
+            busy_until: Duration::ZERO,
+            sampling: SAMPLING,
+            has_written: false,
+            shown_joules: 0.0,
+            unshown_joules: 0.0,
+            delay_seconds: 0.0,
+            saved_joules: 0.0,
             copies: vec![copy; conditions.copies as usize],
         }
     }
 
-    /// Adds a normally distributed error, by the Box-Muller transform.
-    fn blur(&mut self, value: f64) -> f64 {
+    /// One plus a normally distributed error, by the Box-Muller transform.
+    fn blur(&mut self) -> f64 {
         let radius = (-2.0 * (1.0 - self.random.f64()).ln()).sqrt();
-        value * (1.0 + NOISE * radius * (std::f64::consts::TAU * self.random.f64()).cos())
+        1.0 + NOISE * radius * (std::f64::consts::TAU * self.random.f64()).cos()
     }
 
-    /// Runs one copy, and returns its counts and the machine's draw if all ran as it did.
-    fn advance(&mut self, copy: usize, time: Duration) -> (Counts, f64) {
-        let copy = &mut self.copies[copy];
-        let (point, top) = (&self.workload.points[copy.point], self.workload.top());
-        let (before, work) = (copy.done, time.as_secs_f64() * top.seconds / point.seconds);
-        copy.work[copy.point] += work;
+    fn advance(&mut self, until: Duration) {
+        for copy in 0..self.copies.len() {
+            let mut from = self.now;
+            while from < until {
+                from = self.run_steadily(copy, from, until);
+            }
+        }
+        self.now = until;
+    }
+
+    /// Runs one copy until something changes for it, at the latest `until`, and returns when.
+    fn run_steadily(&mut self, id: usize, from: Duration, until: Duration) -> Duration {
+        let (workload, copy) = (self.workload, &mut self.copies[id]);
+        let core = self.cores.ceiling(id, nanos(from));
+        let memory_path = self.memory_paths.ceiling(id, nanos(from));
+        let held_until = if id == 0 { self.busy_until } else { Duration::ZERO };
+        let changes = [&self.cores, &self.memory_paths].map(|driver| driver.next_change(id));
+        let changes = changes.into_iter().flatten().map(Duration::from_nanos);
+        let changes = changes.chain([held_until, copy.written]);
+        let end = changes.filter(|&at| at > from).fold(until, Duration::min);
+
+        let span = end - from;
+        let interrupts = nanos(span) * nanos(self.vices.sample_cost) / nanos(self.sampling);
+        let own = if from < held_until { span } else { Duration::from_nanos(interrupts) };
+        let (time, top) = (span - own, workload.top());
+        let (nearest, point) = workload.at(core);
+        let mut seconds = point.seconds;
+        if memory_path != core {
+            let late = |khz| workload.memory_path_seconds(khz, &self.vices);
+            seconds += late(memory_path) - late(core);
+        }
+        let work = time.as_secs_f64() * (top.seconds / seconds);
+        let worth =
+            self.rhythm.instructions(copy.done + work) - self.rhythm.instructions(copy.done);
+        copy.work[nearest] += work;
         copy.done += work;
-        let worth = self.rhythm.instructions(before + work) - self.rhythm.instructions(before);
-        let counts = Counts {
+        copy.own += own;
+        let clean = (from >= copy.written).then_some(&mut copy.clean);
+        for running in clean.into_iter().chain([&mut copy.total]) {
+            running.time += time;
+            running.instructions += worth * top.khz.hz() * top.ipc.unwrap_or(1.0);
+            running.cycles += core.hz() * time.as_secs_f64();
+        }
+
+        // The table's watts are those of a machine on which all run as this one does.
+        let joules = point.watts * span.as_secs_f64();
+        self.unshown_joules += joules / self.copies.len() as f64;
+        self.delay_seconds += span.as_secs_f64() - work;
+        self.saved_joules += top.watts * work - joules;
+        end
+    }
+
+    fn read_copy(&mut self, id: usize, task: TaskId, reading: &mut Reading) {
+        let errors = [(); 3].map(|()| self.blur());
+        let reference = self.topology[DomainId(id)].top().hz() * self.vices.reference_rate;
+        let counts = |Running { time, instructions, cycles }| Counts {
             time,
-            instructions: self.blur(worth * top.khz.hz() * top.ipc.unwrap_or(1.0)) as u64,
-            cycles: self.blur(point.khz.hz() * time.as_secs_f64()) as u64,
-            ref_cycles: self.blur(top.khz.hz() * time.as_secs_f64()) as u64,
+            instructions: (instructions * errors[0]) as u64,
+            cycles: (cycles * errors[1]) as u64,
+            ref_cycles: (reference * time.as_secs_f64() * errors[2]) as u64,
         };
-        (counts, point.watts)
+        let (cpu, copy) = (CpuId(id as u32), &mut self.copies[id]);
+        let [total, clean] = [&mut copy.total, &mut copy.clean].map(std::mem::take);
+        let own = std::mem::take(&mut copy.own);
+        reading.samples.push(Sample { task, cpu, total: counts(total), clean: counts(clean) });
+        // The daemon's own code retires an instruction a cycle.
+        let own_cycles = self.cores.ceiling(id, nanos(self.now)).hz() * own.as_secs_f64();
+        let mut total = counts(total);
+        total += counts(Running { time: own, instructions: own_cycles, cycles: own_cycles });
+        reading.cpus.push(CpuLoad { cpu, total, own, blind: false });
     }
 }
 
@@ -122,42 +245,57 @@ impl Machine for Replay<'_> {
 
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
         reading.turn_over();
-        (reading.span, reading.now) = (self.now - reading.now, self.now);
-        (reading.wall, reading.counting) = (self.epoch + self.now.0, true);
-        let mut watts = 0.0;
+        (reading.span, reading.now) = (Moment(self.now) - reading.now, Moment(self.now));
+        (reading.wall, reading.counting) = (self.epoch + self.now, true);
         for copy in 0..self.copies.len() {
-            let cpu = CpuId(copy as u32);
-            let Some(task) = self.copies[copy].task else {
+            if let Some(task) = self.copies[copy].task {
+                self.read_copy(copy, task, reading);
+            } else {
+                let cpu = CpuId(copy as u32);
                 let task = Task::new(Tid(cpu.0 + 1), b"workload", CpuSet::from_iter([cpu]));
                 self.copies[copy].task = reading.tasks.insert(task);
-                continue;
-            };
-            let (total, draw) = self.advance(copy, reading.span);
-            reading.samples.push(Sample { task, cpu, total, clean: total });
-            reading.cpus.push(CpuLoad { cpu, total, own: Duration::ZERO, blind: false });
-            watts += draw / self.copies.len() as f64;
+            }
         }
-        reading.energy = Some(Joules(self.blur(watts * reading.span.as_secs_f64())));
+        reading.energy = Some(Joules(std::mem::take(&mut self.shown_joules) * self.blur()));
+        reading.write_cost = self.has_written.then_some(self.vices.write_cost);
+        self.busy_until = self.now + self.vices.cost_of_tick(self.copies.len());
         Ok(Sampled::Steady)
     }
 
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError> {
         for &(domain, khz) in speeds {
-            let point = self.workload.points.iter().position(|point| point.khz == khz);
-            self.copies[domain.0].point =
-                point.ok_or("the policy asked for a speed that is not in the table")?;
+            let point = self.topology[domain].steps.binary_search(&khz);
+            let point =
+                point.map_err(|_| "the policy asked for a speed that is not in the table")?;
+            self.busy_until += self.vices.write_cost;
+            self.copies[domain.0].written = self.busy_until;
+            self.has_written = true;
+            for driver in [&mut self.cores, &mut self.memory_paths] {
+                driver.write(domain.0, self.workload.points[point].khz, nanos(self.busy_until));
+            }
         }
         Ok(())
+    }
+
+    fn limit_sampling(&mut self, least_period: Option<Duration>) {
+        self.sampling = least_period.unwrap_or_default().max(SAMPLING);
     }
 
     fn place(&mut self, _: &[Move], _: &[CpuSet], _: &Tasks) -> Result<(), MachineError> {
         Ok(())
     }
 
-    fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError> {
+    fn wait(&mut self, Moment(deadline): Moment, resting: bool) -> Result<bool, MachineError> {
         // There is always work here, and work ends a rest.
         let deadline = if resting { deadline.min(self.now + WAKING) } else { deadline };
-        self.now = self.now.max(deadline);
+        let deadline = deadline.max(self.busy_until).max(self.now);
+        let stale = nanos(deadline).checked_rem(nanos(self.vices.energy_step)).unwrap_or(0);
+        let update = deadline - Duration::from_nanos(stale);
+        if update > self.now {
+            self.advance(update);
+            self.shown_joules += std::mem::take(&mut self.unshown_joules);
+        }
+        self.advance(deadline);
         Ok(true)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use seeker_core::{Khz, Slowdown};
+use seeker_sim::Preset;
 use serde::Serialize;
 
 use super::replay::{Conditions, NOISE};
@@ -32,6 +33,8 @@ pub struct Report {
     seconds: f64,
     seed: u64,
     copies: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preset: Option<&'static str>,
     classic_policy: String,
     fixed_khz: Option<Khz>,
     pub worst_slowdown: f64,
@@ -83,6 +86,7 @@ impl Report {
             seconds: conditions.duration.as_secs_f64(),
             seed: conditions.seed,
             copies: conditions.copies,
+            preset: conditions.preset.map(Preset::name),
             classic_policy,
             fixed_khz,
             worst_slowdown: worst.slowdown,
@@ -127,6 +131,9 @@ impl fmt::Display for Report {
             f,
             "Simulated, against the top speed: {seconds} s for each workload, with {noise}% noise."
         )?;
+        if let Some(preset) = self.preset {
+            writeln!(f, "Budget and classic bear the lags and costs of a model of {preset}.")?;
+        }
         write!(
             f,
             "Classic is {}, and needs the columns instructions and cycles.",

@@ -1,6 +1,7 @@
 //! One workload's measured sweep, and what any sharing of its work among the speeds comes to.
 
 use seeker_core::{Khz, Slowdown};
+use seeker_sim::Vices;
 use serde::Serialize;
 
 /// The whole of the work at one speed.
@@ -30,6 +31,35 @@ pub struct Outcome {
 impl Workload {
     pub fn top(&self) -> &Point {
         self.points.last().expect("a workload has a point")
+    }
+
+    /// For a speed in the table's range: the position of the nearest point, and a point for that
+    /// very speed, on the straight line between its neighbours.
+    pub fn at(&self, khz: Khz) -> (usize, Point) {
+        let above = self.points.partition_point(|point| point.khz < khz);
+        let high = self.points[above];
+        if high.khz == khz {
+            return (above, high);
+        }
+        let low = self.points[above - 1];
+        let share = (khz.hz() - low.khz.hz()) / (high.khz.hz() - low.khz.hz());
+        let seconds = low.seconds + share * (high.seconds - low.seconds);
+        let watts = low.watts + share * (high.watts - low.watts);
+        (above - usize::from(share < 0.5), Point { khz, seconds, watts, ipc: None })
+    }
+
+    /// The part of the time added at this speed that is put down to a slower memory path.
+    pub fn memory_path_seconds(&self, khz: Khz, vices: &Vices) -> f64 {
+        let top = self.top();
+        let (level, added) = (khz.hz() / top.khz.hz(), self.at(khz).1.seconds - top.seconds);
+        if added <= 0.0 || vices.memory_share == 0.0 {
+            return 0.0;
+        }
+        // With `stalls` of the top row's seconds spent waiting for memory, and the rest scaling:
+        //   added = (seconds − stalls) × (1/level − 1) + stalls × (stall factor − 1).
+        let (core, path) = (1.0 / level - 1.0, vices.stall_factor(level) - 1.0);
+        let stalls = (top.seconds * core - added) / (core - path);
+        (stalls * path).clamp(0.0, added)
     }
 
     /// Of doing each share of the work at its point.
@@ -86,6 +116,23 @@ mod tests {
     fn workload(points: &[(u32, f64, f64)]) -> Workload {
         let point = |&(khz, seconds, watts)| Point { khz: Khz(khz), seconds, watts, ipc: None };
         Workload { name: String::new(), threads: None, points: points.iter().map(point).collect() }
+    }
+
+    #[test]
+    fn the_memory_paths_part_is_never_more_than_the_table_shows() {
+        let vices = Vices { memory_share: 0.2, ..Vices::default() };
+        // At half speed, work that stalls for half of its time adds 50 s in the core and 10 s there.
+        for (seconds, want) in [(160.0, 10.0), (200.0, 0.0), (105.0, 5.0), (99.0, 0.0)] {
+            let workload = workload(&[(1, seconds, 5.0), (2, 100.0, 10.0)]);
+            let got = workload.memory_path_seconds(Khz(1), &vices);
+            assert!((got - want).abs() < 1e-9, "{seconds}: {got}");
+        }
+    }
+
+    #[test]
+    fn a_speed_between_two_rows_lies_on_the_line_between_them() {
+        let (nearest, point) = workload(&[(10, 200.0, 4.0), (50, 100.0, 8.0)]).at(Khz(20));
+        assert_eq!((nearest, point.seconds, point.watts), (0, 175.0, 5.0));
     }
 
     #[test]

@@ -59,6 +59,32 @@ fn the_classic_column_follows_its_options_and_needs_ipc() {
 }
 
 #[test]
+fn a_preset_adds_the_daemons_cost_to_the_tables_own_figures() {
+    // With the clock left alone: 156 µs at each of five ticks a second, and 4 µs in each 1000.
+    let options = ["--duration", "20s", "--mutator", "static", "--preset", "raspberry-pi"];
+    let report = evaluate_text(CLEAN, &options).unwrap();
+    let (classic, busy) = (report.workloads[0].classic.unwrap(), (1.0 - 780e-6) * 0.996);
+    assert!((classic.slowdown - (1.0 / busy - 1.0)).abs() < 2e-5, "{classic:?}");
+    assert!((classic.saving + classic.slowdown).abs() < 1e-9, "{classic:?}");
+    assert_eq!(serde_json::to_value(report).unwrap()["preset"], "raspberry-pi");
+}
+
+#[test]
+fn every_preset_keeps_the_tables_speeds_and_its_oracle() {
+    let ideal = evaluate_text(CLEAN, &BRIEF).unwrap().workloads.remove(0);
+    for preset in seeker_sim::Preset::ALL {
+        let options = [&BRIEF[..], &["--preset", preset.name(), "--copies", "2"]].concat();
+        let row = evaluate_text(CLEAN, &options).unwrap().workloads.remove(0);
+        assert!(row.work_share.keys().eq(ideal.work_share.keys()), "{preset}: {row:?}");
+        assert_eq!(row.oracle_saving, ideal.oracle_saving, "{preset}");
+        // The classic policy goes to the slowest speed, where the table has 8 % and 44.65 %.
+        let classic = row.classic.unwrap();
+        assert!((0.07..0.09).contains(&classic.slowdown), "{preset}: {row:?}");
+        assert!((0.38..0.4465).contains(&classic.saving), "{preset}: {row:?}");
+    }
+}
+
+#[test]
 fn a_malformed_table_is_refused_with_its_line_and_cause() {
     for (row, cause) in [
         ("sum,,1500000,fast,30,,", "seconds"),
