@@ -1,5 +1,7 @@
 //! The least of some changing values, in logarithmic time.
 
+use std::ops::Range;
+
 /// A binary tree in an array. Each node holds the least leaf under it, and that leaf's place.
 pub struct Tournament(Vec<(u32, u32)>);
 
@@ -25,6 +27,19 @@ impl Tournament {
     pub fn least(&self) -> (u32, usize) {
         (self.0[1].0, self.0[1].1 as usize)
     }
+
+    /// The first of some places that has the least value among them.
+    pub fn least_among(&self, places: Range<usize>) -> Option<usize> {
+        let leaves = self.0.len() / 2;
+        let (mut low, mut high) = (leaves + places.start, leaves + places.end);
+        let mut least = (u32::MAX, u32::MAX);
+        while low < high {
+            // The nodes at the two ends cover only places in the range, which their parents may not.
+            least = least.min(self.0[low]).min(self.0[high - 1]);
+            (low, high) = (low.div_ceil(2), high / 2);
+        }
+        (!places.is_empty()).then_some(least.1 as usize)
+    }
 }
 
 #[cfg(test)]
@@ -38,6 +53,10 @@ mod tests {
             let (mut tree, mut values) = (Tournament::new(len, 3), vec![3; len]);
             for _ in 0..200 {
                 assert_eq!(Some(tree.least()), values.iter().copied().zip(0..).min());
+                let first = rng.usize(..len);
+                let places = first..rng.usize(first..=len);
+                let want = places.clone().min_by_key(|&place| values[place]);
+                assert_eq!(tree.least_among(places), want);
                 let (place, value) = (rng.usize(..len), rng.u32(..6));
                 tree.set(place, value);
                 values[place] = value;

@@ -286,10 +286,14 @@ impl Kernel {
         let held = |cpu: usize| self.cpus[cpu].held_until > self.now;
         let queued = |cpu: usize| self.cpus[cpu].queue.len() + usize::from(held(cpu));
         let mut best = mask.contains(self.cpus[last].id).then_some(last);
-        // The machine's shortest queue settles it without a search, if the thread may join it.
-        let (_, shortest) = self.queue_lengths.least();
-        if mask.contains(self.cpus[shortest].id) && !held(shortest) {
-            return best.filter(|&last| queued(last) <= queued(shortest)).unwrap_or(shortest);
+        if best.is_some_and(|last| queued(last) == 0) {
+            return last;
+        }
+        // The shortest queue from its first CPU to its last saves a search, if it may join that.
+        let first = mask.first().map_or(0, |id| self.positions[id.index()]);
+        let shortest = self.queue_lengths.least_among(first..self.positions[mask.end() - 1] + 1);
+        if let Some(cpu) = shortest.filter(|&cpu| mask.contains(self.cpus[cpu].id) && !held(cpu)) {
+            return best.filter(|&last| queued(last) <= queued(cpu)).unwrap_or(cpu);
         }
         for cpu in mask.iter().map(|id| self.positions[id.index()]) {
             match best {

@@ -120,3 +120,14 @@ fn a_rest_ends_when_work_appears() {
     rig.machine.sample(&mut rig.reading).unwrap();
     assert_eq!(rig.reading.now, Moment(ms(701)));
 }
+
+#[test]
+fn a_long_wait_can_be_cut_short_and_taken_up_again() {
+    let job = Job::new("sleeper", vec![Phase::Counted(Work::CPU, 4e6), Phase::Sleep(ms(3))]);
+    let [mut whole, mut cut] = [(); 2].map(|()| Rig::new(1, Knob::Userspace, vec![job.clone()]));
+    whole.run(ms(1000));
+    assert!(!cut.machine.wait_while(Moment(ms(1000)), false, || Ok(false)).unwrap());
+    assert!(cut.machine.outcome().seconds < 0.2);
+    cut.run(ms(1000));
+    assert_eq!(cut.machine.outcome(), whole.machine.outcome());
+}

@@ -48,6 +48,17 @@ fn a_decision_allocates_nothing_in_a_steady_state() {
     }
 }
 
+#[test]
+fn a_simulated_task_takes_no_more_memory_on_a_larger_machine() {
+    let bytes = |cpus, tasks| {
+        let jobs = vec![Job::steady("task", tasks, Work::CPU)];
+        let scenario = Scenario::new(Hardware::uniform(cpus, 1, &MHZ), jobs);
+        measure(|| drop(Simulator::new(&scenario, Knob::Ceiling))).bytes_max
+    };
+    let [small, large] = [64, 8192].map(|cpus| bytes(cpus, 32_768) - bytes(cpus, 16_384));
+    assert!(large < small + small / 10, "{large} bytes against {small}");
+}
+
 /// After the first tenth of `length`, the heap grows by less than a page.
 fn churn_holds_memory_flat(length: Duration, policies: &[(PolicySettings, Knob)]) {
     let churning = |name, work, instructions| Job {

@@ -107,7 +107,6 @@ fn sapphire_rapids() {
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn epyc_rome() {
     judge(Preset::EpycRome);
 }
