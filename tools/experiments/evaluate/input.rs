@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use seeker_core::Khz;
-use seeker_toolkit::{Column, Row, Table};
+use seeker_toolkit::{Column, Row, Table, warn};
 
 use super::rhythm::Rhythm;
 use super::workload::{Point, Workload};
@@ -82,6 +82,14 @@ pub fn workloads(path: &Path) -> Result<Vec<Workload>> {
         points.insert(at, point);
     }
     ensure!(!workloads.is_empty(), "{}: the table has a header but no rows", path.display());
+    if let Some(lone) = workloads.iter().find(|workload| workload.points.len() == 1) {
+        warn(format_args!(
+            "seeker: {}: {:?} has only one frequency, so nothing can be saved on it; \
+             if its row belongs to another workload, spell the name alike",
+            path.display(),
+            lone.name
+        ));
+    }
     Ok(workloads)
 }
 

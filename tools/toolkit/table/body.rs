@@ -54,11 +54,11 @@ impl Body {
 
     fn read(&mut self) -> Result<Option<Line>> {
         while let Some(line) = self.lines.next_line()? {
-            let line = String::from_utf8_lossy(line);
             // Files joined end to end keep their byte-order marks.
-            let text = line.trim_start_matches('\u{feff}');
-            if !is_blank(text) {
-                let text = text.to_owned();
+            let text = String::from_utf8_lossy(line).trim_start_matches('\u{feff}').to_owned();
+            // Excel's line that names the separator. And `""` is how an empty cell alone is written.
+            let is_directive = self.lines.number() == 1 && text.starts_with("sep=");
+            if !is_directive && (!is_blank(&text) || text == "\"\"") {
                 return Ok(Some(Line { number: self.lines.number(), text }));
             }
         }

@@ -52,7 +52,7 @@ fn row_of_numbers(text: &str) -> Option<Shape> {
             _ => true,
         };
         let numbers = filled.all(|field| either_mark(field).is_some());
-        (separates && numbers).then(|| Shape::of(separator, &fields))
+        Some(Shape::of(separator, &fields)).filter(|shape| separates && numbers && shape.width > 0)
     })
 }
 

@@ -114,6 +114,7 @@ fn what_is_ambiguous_or_wrong_is_refused_with_its_line() {
         (numeric(format!("1\t1.250\n{}1\t0,5", "1\t2\n".repeat(500))).unwrap_err(), "line 1, c"),
         (numeric(format!("{}1,2\n", "# note\n".repeat(100))).unwrap_err(), "over 100 lines"),
         (numeric(format!("{},b\n1,2\n", "a".repeat(70_000))).unwrap_err(), "4096 bytes"),
+        (numeric("sep=,\na\n\"\"\n1\n").unwrap_err(), "line 3, column 1: the value is missing"),
         (numeric("just\nwords\n").unwrap_err(), "expected a row of numbers"),
     ] {
         assert!(error.to_string().contains(want), "{error} lacks {want}");
