@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Reply, Request, Status};
+use crate::{Budgets, Reply, Request, Status};
 
 /// The socket's name in the runtime folder.
 pub const SOCKET: &str = "control.sock";
@@ -90,6 +90,12 @@ impl Client {
     /// Returns what the daemon says it has done.
     pub fn order(&self, request: &Request) -> Result<String, ClientError> {
         self.ask(request, |reply| if let Reply::Done(what) = reply { Some(what) } else { None })
+    }
+
+    pub fn budgets(&self) -> Result<Budgets, ClientError> {
+        self.ask(&Request::Budgets, |reply| {
+            if let Reply::Budgets(budgets) = reply { Some(budgets) } else { None }
+        })
     }
 
     pub fn status(&self) -> Result<Status, ClientError> {

@@ -7,9 +7,13 @@
 
 #![forbid(unsafe_code)]
 
+mod budgets;
 mod client;
 mod message;
+mod percent;
 
+pub use budgets::{Budgets, RuleStatus};
 pub use client::{Client, ClientError, SOCKET, runtime_dir};
 pub use message::{MAX_REQUEST_BYTES, Mode, Reply, Request, Status};
+pub use percent::fraction_warning;
 pub use seeker_engine::{CgroupStatus, DomainStatus, Snapshot, TaskStatus, Totals, Worst};

@@ -7,6 +7,8 @@ use seeker_core::{Hint, Slowdown, Tid};
 use seeker_engine::Snapshot;
 use serde::{Deserialize, Serialize};
 
+use crate::Budgets;
+
 /// Room for the longest cgroup path, escaped.
 pub const MAX_REQUEST_BYTES: usize = 32 << 10;
 
@@ -26,6 +28,8 @@ pub enum Request {
         cgroup: String,
         budget: Option<Slowdown>,
     },
+    /// Lists every rule, with what it matches now.
+    Budgets,
     Hint {
         tid: Tid,
         hint: Option<Hint>,
@@ -39,6 +43,7 @@ pub enum Request {
 pub enum Reply {
     Done(String),
     Status(Box<Status>),
+    Budgets(Budgets),
     Refused(String),
 }
 
@@ -79,6 +84,9 @@ pub struct Status {
     /// The daemon's own.
     pub cpu_seconds: f64,
     pub problems: Vec<String>,
+    /// What may not be as the administrator meant, such as a rule that has matched nothing.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     #[serde(flatten)]
     pub snapshot: Snapshot,
 }
@@ -86,6 +94,7 @@ pub struct Status {
 impl Status {
     /// What a user other than the daemon's owner may see.
     pub fn for_user(mut self, uid: u32) -> Self {
+        self.warnings.clear();
         let Snapshot { totals, tasks, cgroups, .. } = &mut self.snapshot;
         tasks.retain(|task| task.uid == uid);
         cgroups.retain(|cgroup| tasks.iter().any(|task| task.cgroup == cgroup.path));

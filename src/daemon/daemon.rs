@@ -1,11 +1,11 @@
 //! A run, from taking control to giving it back.
 
-use std::ffi::OsString;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow};
+use clap::ArgMatches;
 use nix::time::ClockId;
 use sd_notify::NotifyState;
 use seeker_control::{Mode, Status};
@@ -14,8 +14,10 @@ use seeker_engine::{Engine, Recorder, Rules, RunInfo, Sampled};
 use seeker_linux::{Interrupts, privileges};
 use seeker_log::{Health, Origin, Record, Writer, WriterOptions};
 
+use crate::budgets::Population;
 use crate::options::{Settings, UsageError};
-use crate::server::{self, Inbox, Socket};
+use crate::reload::Review;
+use crate::server::{self, InForce, Inbox, Socket};
 use crate::summary::Summary;
 use crate::target::Target;
 use crate::voice::{Voice, notify};
@@ -32,7 +34,9 @@ pub struct Daemon {
     pub voice: Voice,
     pub settings: Settings,
     /// The command line, which still wins after a reload.
-    pub arguments: Vec<OsString>,
+    pub arguments: ArgMatches,
+    pub population: Population,
+    pub review: Review,
     /// Budgets set through the socket. They outlast a reload.
     pub ordered_rules: Rules,
     pub interrupts: Arc<Interrupts>,
@@ -49,8 +53,7 @@ fn own_cpu_time() -> Duration {
 }
 
 impl Daemon {
-    pub fn start(arguments: Vec<OsString>) -> anyhow::Result<Self> {
-        let mut settings = Settings::load(&arguments)?;
+    pub fn start(mut settings: Settings, arguments: ArgMatches) -> anyhow::Result<Self> {
         let interrupts = Interrupts::catch()?;
         // Before privileges are shed, since the port may be a low one.
         let listen = |address| {
@@ -58,7 +61,7 @@ impl Daemon {
                 .with_context(|| format!("cannot listen on {address}; choose another --metrics"))
         };
         let metrics = settings.fixed.metrics.map(listen).transpose()?;
-        let target = Target::open(&mut settings, &interrupts)?;
+        let (target, population) = Target::open(&mut settings, &interrupts)?;
 
         let fixed = &settings.fixed;
         let mut engine =
@@ -84,7 +87,8 @@ impl Daemon {
         });
         let mut voice = Voice::new(log.transpose()?)?;
 
-        let (link, inbox) = server::link(&interrupts);
+        let in_force = InForce { no_hints: settings.no_hints, ..InForce::default() };
+        let (link, inbox) = server::link(&interrupts, in_force);
         if let Some(listener) = metrics {
             voice.tell(
                 Moment::default(),
@@ -94,7 +98,7 @@ impl Daemon {
         }
         let governing = fixed.mode == Mode::Governing;
         let socket = match (!virtual_time)
-            .then(|| Socket::serve(&fixed.runtime_dir, governing, link))
+            .then(|| Socket::serve(&fixed.runtime_dir, governing, link, population.clone()))
             .transpose()
         {
             Err(error) if !governing => {
@@ -115,6 +119,8 @@ impl Daemon {
             voice,
             settings,
             arguments,
+            population,
+            review: Review::default(),
             ordered_rules,
             interrupts,
             inbox,
@@ -150,6 +156,7 @@ impl Daemon {
         let end = self.settings.fixed.duration.map(Moment);
         self.apply_rules();
         self.greet();
+        self.review_first_settings();
         notify(NotifyState::Ready);
         while self.tick()? != Sampled::Finished
             && !self.stopping
@@ -198,9 +205,6 @@ impl Daemon {
             "{} {what}, with {policy}; counting {measuring}{log}",
             self.settings.fixed.mode
         ));
-        if self.settings.policy.max_slowdown().is_none() && !self.settings.rules.is_empty() {
-            self.tell("the configuration's budgets have no effect without --max-slowdown".into());
-        }
     }
 
     pub fn tick(&mut self) -> anyhow::Result<Sampled> {
@@ -221,6 +225,7 @@ impl Daemon {
             self.reviewed = now;
             self.voice.report(now, self.problems());
         }
+        self.finish_review();
         if now - self.health_logged >= HEALTH_PERIOD {
             self.log_health();
         }
@@ -273,6 +278,7 @@ impl Daemon {
             dropped_records: log.dropped,
             cpu_seconds: own_cpu_time().as_secs_f64(),
             problems: self.problems(),
+            warnings: self.warnings(),
             snapshot: self.engine.snapshot(LISTED_TASKS),
         }
     }

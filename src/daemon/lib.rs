@@ -4,10 +4,13 @@
 
 #![forbid(unsafe_code)]
 
+mod budgets;
+mod check;
 mod console;
 mod daemon;
 mod options;
 mod orders;
+mod reload;
 mod server;
 mod simulated;
 mod summary;
@@ -17,27 +20,37 @@ mod voice;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use clap::{ArgMatches, CommandFactory};
+
 pub use options::Options;
+#[cfg(any(test, fuzzing))]
+pub use server::fuzz;
 
 pub fn main() -> ExitCode {
-    // For help, the version and usage errors, which end the program here.
-    <Options as clap::Parser>::parse();
-    run().unwrap_or_else(|error| {
+    // Help, the version and usage errors end the program here.
+    run(Options::command().get_matches()).unwrap_or_else(|error| {
         console::say(format_args!("{error:#}"));
         ExitCode::from(if error.is::<options::UsageError>() { 2 } else { 1 })
     })
 }
 
-fn run() -> anyhow::Result<ExitCode> {
-    let daemon = daemon::Daemon::start(std::env::args_os().collect())?;
-    let json = daemon.settings.fixed.json;
-    let summary = daemon.run()?;
+fn run(arguments: ArgMatches) -> anyhow::Result<ExitCode> {
+    let settings = options::Settings::load(&arguments)?;
+    if arguments.get_flag("check") {
+        return print(&check::check(&settings)?, ExitCode::SUCCESS);
+    }
+    let json = settings.fixed.json;
+    let summary = daemon::Daemon::start(settings, arguments)?.run()?;
     let text =
         if json { serde_json::to_string_pretty(&summary)? + "\n" } else { summary.to_string() };
+    print(&text, if summary.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(text: &str, code: ExitCode) -> anyhow::Result<ExitCode> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(anyhow::anyhow!("cannot print the summary: {error}"))
         }
-        _ => Ok(if summary.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        _ => Ok(code),
     }
 }

@@ -4,10 +4,10 @@ use anyhow::{Context, bail, ensure};
 use nix::sys::signal::Signal;
 use seeker_control::{Reply, Request};
 use seeker_core::Slowdown;
-use seeker_engine::Subject;
+use seeker_engine::{Rules, Subject};
 
 use crate::daemon::Daemon;
-use crate::options::Settings;
+use crate::server::InForce;
 use crate::target::Target;
 
 impl Daemon {
@@ -15,7 +15,7 @@ impl Daemon {
     pub fn attend(&mut self) -> anyhow::Result<()> {
         for signal in self.interrupts.take() {
             let outcome = match signal {
-                Signal::SIGHUP => self.reload().context("the running settings stay"),
+                Signal::SIGHUP => self.reload(),
                 Signal::SIGUSR1 => self.rotate(false),
                 Signal::SIGTSTP => {
                     Ok("not suspending, which would leave the clocks slow; use `seeker pause`"
@@ -74,7 +74,7 @@ impl Daemon {
             }
             Request::Rotate { suspend } => self.rotate(suspend),
             Request::Budget { cgroup, budget } => self.set_budget(&cgroup, budget),
-            Request::Status | Request::Hint { .. } => bail!("that is no order"),
+            Request::Status | Request::Budgets | Request::Hint { .. } => bail!("that is no order"),
         }
     }
 
@@ -101,8 +101,12 @@ impl Daemon {
             self.settings.policy.max_slowdown().is_some(),
             "the classic policy has no budgets; start seekerd with --max-slowdown"
         );
-        self.ordered_rules.set(Subject::Cgroup(cgroup), budget)?;
+        // With no other holder of the table, it is changed in place and not copied.
+        self.engine.set_rules(Rules::default());
+        self.inbox.publish(InForce { no_hints: self.settings.no_hints, ..InForce::default() });
+        let set = self.ordered_rules.set(Subject::Cgroup(cgroup), budget);
         self.apply_rules();
+        set.context("the budget is not set")?;
         Ok(match budget {
             Some(budget) => format!("the budget of cgroup {cgroup:?} is {budget}"),
             None => format!("cgroup {cgroup:?} has its usual budget"),
@@ -115,46 +119,11 @@ impl Daemon {
             host.watch_cgroups(rules.depend_on_cgroups());
         }
         self.engine.set_rules(rules);
-    }
-
-    fn reload(&mut self) -> anyhow::Result<String> {
-        let path =
-            self.settings.fixed.config.clone().context("there is no --config file to reload")?;
-        let mut new = Settings::load(&self.arguments)?;
-        // A simulation's length may have come from its scenario.
-        new.fixed.duration = new.fixed.duration.or(self
-            .settings
-            .fixed
-            .duration
-            .filter(|_| self.target.host().is_none()));
-        let later =
-            std::mem::replace(&mut new.fixed, self.settings.fixed.clone()) != self.settings.fixed;
-        if (&new.policy, &new.scope) == (&self.settings.policy, &self.settings.scope) {
-            self.settings = new;
-        } else {
-            self.change_policy(new)?;
-        }
-        self.apply_rules();
-        let note =
-            if later { "; changes to the mode, the log and the run take a restart" } else { "" };
-        Ok(format!("reloaded {}{note}", path.display()))
-    }
-
-    /// The new policy may use another knob or other CPUs, so it starts from a restored machine.
-    fn change_policy(&mut self, new: Settings) -> anyhow::Result<()> {
-        self.target.pause().remarks().into_iter().for_each(|remark| self.tell(remark));
-        let fit = self.target.check_fit(&new);
-        if fit.is_ok() {
-            self.engine.reconfigure(&new.policy, self.target.topology())?;
-            self.engine.info.options = new.listed();
-            self.settings = new;
-        }
-        if !self.paused
-            && let Err(error) = self.target.resume(&self.settings)
-        {
-            self.paused = true;
-            self.tell(format!("paused until `seeker resume`: {error:#}"));
-        }
-        Ok(fit?)
+        self.inbox.publish(InForce {
+            max_slowdown: self.settings.policy.max_slowdown(),
+            configured: self.settings.rules.clone(),
+            ordered: self.ordered_rules.clone(),
+            no_hints: self.settings.no_hints,
+        });
     }
 }

@@ -13,6 +13,7 @@ use seeker_linux::{
 };
 use seeker_sim::{Scenario, Simulator};
 
+use crate::budgets::Population;
 use crate::console::say;
 use crate::options::{Settings, UsageError};
 use crate::simulated::Simulated;
@@ -24,28 +25,18 @@ pub enum Target {
 
 impl Target {
     /// Takes control. A simulation with no duration gets its scenario's.
-    pub fn open(settings: &mut Settings, interrupts: &Arc<Interrupts>) -> anyhow::Result<Self> {
+    pub fn open(
+        settings: &mut Settings,
+        interrupts: &Arc<Interrupts>,
+    ) -> anyhow::Result<(Self, Population)> {
         let waiter = Waiter::new(interrupts)?;
-        if let Some(source) = &settings.fixed.scenario {
-            let mut scenario =
-                Scenario::load(source).map_err(|error| UsageError(error.to_string()))?;
-            if let Some(preset) = settings.fixed.preset {
-                scenario = scenario.with_preset(preset);
-            }
-            if let Some(cpus) = settings.scope.cpus.as_ref().filter(|_| !settings.charge().gathers)
-            {
-                scenario =
-                    scenario.restrict(cpus).map_err(|error| UsageError(error.to_string()))?;
-            }
+        if let Some(scenario) = scenario(settings)? {
             if !settings.fixed.realtime {
                 settings.fixed.duration.get_or_insert(scenario.duration());
             }
             let simulator = Simulator::new(&scenario, settings.scope.knob);
-            return Ok(Self::Simulated(Box::new(Simulated::new(
-                simulator,
-                waiter,
-                settings.fixed.realtime,
-            ))));
+            let simulated = Simulated::new(simulator, waiter, settings.fixed.realtime);
+            return Ok((Self::Simulated(Box::new(simulated)), Population::of(&scenario)));
         }
         let custody =
             (settings.fixed.mode == Mode::Governing).then(|| take_custody(settings)).transpose()?;
@@ -54,7 +45,17 @@ impl Target {
         let paths = [fixed.log.as_deref(), fixed.config.as_deref(), Some(&fixed.runtime_dir)];
         privileges::shed(&paths.into_iter().flatten().collect::<Vec<_>>(), custody.is_some())?;
         let host = Host::start(custody, settings.charge(), waiter);
-        Ok(Self::Real(Box::new(host.map_err(|error| anyhow!(error))?)))
+        Ok((Self::Real(Box::new(host.map_err(|error| anyhow!(error))?)), Population::ThisMachine))
+    }
+
+    /// Checks that `settings` fit their machine, without taking control.
+    pub fn inspect(settings: &Settings) -> Result<Population, UsageError> {
+        let Some(scenario) = scenario(settings)? else {
+            check_fit(settings, &Survey::read(Path::new("/")))?;
+            return Ok(Population::ThisMachine);
+        };
+        settings.policy.build(Simulator::new(&scenario, settings.scope.knob).topology())?;
+        Ok(Population::of(&scenario))
     }
 
     pub fn machine(&mut self) -> &mut dyn Machine {
@@ -102,6 +103,19 @@ impl Target {
             }
         }
     }
+}
+
+/// The scenario, if the run is a simulation.
+fn scenario(settings: &Settings) -> Result<Option<Scenario>, UsageError> {
+    let Some(source) = &settings.fixed.scenario else { return Ok(None) };
+    let mut scenario = Scenario::load(source).map_err(|error| UsageError(error.to_string()))?;
+    if let Some(preset) = settings.fixed.preset {
+        scenario = scenario.with_preset(preset);
+    }
+    if let Some(cpus) = settings.scope.cpus.as_ref().filter(|_| !settings.charge().gathers) {
+        scenario = scenario.restrict(cpus).map_err(|error| UsageError(error.to_string()))?;
+    }
+    Ok(Some(scenario))
 }
 
 /// Refuses a machine that cannot be governed, and first gives back what an earlier run left.

@@ -8,27 +8,27 @@ use serde_json::Value;
 
 use crate::support::{Desk, Started, wait_until};
 
-struct Run {
+pub struct Run {
     daemon: Started,
-    desk: Desk,
+    pub desk: Desk,
 }
 
 impl Run {
-    fn start(desk: Desk, options: &str) -> Self {
+    pub fn start(desk: Desk, options: &str) -> Self {
         let daemon = desk.start(&format!("seekerd {options} >summary 2>messages"));
         wait_until("the daemon listens", || desk.run("seeker status").code == Some(0));
         Self { daemon, desk }
     }
 
-    fn status(&self) -> Value {
+    pub fn status(&self) -> Value {
         serde_json::from_str(&self.desk.ok("seeker status --json")).unwrap()
     }
 
-    fn signal(&self, signal: Signal) {
+    pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.daemon.0.id() as i32), signal).unwrap();
     }
 
-    fn hears(&self, message: &str) {
+    pub fn hears(&self, message: &str) {
         wait_until(message, || self.desk.read("messages").contains(message));
     }
 

@@ -61,3 +61,31 @@ pub fn seeded(cases: u32) -> proptest::test_runner::Config {
         ..Default::default()
     }
 }
+
+/// The seeds of the fuzz target `name`, and then the same 2,000 mutations of them at every run.
+pub fn mutants(name: &str) -> impl Iterator<Item = Vec<u8>> {
+    let files = workspace().join("fuzz/seeds").join(name).read_dir().unwrap();
+    let mut seeds: Vec<_> =
+        files.map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
+    seeds.sort();
+    let mut random = fastrand::Rng::with_seed(2009);
+    seeds.clone().into_iter().chain((0..2000).map(move |_| {
+        let mut bytes = random.choice(&seeds).unwrap().clone();
+        for _ in 0..random.usize(1..4) {
+            let at = random.usize(..=bytes.len());
+            let end = bytes.len().min(at + random.usize(..4));
+            let donor = random.choice(&seeds).unwrap();
+            let piece = match random.usize(..4) {
+                0 => vec![random.u8(..)],
+                _ => donor
+                    .iter()
+                    .skip(random.usize(..donor.len()))
+                    .take(random.usize(..8))
+                    .copied()
+                    .collect(),
+            };
+            bytes.splice(at..end, piece);
+        }
+        bytes
+    }))
+}

@@ -108,10 +108,8 @@ impl Converter {
     }
 }
 
-pub fn run(options: &Options) -> Result<()> {
-    let mut lines = Lines::open(&options.input)?;
-    let mut out = OutputFile::create(&options.output)?;
-    let separator = if options.legacy { " " } else { "\t" };
+/// Returns the place of the first line with numbers that became a comment.
+pub fn convert(mut lines: Lines, separator: &str, out: &mut impl Write) -> Result<Option<String>> {
     let mut converter = Converter::default();
     let mut first_spoilt = None;
     while let Some(bytes) = lines.next_line()? {
@@ -128,7 +126,13 @@ pub fn run(options: &Options) -> Result<()> {
         out.write_all(b"\n")?;
     }
     converter.marks.finish(converter.separator.unwrap_or(','))?;
-    if let Some(place) = first_spoilt {
+    Ok(first_spoilt)
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let lines = Lines::open(&options.input)?;
+    let mut out = OutputFile::create(&options.output)?;
+    if let Some(place) = convert(lines, if options.legacy { " " } else { "\t" }, &mut out)? {
         warn(format_args!(
             "seeker csv2tsv: {place} holds numbers but does not start with one; \
              such lines are now comments"

@@ -3,6 +3,8 @@
 //! Internal to seeker: this API may change in any release.
 
 mod csv2tsv;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod interp;
 mod launch;
 mod maxmin;

@@ -73,24 +73,26 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
-    /// Give a cgroup, and all below it, its own budget until the daemon stops
-    #[command(after_help = "Examples:\n  sudo seeker budget --cgroup /batch 20%\n  \
-                            sudo seeker budget --cgroup /system.slice/nginx.service 0%\n  \
+    /// List the budgets and what each matches, or give a cgroup its own until the daemon stops
+    #[command(after_help = "Examples:\n  sudo seeker budget\n  \
+                            sudo seeker budget --cgroup /batch 20%\n  \
+                            sudo seeker budget --cgroup '/system.slice/nginx*.service' 0%\n  \
                             sudo seeker budget --cgroup /batch --clear")]
+    #[command(group = clap::ArgGroup::new("change").args(["budget", "clear"]).requires("cgroup"))]
     Budget {
-        /// Its path, as in /proc/PID/cgroup or under /sys/fs/cgroup; it need not exist yet
-        #[arg(long, value_name = "PATH", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-        cgroup: String,
-        /// From 0 to 100 %; 0 means never slow it
-        #[arg(
-            value_name = "PCT",
-            allow_negative_numbers = true,
-            required_unless_present = "clear"
-        )]
+        /// Its path, as in /proc/PID/cgroup or under /sys/fs/cgroup, perhaps with * or ?; it need not exist yet
+        #[arg(long, value_name = "PATH", requires = "change")]
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        cgroup: Option<String>,
+        /// From 0 to 100 %, for the cgroup and all below it; 0 means never slow it
+        #[arg(value_name = "PCT", allow_negative_numbers = true)]
         budget: Option<Slowdown>,
         /// Take back a budget that was given this way
-        #[arg(long, conflicts_with = "budget")]
+        #[arg(long)]
         clear: bool,
+        /// Print the list as JSON
+        #[arg(long, conflicts_with = "cgroup")]
+        json: bool,
         #[command(flatten)]
         place: Place,
     },
@@ -128,11 +130,20 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Pause(place) => (place, Request::Pause),
         Command::Resume(place) => (place, Request::Resume),
         Command::Rotate { terminate, place } => (place, Request::Rotate { suspend: terminate }),
-        Command::Budget { cgroup, budget, place, .. } => {
+        Command::Budget { cgroup: None, json, place, .. } => return list_budgets(json, &place),
+        Command::Budget { cgroup: Some(cgroup), budget, place, .. } => {
             (place, Request::Budget { cgroup, budget })
         }
     };
     warn(format_args!("seeker: {}", place.client().order(&request)?));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list_budgets(json: bool, place: &Place) -> anyhow::Result<ExitCode> {
+    let budgets = place.client().budgets()?;
+    let text =
+        if json { serde_json::to_string_pretty(&budgets)? + "\n" } else { budgets.to_string() };
+    std::io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -9,7 +9,7 @@ mod status;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,8 +37,22 @@ pub enum Cli {
     Analysis(seeker_analysis::Command),
 }
 
+/// Warns of a budget that looks like a fraction, whichever command takes it.
+fn check_budgets(given: &ArgMatches) {
+    let Some((_, given)) = given.subcommand() else { return };
+    let options = ["max_slowdown", "budget"].into_iter();
+    let texts = options.filter_map(|id| given.try_get_raw(id).ok()?).flatten();
+    for warning in texts.filter_map(|text| seeker_control::fraction_warning(text.to_str()?)) {
+        seeker_toolkit::warn(format_args!("seeker: warning: {warning}"));
+    }
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|usage| seeker_meters::exit_with_usage(usage));
+    let parsed = Cli::command().try_get_matches().and_then(|given| {
+        check_budgets(&given);
+        Cli::from_arg_matches(&given)
+    });
+    let cli = parsed.unwrap_or_else(|usage| seeker_meters::exit_with_usage(usage));
     let result = match cli {
         Cli::Doctor(doctor) => doctor.run(),
         Cli::Control(command) => control::run(command),

@@ -115,6 +115,7 @@ impl StatusText<'_> {
             }
             None => writeln!(f, "Log       none")?,
         }
+        self.0.warnings.iter().try_for_each(|warning| writeln!(f, "Warning   {warning}"))?;
         self.0.problems.iter().try_for_each(|problem| writeln!(f, "PROBLEM   {problem}"))
     }
 }

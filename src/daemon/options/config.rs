@@ -8,23 +8,25 @@ use std::path::Path;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
-use seeker_engine::{Rules, Subject};
+use seeker_engine::Rules;
 use toml::de::{DeTable, DeValue};
 
-use super::UsageError;
+use super::{UsageError, rules};
 
 const MAX_BYTES: u64 = 4 << 20;
 const BUDGETS: &str = "budgets";
-const SUBJECTS: [&str; 3] = ["cgroup", "unit", "program"];
+/// The options that only the command line can give.
+const NOT_KEYS: [&str; 4] = ["config", "check", "help", "version"];
 
 #[derive(Debug, Default)]
 pub(super) struct Config {
     /// The file's options, less those that the command line overrules.
     pub arguments: Vec<String>,
     pub rules: Rules,
+    pub warnings: Vec<String>,
 }
 
-struct Source<'a> {
+pub(super) struct Source<'a> {
     path: &'a Path,
     text: &'a str,
 }
@@ -50,9 +52,12 @@ impl Config {
 }
 
 impl Source<'_> {
-    fn fault(&self, span: Range<usize>, why: impl Display) -> UsageError {
-        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        UsageError(format!("{}, line {line}: {why}", self.path.display()))
+    pub fn line(&self, span: &Range<usize>) -> usize {
+        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+    }
+
+    pub fn fault(&self, span: Range<usize>, why: impl Display) -> UsageError {
+        UsageError(format!("{}, line {}: {why}", self.path.display(), self.line(&span)))
     }
 
     fn parse(&self, command: &Command, given: &ArgMatches) -> Result<Config, UsageError> {
@@ -60,11 +65,8 @@ impl Source<'_> {
             let advice = "write `key = value`, with a decimal point, and with quotes around text such as \"5%\"";
             self.fault(error.span().unwrap_or_default(), format_args!("{}; {advice}", error.message().trim()))
         })?;
-        let options = || {
-            command
-                .get_arguments()
-                .filter(|arg| !["config", "help", "version"].contains(&arg.get_id().as_str()))
-        };
+        let options =
+            || command.get_arguments().filter(|arg| !NOT_KEYS.contains(&arg.get_id().as_str()));
         let clash = |a: &Arg, b: &Arg| {
             a == b
                 || command.get_arg_conflicts_with(a).contains(&b)
@@ -73,10 +75,11 @@ impl Source<'_> {
         let mut entries: Vec<_> = table.get_ref().iter().collect();
         entries.sort_by_key(|(key, _)| key.span().start);
         let (mut config, mut seen) = (Config::default(), Vec::<(&Arg, String)>::new());
+        let mut budgets = Vec::new();
         for (key, value) in entries {
-            let name = key.get_ref().to_ascii_lowercase().replace('_', "-");
+            let name = option_name(key.get_ref());
             if name == BUDGETS {
-                self.budgets(key.span(), value.get_ref(), &mut config.rules)?;
+                budgets.extend(rules::entries(self, key.span(), value.get_ref())?);
                 continue;
             }
             let Some(option) = options().find(|option| names(option).any(|known| known == name))
@@ -106,53 +109,28 @@ impl Source<'_> {
                 config.arguments.push(argument);
             }
         }
+        rules::add(self, budgets, &Vec::from_iter(options().flat_map(names)), &mut config)?;
         Ok(config)
     }
+}
 
-    fn budgets(
-        &self,
-        span: Range<usize>,
-        budgets: &DeValue<'_>,
-        rules: &mut Rules,
-    ) -> Result<(), UsageError> {
-        let form = "budgets go under [budgets.cgroup], [budgets.unit] or [budgets.program], as \"NAME\" = \"5%\"";
-        for (kind, table) in budgets.as_table().ok_or_else(|| self.fault(span, form))? {
-            for (name, value) in
-                table.get_ref().as_table().ok_or_else(|| self.fault(kind.span(), form))?
-            {
-                let subject = match kind.get_ref().as_ref() {
-                    "cgroup" => Subject::Cgroup(name.get_ref()),
-                    "unit" => Subject::Unit(name.get_ref()),
-                    "program" => Subject::Program(name.get_ref()),
-                    other => {
-                        return Err(self.fault(kind.span(), unknown(other, SUBJECTS.into_iter())));
-                    }
-                };
-                let fault = |why: &dyn Display| {
-                    self.fault(name.span(), format_args!("{:?}: {why}", name.get_ref()))
-                };
-                // An unquoted `nginx.service` is a table.
-                let text = scalar(value.get_ref()).ok_or_else(|| fault(&form))?;
-                let budget = text.parse().map_err(|why| fault(&why))?;
-                rules.set(subject, Some(budget)).map_err(|why| fault(&why))?;
-            }
-        }
-        Ok(())
-    }
+/// A key as its option is spelt.
+pub(super) fn option_name(key: &str) -> String {
+    key.to_ascii_lowercase().replace('_', "-")
 }
 
 fn names(option: &Arg) -> impl Iterator<Item = &str> {
     option.get_long().into_iter().chain(option.get_all_aliases().into_iter().flatten())
 }
 
-fn unknown<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn unknown<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
     let key: String = key.chars().take(64).collect();
     let likeness = |name: &str| strsim::jaro_winkler(&key.to_ascii_lowercase(), name);
     let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
     format!("unknown key {key:?}; the nearest known one is `{nearest}`")
 }
 
-fn scalar(value: &DeValue<'_>) -> Option<String> {
+pub(super) fn scalar(value: &DeValue<'_>) -> Option<String> {
     match value {
         DeValue::String(text) => Some(text.to_string()),
         DeValue::Integer(number) => Some(number.to_string()),
@@ -186,7 +164,7 @@ fn argument(
         Err(error) => {
             let why = std::error::Error::source(&error)
                 .map_or_else(|| error.kind().to_string(), ToString::to_string);
-            Err(format!("{text:?} will not do: {why}"))
+            Err(format!("{:?} will not do: {why}", text.chars().take(64).collect::<String>()))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The command line. The configuration file has the same options, under the same names.
 
 mod config;
+mod rules;
 mod settings;
 mod values;
 
@@ -38,7 +39,8 @@ Examples:
   sudo seekerd --max-slowdown 5%                 save energy, slowing no task by over 5 %
   sudo seekerd --delta 4 --interval 125          the classic algorithms
   seekerd --delta 4 --interval 125 --simulate    the same on a simulated machine
-  seekerd --observe --duration 10s               measure, and change nothing";
+  seekerd --observe --duration 10s               measure, and change nothing
+  seekerd --check --config seekerd.toml          judge a configuration without running";
 
 /// Save CPU energy by slowing only the cores whose work waits on memory.
 ///
@@ -88,6 +90,9 @@ pub struct Options {
     /// The time between readings [default: 25 with a budget, else a fifth of the interval]
     #[arg(long, value_name = "MS", value_parser = millis::<1, 2000>, help_heading = MACHINE)]
     quantum: Option<Duration>,
+    /// Refuse hints, with which any user can overrule the policy for their own threads
+    #[arg(long, help_heading = MACHINE)]
+    no_hints: bool,
     /// Measure and decide, but change nothing
     #[arg(long, conflicts_with_all = ["simulate", "preset", "realtime"], help_heading = MACHINE)]
     observe: bool,
@@ -123,6 +128,9 @@ pub struct Options {
     /// Read options and budgets from this TOML file, and again on SIGHUP; the command line wins
     #[arg(long, value_name = "FILE", help_heading = RUN)]
     config: Option<PathBuf>,
+    /// Check the options and the configuration, list what each budget matches, and exit
+    #[arg(long, help_heading = RUN)]
+    check: bool,
     /// The folder for the socket, the lock and the journal [default: $SEEKER_RUNTIME_DIR, else /run/seeker]
     #[arg(long, value_name = "DIR", help_heading = RUN)]
     runtime_dir: Option<PathBuf>,

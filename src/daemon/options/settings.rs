@@ -1,20 +1,20 @@
 //! What a run is to do, from its command line and its configuration file.
 
-use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
-use seeker_control::Mode;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use seeker_control::{Mode, fraction_warning};
 use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
 use seeker_engine::Rules;
 use seeker_linux::{Cadence, Charge, Scope};
 use seeker_log::Limits;
 use seeker_sim::Preset;
 
-use super::Options;
 use super::config::Config;
+use super::{CLASSIC_ONLY, Options};
 
 const LOG_TOTAL_BYTES: u64 = 1 << 30;
 const LONGEST_QUANTUM: Duration = Duration::from_secs(2);
@@ -41,6 +41,11 @@ pub struct Settings {
     pub policy: PolicySettings,
     pub scope: Scope,
     pub rules: Rules,
+    pub no_hints: bool,
+    /// False if the policy is classic only because no option chose one.
+    pub names_policy: bool,
+    /// What may not be as the user meant.
+    pub warnings: Vec<String>,
     pub fixed: Fixed,
 }
 
@@ -63,21 +68,31 @@ pub struct Fixed {
 
 impl Settings {
     /// It never exits, since a reload calls it with the machine changed.
-    pub fn load(arguments: &[OsString]) -> Result<Self, UsageError> {
+    pub fn load(given: &ArgMatches) -> Result<Self, UsageError> {
         let mut command = Options::command();
-        let given = command.clone().try_get_matches_from(arguments)?;
         command.build();
-        let config =
-            given.get_one::<PathBuf>("config").map(|path| Config::read(path, &command, &given));
-        let Config { arguments: from_file, rules } = config.transpose()?.unwrap_or_default();
-        let (program, rest) = arguments.split_at(1.min(arguments.len()));
-        let all = program
-            .iter()
-            .cloned()
-            .chain(from_file.into_iter().map(OsString::from))
-            .chain(rest.iter().cloned());
-        let options = Options::try_parse_from(all)?;
+        let mut options = Options::from_arg_matches(given)?;
+        let config = options.config.as_ref().map(|path| Config::read(path, &command, given));
+        let Config { arguments, rules, mut warnings } = config.transpose()?.unwrap_or_default();
+        let mut from_file =
+            command.try_get_matches_from_mut(["seekerd".into()].into_iter().chain(arguments))?;
+        // The file's defaults must not replace what the command line gave.
+        for id in command.get_arguments().map(|option| option.get_id().as_str()) {
+            if from_file.value_source(id) == Some(ValueSource::DefaultValue) {
+                _ = from_file.try_clear_id(id);
+            }
+        }
+        options.update_from_arg_matches(&from_file)?;
 
+        let sources = [given, &from_file];
+        let typed = sources.iter().filter_map(|source| source.get_raw("max_slowdown")).flatten();
+        warnings.extend(typed.filter_map(|text| fraction_warning(text.to_str()?)));
+        if options.max_slowdown.is_none() && !rules.is_empty() {
+            warnings
+                .push("the configuration's budgets have no effect without --max-slowdown".into());
+        }
+        let has = |id: &&str| sources.iter().any(|source| source.contains_id(id));
+        let names_policy = options.max_slowdown.is_some() || CLASSIC_ONLY.iter().any(has);
         let confine = options
             .allowed_cpus
             .filter(|&count| count > 0)
@@ -87,7 +102,15 @@ impl Settings {
         if scope.cpus.as_ref().is_some_and(CpuSet::is_empty) {
             return Err(UsageError("--cpus must name a CPU, as in 0-3,8".into()));
         }
-        Ok(Self { policy: policy(&options, confine)?, scope, rules, fixed: fixed(options)? })
+        Ok(Self {
+            policy: policy(&options, confine)?,
+            scope,
+            rules,
+            no_hints: options.no_hints,
+            names_policy,
+            warnings,
+            fixed: fixed(options)?,
+        })
     }
 
     pub fn charge(&self) -> Charge {
@@ -127,6 +150,7 @@ impl Settings {
         };
         all.push(("quantum", ms(self.policy.quantum())));
         all.push(("cpus", self.scope.cpus.as_ref().map(CpuSet::to_string)));
+        all.push(("no-hints", self.no_hints.then(|| "true".into())));
         all.push(("simulate", self.fixed.scenario.clone()));
         all.push(("preset", self.fixed.preset.map(|preset| preset.to_string())));
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
@@ -209,6 +233,7 @@ fn fixed(options: Options) -> Result<Fixed, UsageError> {
 #[cfg(test)]
 mod tests {
     use seeker_core::{Task, Tid};
+    use seeker_engine::MAX_RULES;
 
     use super::*;
 
@@ -219,8 +244,8 @@ mod tests {
         let words = ["seekerd", "--config", path.to_str().unwrap()]
             .into_iter()
             .chain(arguments.split_whitespace());
-        let mut settings = Settings::load(&words.map(OsString::from).collect::<Vec<_>>())
-            .map_err(|error| error.0)?;
+        let given = Options::command().try_get_matches_from(words).unwrap();
+        let mut settings = Settings::load(&given).map_err(|error| error.0)?;
         settings.fixed.config = None;
         Ok(settings)
     }
@@ -260,6 +285,7 @@ mod tests {
             ("max-slowdown = 5\nplatform-watts = 60", "--delta 4"),
             ("delta = 4\ninterval = 125", "--max-slowdown 5"),
             ("log = 'x'", "--no-log"),
+            ("json = false", "--json --no-hints --log-flush 7"),
             ("simulate = 'hpc'\nrealtime = true", "--observe"),
         ] {
             assert_eq!(load(file, arguments), load("", arguments), "{file}");
@@ -289,9 +315,49 @@ mod tests {
             ),
             ("[budgets.unit]\nnginx.service = 0", "line 2: \"nginx\": budgets go under"),
             ("[budgets.program]\ngcc = -1", "line 2: \"gcc\": a budget is a percentage"),
+            (
+                "[budgets.program]\nmax-slowdown = '1%'",
+                "line 2: \"max-slowdown\": this is an option",
+            ),
+            ("[budgets.unit]\nPlatform_Watts = 60", "this is an option"),
+            ("[budgets.cgroup]\nno-log = true", "this is an option"),
+            ("[budgets.program]\n'db.service' = 0", "move it under [budgets.unit]"),
+            ("[budgets.program]\n'/usr/bin/ffmpeg' = 0", "not its path; write \"ffmpeg\""),
+            ("[budgets.unit]\n'/batch' = 0", "under [budgets.cgroup]"),
+            ("[budgets.unit]\n'backup.timer' = 0", "name a service"),
+            ("[budgets.cgroup]\n'/a/../b' = 0", "without \"..\""),
+            (
+                "[budgets.cgroup]\n'/b' = 0\n'/b/' = 20",
+                "line 3: \"/b/\": line 2 gives cgroup \"/b\" 0%",
+            ),
+            ("[budgets.unit]\n'db.service' = 0\ndb = 20", "line 3: \"db\": line 2 gives"),
+            ("[budgets.program]\nfifteen-letters-a = 0\nfifteen-letters-b = 9", "line 2 gives"),
         ] {
             let error = load(file, "").unwrap_err();
             assert!(error.contains(want), "{file}: {error}");
+        }
+    }
+
+    #[test]
+    fn the_first_rule_past_the_limit_is_named() {
+        let rules: String = (0..=MAX_RULES).map(|n| format!("p{n} = 1\n")).collect();
+        let error = load(&format!("[budgets.program]\n{rules}"), "").unwrap_err();
+        assert!(
+            error.contains("line 65538: \"p65536\": this is past the limit of 65536"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_budget_that_looks_like_a_fraction_is_kept_with_a_warning() {
+        for (file, arguments) in [
+            ("", "--max-slowdown 0.05"),
+            ("max-slowdown = 0.05", ""),
+            ("[budgets.program]\ndelta = '3%'\ngcc = 0.05", "--max-slowdown 0.05%"),
+        ] {
+            let Settings { policy, warnings, .. } = load(file, arguments).unwrap();
+            assert_eq!(policy.max_slowdown(), "0.05%".parse().ok());
+            assert!(matches!(&warnings[..], [one] if one.contains("write 5%")), "{warnings:?}");
         }
     }
 
@@ -313,7 +379,7 @@ mod tests {
         for option in Options::command()
             .get_arguments()
             .filter_map(|arg| arg.get_long())
-            .filter(|&long| long != "config")
+            .filter(|long| !["config", "check"].contains(long))
         {
             let line = file
                 .lines()

@@ -29,15 +29,19 @@ enum Stage {
     Hearing(io::Cursor<Vec<u8>>),
 }
 
-struct Client<S: Service> {
+pub(super) struct Client<S: Service> {
     stream: S::Stream,
     stage: Stage,
     deadline: Instant,
 }
 
 impl<S: Service> Client<S> {
+    pub fn new(stream: S::Stream) -> Self {
+        Self { stream, stage: Stage::Asking(Vec::new()), deadline: Instant::now() + PATIENCE }
+    }
+
     /// Goes as far as it can. `WouldBlock` means that there is more to come.
-    fn advance(&mut self, service: &S) -> io::Result<()> {
+    pub fn advance(&mut self, service: &S) -> io::Result<()> {
         let mut buffer = [0; 4096];
         loop {
             match &mut self.stage {
@@ -100,11 +104,7 @@ fn turn<S: Service>(service: &S, clients: &mut VecDeque<Client<S>>) {
     for _ in 0..MAX_CLIENTS / 4 {
         match service.accept() {
             Ok(stream) => {
-                let mut client = Client {
-                    stream,
-                    stage: Stage::Asking(Vec::new()),
-                    deadline: Instant::now() + PATIENCE,
-                };
+                let mut client = Client::new(stream);
                 if client.stays(service) {
                     clients.push_back(client);
                 }

@@ -9,12 +9,15 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use nix::sys::socket::getsockopt;
 use nix::sys::socket::sockopt::PeerCredentials;
-use seeker_control::{Client, Reply, Request, SOCKET};
+use seeker_control::{Budgets, Client, Reply, Request, SOCKET};
 use seeker_core::Tid;
 use seeker_linux::{HintRequest, RuntimeDir};
 
 use super::clients::{self, Service};
-use super::link::Link;
+use super::link::{InForce, Link};
+use crate::budgets::{self, Population};
+
+pub(super) const END: &[u8] = b"\n";
 
 /// Removes the socket's file when dropped, unless another daemon has replaced it.
 pub struct Socket {
@@ -24,7 +27,12 @@ pub struct Socket {
 
 impl Socket {
     /// A governing daemon, which holds the lock, takes the socket over from any observer.
-    pub fn serve(path: &Path, governing: bool, link: Link) -> anyhow::Result<Self> {
+    pub fn serve(
+        path: &Path,
+        governing: bool,
+        link: Link,
+        population: Population,
+    ) -> anyhow::Result<Self> {
         let dir = RuntimeDir::create(path)?;
         ensure!(
             governing || !Client::new(path).is_listening(),
@@ -38,7 +46,7 @@ impl Socket {
             listener.set_nonblocking(true)?;
             // Connecting takes write permission, and every user may hint their own threads.
             fs::set_permissions(&file, Permissions::from_mode(0o666))?;
-            clients::spawn("seeker-control", Control { listener, link })?;
+            clients::spawn("seeker-control", Control { listener, link, population })?;
             io::Result::Ok(file.metadata()?.ino())
         };
         let inode =
@@ -59,12 +67,17 @@ impl Drop for Socket {
 struct Control {
     listener: UnixListener,
     link: Link,
+    population: Population,
+}
+
+pub(super) fn parse(request: &[u8]) -> Result<Request, &'static str> {
+    serde_json::from_slice(request)
+        .map_err(|_| "the daemon does not know that request; restart it after an upgrade")
 }
 
 impl Control {
     fn reply(&self, stream: &UnixStream, request: &[u8]) -> Result<Reply, String> {
-        let request = serde_json::from_slice(request)
-            .map_err(|_| "the daemon does not know that request; restart it after an upgrade")?;
+        let request = parse(request)?;
         let peer = getsockopt(stream, PeerCredentials)
             .map_err(|error| format!("cannot tell who asks: {error}"))?;
         let is_owner = peer.uid() == 0 || peer.uid() == nix::unistd::geteuid().as_raw();
@@ -74,6 +87,10 @@ impl Control {
                     if is_owner { status } else { status.for_user(peer.uid()) }
                 };
                 self.link.status().map(|status| Reply::Status(Box::new(visible(status))))
+            }
+            // Dropping a hint is always allowed.
+            Request::Hint { hint: Some(_), .. } if self.link.in_force().no_hints => {
+                return Err("the administrator has turned hints off".into());
             }
             Request::Hint { tid, hint, descendants } => {
                 let checked = HintRequest::checked(
@@ -97,6 +114,22 @@ impl Control {
                         .unwrap_or_else(|| Reply::Done("seekerd has stopped".into())),
                 )
             }
+            // A census is slow, so it is taken here and not in the loop.
+            Request::Budgets => {
+                let InForce { max_slowdown, configured, ordered, .. } = self.link.in_force();
+                let rules = budgets::list(&configured, &ordered, &self.population.census());
+                Some(Reply::Budgets(Budgets { max_slowdown, rules }))
+            }
+            Request::Budget { ref cgroup, budget: Some(_) } => {
+                let mut reply = self.link.order(request.clone());
+                if let Some(Reply::Done(done)) = &mut reply
+                    && let Some(warning) =
+                        budgets::unmatched_order(cgroup, &self.population.census())
+                {
+                    *done += &format!("; {warning}");
+                }
+                reply
+            }
             _ => self.link.order(request),
         };
         reply.ok_or_else(|| "the daemon is stopping or too busy; try again".into())
@@ -106,7 +139,7 @@ impl Control {
 impl Service for Control {
     type Listener = UnixListener;
     type Stream = UnixStream;
-    const END: &[u8] = b"\n";
+    const END: &[u8] = END;
 
     fn listener(&self) -> &UnixListener {
         &self.listener

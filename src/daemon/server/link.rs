@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use seeker_control::{Reply, Request, Status};
+use seeker_core::Slowdown;
+use seeker_engine::Rules;
 use seeker_linux::{HintRequest, Interrupts};
 
 /// However often clients ask, the loop makes a status no more often than this.
@@ -15,8 +17,18 @@ const HINTS: usize = 8192;
 
 type Order = (Request, Sender<Reply>);
 
+/// The settings that the servers need, and can have without the loop's help.
+#[derive(Clone, Default)]
+pub struct InForce {
+    pub max_slowdown: Option<Slowdown>,
+    pub configured: Rules,
+    pub ordered: Rules,
+    pub no_hints: bool,
+}
+
 #[derive(Clone)]
 pub struct Link {
+    in_force: Arc<Mutex<InForce>>,
     orders: Sender<Order>,
     hints: Sender<HintRequest>,
     interrupts: Arc<Interrupts>,
@@ -27,12 +39,27 @@ pub struct Inbox {
     pub orders: Receiver<Order>,
     /// These ring no bell: they wait for the next tick.
     pub hints: Receiver<HintRequest>,
+    in_force: Arc<Mutex<InForce>>,
 }
 
-pub fn link(interrupts: &Arc<Interrupts>) -> (Link, Inbox) {
+impl Inbox {
+    /// The lock is only ever held for a copy, and the tables of rules are shared.
+    pub fn publish(&self, in_force: InForce) {
+        *self.in_force.lock().unwrap_or_else(PoisonError::into_inner) = in_force;
+    }
+}
+
+pub fn link(interrupts: &Arc<Interrupts>, in_force: InForce) -> (Link, Inbox) {
     let ((orders, order_queue), (hints, hint_queue)) = (bounded(4), bounded(HINTS));
-    let link = Link { orders, hints, interrupts: Arc::clone(interrupts), status: Arc::default() };
-    (link, Inbox { orders: order_queue, hints: hint_queue })
+    let in_force = Arc::new(Mutex::new(in_force));
+    let link = Link {
+        in_force: Arc::clone(&in_force),
+        orders,
+        hints,
+        interrupts: Arc::clone(interrupts),
+        status: Arc::default(),
+    };
+    (link, Inbox { orders: order_queue, hints: hint_queue, in_force })
 }
 
 impl Link {
@@ -57,6 +84,10 @@ impl Link {
             *status = Some((Instant::now(), *new));
         }
         status.as_ref().map(|(_, status)| status.clone())
+    }
+
+    pub fn in_force(&self) -> InForce {
+        self.in_force.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn hint(&self, hint: HintRequest) -> bool {

@@ -3,9 +3,11 @@
 mod clients;
 mod control;
 mod exposition;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod link;
 mod metrics;
 
 pub use control::Socket;
-pub use link::{Inbox, link};
+pub use link::{InForce, Inbox, link};
 pub use metrics::serve_metrics;

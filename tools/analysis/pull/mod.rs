@@ -1,6 +1,8 @@
 //! `seeker pull`.
 
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod names;
 mod split;
 mod text;

@@ -1,0 +1,116 @@
+//! Reading the configuration again, and warning of what in it may not be as meant.
+
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, ensure};
+
+use crate::budgets::{Unmatched, loosened};
+use crate::daemon::Daemon;
+use crate::options::Settings;
+
+/// What has been found about the configuration since it was read.
+#[derive(Default)]
+pub struct Review {
+    unmatched: Unmatched,
+    /// The search for them after a reload, which the loop does not wait for.
+    search: Option<JoinHandle<Unmatched>>,
+    /// Why the last reload failed. Its signal has no reply to carry that.
+    refusal: Option<String>,
+}
+
+impl Daemon {
+    pub fn warnings(&self) -> Vec<String> {
+        let standing = self.review.refusal.iter().chain(&self.settings.warnings).cloned();
+        standing.chain(self.review.unmatched.warnings()).collect()
+    }
+
+    fn warn(&mut self, warnings: Vec<String>) {
+        warnings.into_iter().for_each(|warning| self.tell(format!("warning: {warning}")));
+    }
+
+    /// Nothing is slowed before the first tick, so this census can be waited for.
+    pub fn review_first_settings(&mut self) {
+        self.review.unmatched = Unmatched::find(&self.settings.rules, &self.population);
+        self.warn(self.warnings());
+    }
+
+    pub fn finish_review(&mut self) {
+        if let Some(search) = self.review.search.take_if(|search| search.is_finished()) {
+            self.review.unmatched = search.join().unwrap_or_default();
+            self.warn(self.review.unmatched.warnings());
+        }
+    }
+
+    pub fn reload(&mut self) -> anyhow::Result<String> {
+        let outcome = self.try_reload().context("the running settings stay");
+        self.review.refusal = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let message = outcome?;
+        self.warn(self.settings.warnings.clone());
+        let (rules, population) = (self.settings.rules.clone(), self.population.clone());
+        let search = thread::Builder::new().name("seeker-census".into());
+        let search = search.spawn(move || Unmatched::find(&rules, &population));
+        self.review = Review::default();
+        match search {
+            Ok(search) => self.review.search = Some(search),
+            Err(error) => self.warn(vec![format!("cannot check what the budgets match: {error}")]),
+        }
+        Ok(message)
+    }
+
+    fn try_reload(&mut self) -> anyhow::Result<String> {
+        let path =
+            self.settings.fixed.config.clone().context("there is no --config file to reload")?;
+        let mut new = Settings::load(&self.arguments)?;
+        ensure!(
+            new.names_policy || self.settings.policy.max_slowdown().is_none(),
+            "{} no longer has `max-slowdown`, and without it any task may be slowed without bound; \
+             put it back, or ask for the classic policy with one of its keys, such as `interval = 1000`",
+            path.display()
+        );
+        let loosened = loosened(&self.settings, &new, &self.ordered_rules);
+        let hints_end = new.no_hints && !self.settings.no_hints;
+        // A simulation's length may have come from its scenario.
+        new.fixed.duration = new.fixed.duration.or(self
+            .settings
+            .fixed
+            .duration
+            .filter(|_| self.target.host().is_none()));
+        let later =
+            std::mem::replace(&mut new.fixed, self.settings.fixed.clone()) != self.settings.fixed;
+        if (&new.policy, &new.scope) == (&self.settings.policy, &self.settings.scope) {
+            self.settings = new;
+        } else {
+            self.change_policy(new)?;
+        }
+        self.apply_rules();
+        let mut message = format!("reloaded {}", path.display());
+        if later {
+            message += "; changes to the mode, the log and the run take a restart";
+        }
+        if hints_end {
+            message += "; hints that were given already hold until a restart";
+        }
+        if !loosened.is_empty() {
+            message += &format!("; warning: this may loosen protection: {}", loosened.join("; "));
+        }
+        Ok(message)
+    }
+
+    /// The new policy may use another knob or other CPUs, so it starts from a restored machine.
+    fn change_policy(&mut self, new: Settings) -> anyhow::Result<()> {
+        self.target.pause().remarks().into_iter().for_each(|remark| self.tell(remark));
+        let fit = self.target.check_fit(&new);
+        if fit.is_ok() {
+            self.engine.reconfigure(&new.policy, self.target.topology())?;
+            self.engine.info.options = new.listed();
+            self.settings = new;
+        }
+        if !self.paused
+            && let Err(error) = self.target.resume(&self.settings)
+        {
+            self.paused = true;
+            self.tell(format!("paused until `seeker resume`: {error:#}"));
+        }
+        Ok(fit?)
+    }
+}
