@@ -165,17 +165,6 @@ pub fn parse_cgroup(bytes: &[u8]) -> Option<&[u8]> {
     unified.or_else(|| paths.max_by_key(|path| path.len()))
 }
 
-/// Each online CPU's time since boot that was neither idle nor stolen.
-pub fn busy_times() -> Vec<(CpuId, Ticks)> {
-    let parse = |line: &str| {
-        let mut fields = line.strip_prefix("cpu")?.split(' ');
-        let cpu = CpuId(fields.next()?.parse().ok()?);
-        let user_nice_system = fields.take(3).map(|field| field.parse::<u64>().ok());
-        Some((cpu, Ticks(user_nice_system.sum::<Option<u64>>()?)))
-    };
-    fs::read_to_string("/proc/stat").unwrap_or_default().lines().filter_map(parse).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

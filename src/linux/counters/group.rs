@@ -7,12 +7,18 @@ use std::time::Duration;
 
 use perf_event::events::{Hardware, Software};
 use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag, Sampler};
-use seeker_core::CpuId;
+use seeker_core::{CpuId, Khz};
 
 use super::records::{Record, Values};
+use crate::sysfs;
+use crate::waiter::monotonic;
 
 /// A resting daemon is woken by this many samples on one CPU: about 20 ms of work.
 const SAMPLES_TO_WAKE: usize = 20;
+/// Long against the microsecond between reading a count and its time.
+const CALIBRATION: Duration = Duration::from_millis(2);
+/// A try is spoilt if the thread moves to another CPU.
+const CALIBRATION_TRIES: usize = 3;
 
 nix::ioctl_write_ptr!(set_period, b'$', 4, u64);
 nix::ioctl_write_int_bad!(set_output, nix::request_code_none!(b'$', 5));
@@ -27,21 +33,58 @@ pub enum Lead {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Recipe {
+pub struct EventSet {
     pub lead: Lead,
     /// False for a PMU with no interrupt, which can only be read.
     pub sampling: bool,
+    /// Whether it counts what runs inside virtual machines.
+    pub guests: bool,
 }
 
-impl Recipe {
+impl EventSet {
+    pub const CLOCK: Self = Self { lead: Lead::Clock, sampling: true, guests: true };
+
     /// The best first.
-    pub const HARDWARE: [Self; 4] = [
-        Self { lead: Lead::RefCycles, sampling: true },
-        Self { lead: Lead::Cycles, sampling: true },
-        Self { lead: Lead::RefCycles, sampling: false },
-        Self { lead: Lead::Cycles, sampling: false },
-    ];
-    pub const CLOCK: Self = Self { lead: Lead::Clock, sampling: true };
+    ///
+    /// Counting inside virtual machines lets them be governed. But KVM cannot start a guest with a
+    /// mediated PMU while any event does so, and some PMUs refuse to.
+    pub fn hardware() -> Vec<Self> {
+        let mediated = ["kvm_intel", "kvm_amd"].iter().any(|module| {
+            sysfs::read(format!("/sys/module/{module}/parameters/enable_mediated_pmu"))
+                .is_ok_and(|value: String| value == "Y")
+        });
+        let mut sets = Vec::new();
+        for sampling in [true, false] {
+            for guests in [true, false].into_iter().filter(|&guests| !(guests && mediated)) {
+                sets.extend([Lead::RefCycles, Lead::Cycles].map(|lead| Self {
+                    lead,
+                    sampling,
+                    guests,
+                }));
+            }
+        }
+        sets
+    }
+
+    /// Measures the rate of reference cycles, which is seldom the top speed and is written nowhere.
+    /// A CPU that runs this thread is not idle, so its count over the time counted is that rate.
+    pub fn reference_rate(self) -> Option<Khz> {
+        (0..CALIBRATION_TRIES).find_map(|_| {
+            let cpu = this_cpu();
+            let mut event = Builder::new(Hardware::REF_CPU_CYCLES);
+            on_cpu(&mut event, cpu);
+            let mut counter = event.exclude_guest(!self.guests).build().ok()?;
+            let before = counter.read_count_and_time().ok()?;
+            let until = monotonic() + CALIBRATION;
+            let mut stayed = true;
+            while monotonic() < until {
+                stayed &= this_cpu() == cpu;
+            }
+            let after = counter.read_count_and_time().ok()?;
+            let time = Duration::from_nanos(after.time_running - before.time_running);
+            Khz::of(after.count - before.count, time).filter(|rate| stayed && rate.0 > 0)
+        })
+    }
 
     /// In the order of [`Values`].
     fn events(self) -> Vec<Builder<'static>> {
@@ -69,7 +112,7 @@ impl Recipe {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listening {
     pub switches: bool,
-    /// Renames and exits too.
+    /// Renames, exits and new cgroups too.
     pub forks: bool,
 }
 
@@ -87,33 +130,37 @@ pub struct Group {
     members: Vec<Counter>,
     /// The last member, while there is one.
     switches: Option<Counter>,
-    /// Reports forks, renames and exits in the leader's ring.
-    herald: Option<Counter>,
+    /// Reports forks, renames, exits and new cgroups in the leader's ring.
+    side_band: Option<Counter>,
 }
 
-fn aim(event: &mut Builder<'_>, cpu: CpuId) {
+pub fn this_cpu() -> CpuId {
+    CpuId(rustix::thread::sched_getcpu() as u32)
+}
+
+pub fn on_cpu(event: &mut Builder<'_>, cpu: CpuId) {
     // Context switches happen in the kernel, so without it every window would look clean.
     event.any_pid().one_cpu(cpu.index()).include_kernel().include_hv();
     event.clockid(Clock::MONOTONIC).enabled(true);
 }
 
 impl Group {
-    pub fn open(recipe: Recipe, cpu: CpuId, period: u64, quantum: Duration) -> io::Result<Self> {
-        let mut events = recipe.events();
-        events.iter_mut().for_each(|event| aim(event, cpu));
+    pub fn open(set: EventSet, cpu: CpuId, period: u64, quantum: Duration) -> io::Result<Self> {
+        let mut events = set.events();
+        events.iter_mut().for_each(|event| on_cpu(event.exclude_guest(!set.guests), cpu));
         let mut lead = events.remove(0);
         let format =
             ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
         // The builder's own method would add each event's id to every sample.
         lead.enabled(false).attrs_mut().read_format = format.bits();
-        if recipe.sampling {
+        if set.sampling {
             lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ | SampleFlag::CGROUP)
                 .sample_period(period);
-            lead.wakeup_events(SAMPLES_TO_WAKE).exclude_idle(recipe.lead == Lead::Clock);
+            lead.wakeup_events(SAMPLES_TO_WAKE).exclude_idle(set.lead == Lead::Clock);
         }
         let mut leader = lead.build().or_else(|error| match error.raw_os_error() {
             // Before Linux 5.7, or without CONFIG_CGROUP_PERF, samples cannot name a cgroup.
-            Some(libc::EINVAL) if recipe.sampling => {
+            Some(libc::EINVAL) if set.sampling => {
                 lead.attrs_mut().sample_type &= !SampleFlag::CGROUP.bits();
                 lead.build()
             }
@@ -124,18 +171,19 @@ impl Group {
             .map(|event| event.build_with_group(&mut leader))
             .collect::<Result<_, _>>()?;
         leader.enable()?;
-        let leader = match recipe.sampling {
+        let leader = match set.sampling {
             true => Leader::Sampling(leader.sampled(ring_bytes(quantum))?),
             false => Leader::Counting(leader),
         };
-        let mut group = Self { leader, members, switches: None, herald: None };
-        if recipe.sampling {
+        let mut group = Self { leader, members, switches: None, side_band: None };
+        if set.sampling {
             let mut event = Builder::new(Software::DUMMY);
-            aim(&mut event, cpu);
-            let herald = event.task(true).comm(true).build()?;
+            on_cpu(&mut event, cpu);
+            let names_cgroups = lead.attrs().sample_type & SampleFlag::CGROUP.bits() != 0;
+            let side_band = event.task(true).comm(true).cgroup(names_cgroups).build()?;
             // SAFETY: PERF_EVENT_IOC_SET_OUTPUT takes a descriptor by value, and both are open.
-            unsafe { set_output(herald.as_raw_fd(), group.fd().as_raw_fd()) }?;
-            group.herald = Some(herald);
+            unsafe { set_output(side_band.as_raw_fd(), group.fd().as_raw_fd()) }?;
+            group.side_band = Some(side_band);
         }
         Ok(group)
     }
@@ -150,7 +198,7 @@ impl Group {
     }
 
     /// Empties the ring. This is all in shared memory: no system call, and no CPU is woken.
-    pub fn drain(&mut self, mut each: impl FnMut(Record)) {
+    pub fn drain(&mut self, mut each: impl FnMut(Record<'_>)) {
         let events = self.members.len() + 1;
         let Leader::Sampling(sampler) = &mut self.leader else { return };
         while let Some(record) = sampler.next_record() {
@@ -166,14 +214,14 @@ impl Group {
     }
 
     pub fn listen(&mut self, cpu: CpuId, to: Listening) -> io::Result<()> {
-        if let Some(herald) = &mut self.herald {
-            if to.forks { herald.enable() } else { herald.disable() }?;
+        if let Some(side_band) = &mut self.side_band {
+            if to.forks { side_band.enable() } else { side_band.disable() }?;
         }
         if !to.switches {
             self.switches = None;
         } else if self.switches.is_none() {
             let mut event = Builder::new(Software::CONTEXT_SWITCHES);
-            aim(&mut event, cpu);
+            on_cpu(&mut event, cpu);
             let leader = match &mut self.leader {
                 Leader::Sampling(sampler) => sampler.as_counter_mut(),
                 Leader::Counting(counter) => counter,
@@ -209,7 +257,7 @@ mod tests {
         mask.set(here);
         rustix::thread::sched_setaffinity(None, &mask).unwrap();
         let cpu = CpuId(here as u32);
-        let Ok(mut group) = Group::open(Recipe::CLOCK, cpu, 1_000_000_000, Duration::ZERO) else {
+        let Ok(mut group) = Group::open(EventSet::CLOCK, cpu, 1_000_000_000, Duration::ZERO) else {
             return seeker_testkit::skip("no privilege to count a whole CPU");
         };
         for on in [true, false, true] {

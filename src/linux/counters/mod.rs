@@ -2,42 +2,64 @@
 //!
 //! So the cost follows the busy CPUs: an idle one makes no samples, and sleeping threads add nothing.
 
+mod accounts;
+mod cpu;
 mod error;
 mod group;
 mod own;
 mod pace;
+mod rate;
 mod records;
 mod storm;
+mod tally;
 mod windows;
+mod workers;
 
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use seeker_core::{CpuId, CpuSet, Khz, MAX_CPUS, Tid};
 
+use self::accounts::Account;
+use self::cpu::{Blindness, Cpu};
 pub use self::error::CounterError;
-use self::group::{Group, Lead, Listening, Recipe};
+pub(crate) use self::group::this_cpu;
+use self::group::{EventSet, Group, Lead, Listening};
 use self::own::OwnProcesses;
 pub use self::pace::Cadence;
-use self::pace::Pace;
-use self::records::Record;
+use self::rate::LeadRate;
 pub(crate) use self::records::{CgroupId, Fork, Thread};
 use self::storm::Storm;
-pub(crate) use self::windows::Tally;
-use self::windows::Windows;
-use crate::procfs::{self, Ticks};
+pub(crate) use self::tally::Tally;
+pub(crate) use self::workers::WorkerTrace;
+use crate::sysfs;
 
 /// Where tasks cannot be told apart, each CPU stands as one task, with an id past the kernel's.
 const FIRST_STAND_IN: u32 = 1 << 22;
-/// How often silent CPUs are checked against the kernel's own accounts.
-const AUDIT: Duration = Duration::from_secs(1);
-/// Work that the counters cannot have missed by chance.
-const UNMISSABLE: Duration = Duration::from_millis(300);
+/// How often the counters are checked against the kernel's own accounts.
+const CROSS_CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// The timer counts nanoseconds.
+const TIMER_RATE: Khz = Khz(1_000_000);
+/// Under a limit on sampling, a reading this many windows long is worth one more interrupt of each
+/// busy CPU, so that it ends when its energy does.
+const WINDOWS_PER_EXACT_READING: u32 = 16;
+const MAX_SAMPLE_RATE: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
+/// With a lower limit, windows must be over the 1 ms that short time slices need.
+const LEAST_SAMPLE_RATE: u32 = 2000;
+const SAMPLE_RATE_CURE: &str = "run `sysctl kernel.perf_event_max_sample_rate=10000`";
 
 /// The CPU that `tid` stands in for, if it is no real thread.
 pub(crate) fn stands_in_for(tid: Tid) -> Option<CpuId> {
     tid.0.checked_sub(FIRST_STAND_IN).filter(|&cpu| cpu < MAX_CPUS).map(CpuId)
+}
+
+/// The shortest window that the kernel will not throttle: it is half as frequent as allowed, since
+/// the limit applies to each timer tick. The kernel lowers that limit when interrupts are slow.
+fn unthrottled_window() -> Duration {
+    let rate = sysfs::read(MAX_SAMPLE_RATE).ok();
+    rate.and_then(|rate| Duration::from_secs(2).checked_div(rate)).unwrap_or_default()
 }
 
 /// What happened to threads in one quantum.
@@ -47,109 +69,14 @@ pub(crate) struct Events {
     pub forks: Vec<Fork>,
     pub exits: Vec<Tid>,
     pub renamed: Vec<Tid>,
+    /// The cgroups that were made, with their paths.
+    pub cgroups: Vec<(CgroupId, Arc<[u8]>)>,
     /// Some are missing.
     pub lost: bool,
 }
 
-struct Cpu {
-    id: CpuId,
-    top: Khz,
-    /// `None` while it cannot be opened.
-    group: Option<Group>,
-    windows: Windows,
-    pace: Pace,
-    tally: Tally,
-    /// The kernel's count of its busy time at the last audit, and the time sampled since.
-    audited: Option<Ticks>,
-    seen: Duration,
-    /// It works, yet gives no samples.
-    starved: bool,
-}
-
-impl Cpu {
-    fn new(id: CpuId, top: Khz, lead: Lead, cadence: Cadence) -> Self {
-        let windows = Windows::new(lead, top);
-        let (pace, tally) = (Pace::new(&windows, cadence), Tally::default());
-        Self {
-            id,
-            top,
-            group: None,
-            windows,
-            pace,
-            tally,
-            audited: None,
-            seen: Duration::ZERO,
-            starved: false,
-        }
-    }
-
-    fn open(
-        &mut self,
-        recipe: Recipe,
-        quantum: Duration,
-        listening: Listening,
-    ) -> std::io::Result<()> {
-        self.group = None;
-        self.windows = Windows::new(recipe.lead, self.top);
-        let mut group = Group::open(recipe, self.id, self.pace.period, quantum)?;
-        group.listen(self.id, listening)?;
-        self.group = Some(group);
-        Ok(())
-    }
-
-    fn listen(&mut self, to: Listening) {
-        self.windows.forget_switches();
-        self.group.take_if(|group| group.listen(self.id, to).is_err());
-    }
-
-    fn drain(&mut self, events: &mut Events) {
-        let Self { group: Some(group), windows, pace, tally, .. } = self else { return };
-        let (mut broken, mut held) = (false, None);
-        let book = |windows: &mut Windows, tally: &mut Tally, held: Option<_>| {
-            if let Some((thread, at, values)) = held {
-                windows.add(thread, at, values, pace.period, tally);
-            }
-        };
-        group.drain(|record| match record {
-            Record::Sample { thread, at, values } => {
-                let earlier = held.replace((thread, at, values));
-                if !windows.is_clean_until(&values) {
-                    book(windows, tally, earlier);
-                }
-            }
-            Record::Fork(fork) => events.forks.push(fork),
-            Record::Exit(tid) => events.exits.push(tid),
-            Record::Renamed(tid) => events.renamed.push(tid),
-            Record::Gap => {
-                book(windows, tally, held.take());
-                windows.gap(tally);
-                events.lost = true;
-            }
-            Record::Broken => broken = true,
-        });
-        book(windows, tally, held);
-        if broken || (pace.review(windows, tally) && group.set_period(pace.period).is_err()) {
-            self.group = None;
-        }
-    }
-
-    fn read(&mut self, now: Duration) {
-        let Some(values) = self.group.as_ref().and_then(Group::read) else {
-            return self.group = None;
-        };
-        let tid =
-            Tid(if self.windows.has_run(now, &values) { FIRST_STAND_IN + self.id.0 } else { 0 });
-        let settled = self.windows.is_settled();
-        self.windows.add(Thread { pid: tid, tid }, now, values, 0, &mut self.tally);
-        // Whatever ran is that one task's, so a switch spoils nothing.
-        if settled {
-            self.tally.shares.iter_mut().for_each(|share| share.clean = share.total());
-        }
-    }
-}
-
 enum Source {
-    Perf(Recipe),
+    Perf(EventSet),
     Proc(OwnProcesses),
 }
 
@@ -157,7 +84,11 @@ pub(crate) struct Counters {
     source: Source,
     cpus: Vec<Cpu>,
     quantum: Duration,
-    audited: Duration,
+    collected: Duration,
+    cross_checked: Duration,
+    /// The shortest windows that the policy and the kernel allow.
+    policy_limit: Duration,
+    kernel_limit: Duration,
     storm: Storm,
     listening: Listening,
     pub events: Events,
@@ -166,9 +97,9 @@ pub(crate) struct Counters {
 impl Counters {
     /// Opens hardware counters on each CPU, given with its top speed.
     pub fn hardware(cpus: &[(CpuId, Khz)], cadence: Cadence) -> Result<Self, CounterError> {
-        let [best, others @ ..] = Recipe::HARDWARE;
-        others.into_iter().fold(Self::open(best, cpus, cadence), |opened, recipe| match opened {
-            Err(CounterError::Absent { .. }) => Self::open(recipe, cpus, cadence),
+        let sets = EventSet::hardware();
+        sets[1..].iter().fold(Self::open(sets[0], cpus, cadence), |opened, &set| match opened {
+            Err(CounterError::Absent { .. }) => Self::open(set, cpus, cadence),
             opened => opened,
         })
     }
@@ -176,26 +107,42 @@ impl Counters {
     /// Opens the best that the machine and the user's privileges allow.
     pub fn best(cpus: &[(CpuId, Khz)], cadence: Cadence) -> Self {
         let opened =
-            Self::hardware(cpus, cadence).or_else(|_| Self::open(Recipe::CLOCK, cpus, cadence));
-        opened.unwrap_or_else(|_| {
-            Self::new(Source::Proc(OwnProcesses::default()), Lead::Clock, cpus, cadence)
-        })
+            Self::hardware(cpus, cadence).or_else(|_| Self::open(EventSet::CLOCK, cpus, cadence));
+        opened.unwrap_or_else(|_| Self::new(Source::Proc(OwnProcesses::default()), cpus, cadence))
     }
 
-    fn new(source: Source, lead: Lead, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Self {
-        let cpus = cpus.iter().map(|&(id, top)| Cpu::new(id, top, lead, cadence)).collect();
-        let (audited, storm, events) = Default::default();
-        let quantum = cadence.longest;
-        Self { source, cpus, quantum, audited, storm, listening: Listening::ALL, events }
+    fn new(source: Source, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Self {
+        let set = if let Source::Perf(set) = source { set } else { EventSet::CLOCK };
+        let reference = (set.lead == Lead::RefCycles).then(|| set.reference_rate()).flatten();
+        let rate = |top| match set.lead {
+            Lead::RefCycles => LeadRate::fixed(reference.unwrap_or(top)),
+            Lead::Cycles => LeadRate::of_clock(top),
+            Lead::Clock => LeadRate::fixed(TIMER_RATE),
+        };
+        Self {
+            source,
+            cpus: cpus
+                .iter()
+                .map(|&(id, top)| Cpu::new(id, top, set.lead, rate(top), cadence))
+                .collect(),
+            quantum: cadence.longest,
+            collected: Duration::ZERO,
+            cross_checked: Duration::ZERO,
+            policy_limit: Duration::ZERO,
+            kernel_limit: unthrottled_window(),
+            storm: Storm::default(),
+            listening: Listening::ALL,
+            events: Events::default(),
+        }
     }
 
-    fn open(recipe: Recipe, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Result<Self, CounterError> {
+    fn open(set: EventSet, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Result<Self, CounterError> {
         // If this fails, running out of descriptors says what to do.
         _ = getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-        let mut counters = Self::new(Source::Perf(recipe), recipe.lead, cpus, cadence);
+        let mut counters = Self::new(Source::Perf(set), cpus, cadence);
         for cpu in &mut counters.cpus {
-            if let Err(cause) = cpu.open(recipe, cadence.longest, Listening::ALL)
+            if let Err(cause) = cpu.open(set, cadence.longest, Listening::ALL)
                 && !(cause.raw_os_error() == Some(libc::ENODEV) && has_gone_offline(cpu.id))
             {
                 return Err(CounterError::new(cause, cpu.id, cpus.len()));
@@ -206,11 +153,11 @@ impl Counters {
 
     /// Whether this thread may open events on a whole CPU.
     pub fn permitted(cpu: CpuId) -> bool {
-        Group::open(Recipe { lead: Lead::Clock, sampling: false }, cpu, 0, Duration::ZERO).is_ok()
+        Group::open(EventSet { sampling: false, ..EventSet::CLOCK }, cpu, 0, Duration::ZERO).is_ok()
     }
 
     pub fn is_hardware(&self) -> bool {
-        matches!(self.source, Source::Perf(recipe) if recipe.lead != Lead::Clock)
+        matches!(self.source, Source::Perf(set) if set.lead != Lead::Clock)
     }
 
     pub fn hears_forks(&self) -> bool {
@@ -219,7 +166,7 @@ impl Counters {
 
     pub fn describe(&self) -> &'static str {
         match self.source {
-            Source::Perf(recipe) => recipe.describe(),
+            Source::Perf(set) => set.describe(),
             Source::Proc(_) => "CPU time of your own processes, from /proc (no privilege for more)",
         }
     }
@@ -227,33 +174,38 @@ impl Counters {
     /// Gathers all that has happened up to `now`, by the monotonic clock. In a storm, forks go
     /// unreported unless the caller `needs_forks`.
     pub fn collect(&mut self, now: Duration, needs_forks: impl FnOnce() -> bool) {
-        let Events { forks, exits, renamed, lost } = &mut self.events;
+        let Events { forks, exits, renamed, cgroups, lost } = &mut self.events;
         forks.clear();
         exits.clear();
         renamed.clear();
+        cgroups.clear();
         *lost = false;
         self.cpus.iter_mut().for_each(|cpu| cpu.tally.clear());
-        let recipe = match &mut self.source {
-            Source::Perf(recipe) => *recipe,
+        let set = match &mut self.source {
+            Source::Perf(set) => *set,
             Source::Proc(own) => {
                 return own.scan(now, |id, thread, time| {
                     if let Ok(at) = self.cpus.binary_search_by_key(&id, |cpu| cpu.id) {
                         self.cpus[at].tally.total.time += time;
-                        self.cpus[at].tally.share(thread).mixed.time += time;
+                        self.cpus[at].tally.share(thread, CgroupId::default()).mixed.time += time;
                     }
                 });
             }
         };
+        let span = now - std::mem::replace(&mut self.collected, now);
+        let exact = set.lead != Lead::Clock
+            && !self.policy_limit.is_zero()
+            && span >= self.policy_limit * WINDOWS_PER_EXACT_READING;
+        let least = self.policy_limit.max(self.kernel_limit);
         for cpu in &mut self.cpus {
-            if recipe.sampling {
-                cpu.drain(&mut self.events)
+            if set.sampling {
+                cpu.drain(&mut self.events, exact.then_some(now));
+                cpu.update_period(least);
             } else {
-                cpu.read(now)
+                cpu.read(now);
             }
             self.storm.see(&cpu.tally);
-            cpu.seen += cpu.tally.total.time;
-            cpu.starved &= cpu.tally.total.time.is_zero();
-            cpu.tally.blind |= cpu.starved || cpu.group.is_none();
+            cpu.end_quantum();
         }
         self.events.forks.sort_unstable_by_key(|fork| fork.at);
         self.events.lost |= !self.listening.forks;
@@ -262,39 +214,43 @@ impl Counters {
         if std::mem::replace(&mut self.listening, listening) != listening {
             self.cpus.iter_mut().for_each(|cpu| cpu.listen(listening));
         }
-        if now >= self.audited + AUDIT {
-            self.audited = now;
-            self.audit(recipe);
+        if now >= self.cross_checked + CROSS_CHECK_PERIOD {
+            self.cross_check(set, now);
         }
     }
 
-    /// A CPU that gives no samples is idle, or a profiler has all its counters, or it was offline
-    /// for a moment, which ends its events for good. Only the kernel's accounts tell which.
-    fn audit(&mut self, recipe: Recipe) {
-        let silent = |cpu: &Cpu| cpu.seen < UNMISSABLE / 10;
-        let busy_times =
-            if self.cpus.iter().any(silent) { procfs::busy_times() } else { Vec::new() };
+    fn cross_check(&mut self, set: EventSet, now: Duration) {
+        let span = now - std::mem::replace(&mut self.cross_checked, now);
+        if self.kernel_limit > Duration::from_secs(2) / LEAST_SAMPLE_RATE
+            || self.cpus.iter().any(Cpu::was_throttled)
+        {
+            self.kernel_limit = unthrottled_window();
+        }
+        let needed = !set.guests || self.cpus.iter().any(Cpu::needs_account);
+        let accounts = if needed { Account::read_all() } else { Vec::new() };
         for cpu in &mut self.cpus {
-            let busy = busy_times
-                .binary_search_by_key(&cpu.id, |&(id, _)| id)
-                .ok()
-                .map(|at| busy_times[at].1);
-            let since = busy
-                .zip(cpu.audited)
-                .map(|(now, then)| Ticks(now.0.saturating_sub(then.0)).duration());
-            cpu.starved = silent(cpu) && since.is_some_and(|busy| busy >= UNMISSABLE);
-            (cpu.audited, cpu.seen) = (busy, Duration::ZERO);
-            if cpu.starved || cpu.group.is_none() {
+            let at = accounts.binary_search_by_key(&cpu.id, |&(id, _)| id).ok();
+            cpu.cross_check(at.map(|at| accounts[at].1), span, set);
+            if cpu.blindness == Some(Blindness::Starved) || cpu.group.is_none() {
                 // Until this succeeds the CPU is reported as blind.
-                _ = cpu.open(recipe, self.quantum, self.listening);
+                _ = cpu.open(set, self.quantum, self.listening);
                 self.events.lost = true;
             }
         }
     }
 
+    /// From now on, samples no CPU more often than once in `least` of its work.
+    pub fn limit_sampling(&mut self, least: Duration) {
+        if std::mem::replace(&mut self.policy_limit, least) != least
+            && matches!(self.source, Source::Perf(set) if set.sampling)
+        {
+            self.cpus.iter_mut().for_each(|cpu| cpu.update_period(least.max(self.kernel_limit)));
+        }
+    }
+
     /// The CPUs that ran anything, or cannot tell.
-    pub fn tallies(&self) -> impl Iterator<Item = (CpuId, &Tally)> {
-        let all = self.cpus.iter().map(|cpu| (cpu.id, &cpu.tally));
+    pub fn tallies(&mut self) -> impl Iterator<Item = (CpuId, &mut Tally)> {
+        let all = self.cpus.iter_mut().map(|cpu| (cpu.id, &mut cpu.tally));
         all.filter(|(_, tally)| !tally.total.time.is_zero() || tally.is_blind())
     }
 
@@ -306,13 +262,41 @@ impl Counters {
         }
     }
 
-    /// The CPUs whose counters have given nothing for some time.
-    pub fn starved(&self) -> CpuSet {
-        self.cpus
-            .iter()
-            .filter(|cpu| cpu.starved || cpu.group.is_none() && self.is_hardware())
-            .map(|cpu| cpu.id)
+    /// Why some CPUs have been blind for some time.
+    pub fn problems(&self) -> Vec<String> {
+        let blindness = |cpu: &Cpu| match cpu.group {
+            None if self.is_hardware() => Some(Blindness::Starved),
+            _ => cpu.blindness,
+        };
+        let describe = |why| {
+            let affected = self.cpus.iter().filter(|cpu| blindness(cpu) == Some(why));
+            let cpus: CpuSet = affected.map(|cpu| cpu.id).collect();
+            (!cpus.is_empty()).then(|| match why {
+                Blindness::Starved => format!(
+                    "the counters of CPU {cpus} give nothing, so it is not slowed; to profile, run `seeker pause` first"
+                ),
+                Blindness::Throttled => format!(
+                    "the kernel keeps stopping the counters of CPU {cpus}, so it is not slowed; {SAMPLE_RATE_CURE}"
+                ),
+                Blindness::Guest => format!(
+                    "CPU {cpus} runs a virtual machine, which the counters may not look into, so it is not slowed"
+                ),
+            })
+        };
+        [Blindness::Starved, Blindness::Throttled, Blindness::Guest]
+            .into_iter()
+            .filter_map(describe)
             .collect()
+    }
+
+    /// The cause and the cure, if the kernel allows too few samples.
+    pub fn low_sample_rate() -> Option<(String, &'static str)> {
+        let rate: u32 =
+            sysfs::read(MAX_SAMPLE_RATE).ok().filter(|&rate| rate < LEAST_SAMPLE_RATE)?;
+        let cause = format!(
+            "the kernel allows only {rate} samples a second, so seeker sees less of each task and saves less"
+        );
+        Some((cause, SAMPLE_RATE_CURE))
     }
 
     /// Descriptors that become readable when work appears.
@@ -323,7 +307,7 @@ impl Counters {
 
     /// How often to look for work, where nothing announces it.
     pub fn longest_rest(&self) -> Option<Duration> {
-        (!matches!(self.source, Source::Perf(recipe) if recipe.sampling)).then_some(own::PERIOD)
+        (!matches!(self.source, Source::Perf(set) if set.sampling)).then_some(own::PERIOD)
     }
 }
 

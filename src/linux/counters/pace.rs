@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::windows::{Tally, Windows};
+use super::rate::LeadRate;
+use super::tally::Tally;
 
 /// Shorter than a time slice, so that threads that share a CPU still get windows to themselves.
 const WINDOW: Duration = Duration::from_millis(1);
@@ -19,6 +20,8 @@ const LONGEST_LONE_WINDOW: Duration = Duration::from_millis(5);
 const LONE: f64 = 0.75;
 /// Changing the period interrupts the CPU, so it grows only after this many quanta in a row.
 const PATIENCE: u32 = 8;
+/// Nor does it change by less than one part in this many, as a measured rate does all the time.
+const TOLERANCE: u64 = 8;
 
 /// The times between readings of a busy machine.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,24 +38,26 @@ pub struct Pace {
     pub period: u64,
     /// A quarter of a window at the top speed, which bounds the rate of interrupts.
     shortest: u64,
+    /// The period that suits the work, before any limit.
+    usual: u64,
     lone_window: Duration,
     too_short: u32,
 }
 
 fn switches_per(window: Duration, tally: &Tally) -> f64 {
-    tally.switches as f64 / tally.heard.max(2 * WINDOW).div_duration_f64(window)
+    tally.switches as f64 / tally.switch_counting.max(2 * WINDOW).div_duration_f64(window)
 }
 
 impl Pace {
-    pub fn new(windows: &Windows, cadence: Cadence) -> Self {
-        let period = windows.counts_in(WINDOW);
+    pub fn new(rate: &LeadRate, cadence: Cadence) -> Self {
+        let period = rate.counts_in(WINDOW);
         let lone_window =
             (cadence.shortest / WINDOWS_PER_READING).clamp(WINDOW, LONGEST_LONE_WINDOW);
-        Self { period, shortest: period / 4, lone_window, too_short: 0 }
+        Self { period, shortest: period / 4, usual: period, lone_window, too_short: 0 }
     }
 
     fn window(&self, tally: &Tally) -> Duration {
-        if tally.heard.is_zero() || switches_per(WINDOW, tally) > CROWDED {
+        if tally.switch_counting.is_zero() || switches_per(WINDOW, tally) > CROWDED {
             return CROWDED_WINDOW.1.mul_f64(tally.busy_share()).max(CROWDED_WINDOW.0);
         }
         let most = tally.enabled.mul_f64(LONE);
@@ -61,16 +66,26 @@ impl Pace {
         if lone { self.lone_window } else { WINDOW }
     }
 
-    /// Returns whether the period has changed.
-    pub fn review(&mut self, windows: &Windows, tally: &Tally) -> bool {
+    /// Fits the usual period to the work of the last quantum.
+    pub fn review(&mut self, rate: &LeadRate, tally: &Tally) {
         if tally.total.time < 2 * WINDOW {
-            return false;
+            return;
         }
-        let wanted = windows.counts_in(self.window(tally)).max(self.shortest);
-        self.too_short = if wanted > self.period * 3 / 2 { self.too_short + 1 } else { 0 };
-        let change = self.too_short >= PATIENCE || self.period > wanted * 3 / 2;
+        let wanted = rate.counts_in(self.window(tally)).max(self.shortest);
+        self.too_short = if wanted > self.usual * 3 / 2 { self.too_short + 1 } else { 0 };
+        if self.too_short >= PATIENCE || self.usual > wanted * 3 / 2 {
+            (self.usual, self.too_short) = (wanted, 0);
+        }
+    }
+
+    /// Takes up the usual period, or a longer one where windows must last `least`. Returns whether
+    /// the period has changed. An idle CPU is not interrupted for a longer period.
+    pub fn update(&mut self, rate: &LeadRate, least: Duration, busy: bool) -> bool {
+        let wanted = self.usual.max(rate.most_counts_in(least));
+        let notable = wanted.abs_diff(self.period) > self.period / TOLERANCE;
+        let change = notable && (busy || wanted < self.period);
         if change {
-            (self.period, self.too_short) = (wanted, 0);
+            self.period = wanted;
         }
         change
     }
@@ -80,25 +95,41 @@ impl Pace {
 mod tests {
     use seeker_core::{Khz, Tid};
 
-    use super::super::group::Lead;
-    use super::super::records::Thread;
+    use super::super::records::{CgroupId, Thread};
     use super::*;
 
     #[test]
     fn the_period_shrinks_at_once_and_grows_with_patience() {
-        let mut windows = Windows::new(Lead::Cycles, Khz(3_000_000));
-        let (mut pace, mut tally) = (Pace::new(&windows, Cadence::default()), Tally::default());
-        (tally.total.time, tally.heard) = (25 * WINDOW, 25 * WINDOW);
-        assert!(!pace.review(&windows, &tally));
-        windows.speed_changed(Khz(1_000_000), Duration::ZERO);
-        assert!(pace.review(&windows, &tally));
+        let mut rate = LeadRate::of_clock(Khz(3_000_000));
+        let (mut pace, mut tally) = (Pace::new(&rate, Cadence::default()), Tally::default());
+        let changes = |pace: &mut Pace, rate: &LeadRate, tally: &Tally| {
+            pace.review(rate, tally);
+            pace.update(rate, Duration::ZERO, true)
+        };
+        (tally.total.time, tally.switch_counting) = (25 * WINDOW, 25 * WINDOW);
+        assert!(!changes(&mut pace, &rate, &tally));
+        rate.request(Khz(1_000_000), Duration::ZERO);
+        assert!(changes(&mut pace, &rate, &tally));
         assert_eq!(pace.period, 1_000_000);
         (tally.switches, tally.enabled) = (2500, 500 * WINDOW);
-        assert_eq!((1..20).find(|_| pace.review(&windows, &tally)), Some(PATIENCE));
+        assert_eq!((1..20).find(|_| changes(&mut pace, &rate, &tally)), Some(PATIENCE));
         assert_eq!(pace.period, 4_000_000);
         tally.enabled = tally.total.time;
-        assert!((0..PATIENCE).any(|_| pace.review(&windows, &tally)));
+        assert!((0..PATIENCE).any(|_| changes(&mut pace, &rate, &tally)));
         assert_eq!(pace.period, 20_000_000);
+    }
+
+    #[test]
+    fn a_limit_comes_and_goes_at_once_and_holds_at_the_top_speed() {
+        let mut rate = LeadRate::of_clock(Khz(3_000_000));
+        let mut pace = Pace::new(&rate, Cadence::default());
+        rate.request(Khz(1_000_000), Duration::ZERO);
+        let mut period = |least_ms: u32, busy| {
+            pace.update(&rate, least_ms * WINDOW, busy).then_some(pace.period / 1_000_000)
+        };
+        assert_eq!(period(10, false), None, "an idle CPU is left alone");
+        assert_eq!([10, 10, 3].map(|ms| period(ms, true)), [Some(30), None, Some(9)]);
+        assert_eq!(period(0, false), Some(3), "new work must be seen soon");
     }
 
     #[test]
@@ -108,10 +139,10 @@ mod tests {
             let mut tally = Tally::default();
             (tally.enabled, tally.switches) = (25 * WINDOW, switches);
             for (tid, &ran) in (1..).map(Tid).zip(threads) {
-                tally.share(Thread { pid: tid, tid }).alone.time = ran * WINDOW;
-                tally.heard += ran * WINDOW;
+                tally.share(Thread { pid: tid, tid }, CgroupId(0)).alone.time = ran * WINDOW;
+                tally.switch_counting += ran * WINDOW;
             }
-            Pace::new(&Windows::new(Lead::Clock, Khz(1)), cadence).window(&tally).as_millis()
+            Pace::new(&LeadRate::fixed(Khz(1)), cadence).window(&tally).as_millis()
         };
         assert_eq!([5, 10, 25, 500].map(|shortest| window(shortest, &[25], 0)), [1, 2, 5, 5]);
         assert_eq!(window(25, &[20, 5], 2), 5, "one brief visit");

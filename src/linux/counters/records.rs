@@ -1,5 +1,6 @@
 //! The kernel's records, as `perf_event_open(2)` lays them out for seeker's groups.
 
+use std::ffi::CStr;
 use std::time::Duration;
 
 use seeker_core::Tid;
@@ -7,12 +8,13 @@ use seeker_core::Tid;
 const LOST: u32 = 2;
 const COMM: u32 = 3;
 const EXIT: u32 = 4;
-const THROTTLE: u32 = 5;
+const UNTHROTTLE: u32 = 6;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
+const CGROUP: u32 = 19;
 
 /// The kernel's id for a cgroup in the hierarchy of perf events; zero where samples have none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CgroupId(pub u64);
 
 /// A group's counts since it was opened. Those that it lacks stay zero.
@@ -44,7 +46,7 @@ pub struct Fork {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Record {
+pub enum Record<'a> {
     /// `at` is by the monotonic clock.
     Sample {
         thread: Thread,
@@ -54,10 +56,30 @@ pub enum Record {
     Fork(Fork),
     Exit(Tid),
     Renamed(Tid),
-    /// Records were lost, or the kernel stopped sampling for a while.
+    /// A cgroup was made, with this path.
+    NewCgroup(CgroupId, &'a [u8]),
+    /// Records were lost.
     Gap,
+    /// The kernel stopped the leader after the last sample, for having too many since a timer tick,
+    /// and has now started it again. That is routine on a CPU whose tick is off.
+    Unthrottled,
     /// The group has lost members, as it does when its CPU goes offline.
     Broken,
+}
+
+/// A sample of the context-switch event itself, which names the thread that is leaving.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub from: Tid,
+    pub at: Duration,
+}
+
+impl Switch {
+    pub fn parse(kind: u32, bytes: &[u8]) -> Option<Self> {
+        let mut fields = Fields(bytes);
+        let (_pid, from, at) = (fields.id()?, fields.id()?, fields.time()?);
+        (kind == SAMPLE).then_some(Self { from, at })
+    }
 }
 
 struct Fields<'a>(&'a [u8]);
@@ -99,8 +121,8 @@ impl Values {
     }
 }
 
-impl Record {
-    pub fn parse(kind: u32, bytes: &[u8], events: usize) -> Option<Self> {
+impl<'a> Record<'a> {
+    pub fn parse(kind: u32, bytes: &'a [u8], events: usize) -> Option<Self> {
         let mut fields = Fields(bytes);
         match kind {
             SAMPLE => {
@@ -116,7 +138,12 @@ impl Record {
                 Some(if kind == FORK { Self::Fork(fork) } else { Self::Exit(tid) })
             }
             COMM => fields.id().and(fields.id()).map(Self::Renamed),
-            LOST | THROTTLE => Some(Self::Gap),
+            CGROUP => {
+                let id = CgroupId(fields.count()?);
+                Some(Self::NewCgroup(id, CStr::from_bytes_until_nul(fields.0).ok()?.to_bytes()))
+            }
+            LOST => Some(Self::Gap),
+            UNTHROTTLE => Some(Self::Unthrottled),
             _ => None,
         }
     }
@@ -135,7 +162,8 @@ mod tests {
 
     #[test]
     fn a_group_that_has_lost_members_gives_no_counts() {
-        let whole = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 300, 2, 77]), 2);
+        let bytes = sample(&[5, 3, 10, 9, 100, 300, 2, 77]);
+        let whole = Record::parse(SAMPLE, &bytes, 2);
         let Some(Record::Sample { thread, values, .. }) = whole else { panic!("{whole:?}") };
         assert_eq!(
             (thread.tid, values.lead, values.instructions, values.switches, values.cgroup),
@@ -148,7 +176,8 @@ mod tests {
         #![proptest_config(seeker_testkit::seeded(256))]
         #[test]
         fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..64usize) {
-            let record = Record::parse(SAMPLE, &sample(&[5, 3, 10, 9, 100, 300, 2])[..cut], 2);
+            let bytes = sample(&[5, 3, 10, 9, 100, 300, 2]);
+            let record = Record::parse(SAMPLE, &bytes[..cut], 2);
             prop_assert!(matches!(record, None | Some(Record::Broken)));
         }
     }

@@ -9,128 +9,66 @@ use std::time::Duration;
 use seeker_core::{Counts, Khz, Tid};
 
 use super::group::Lead;
-use super::records::{CgroupId, Thread, Values};
+use super::rate::LeadRate;
+use super::records::{Thread, Values};
+use super::tally::{Tally, scaled};
 
-/// How long a new speed may take to arrive.
+/// How long the kernel may take to pass a new speed on. The clock itself may follow much later,
+/// which a window's cycles over its time will show.
 const SETTLING: Duration = Duration::from_micros(500);
-/// With the counters for less than one part in this many of the time, too much goes unseen.
-const WORST_SHARING: u32 = 4;
-/// The running, in nanoseconds, over which the lead's rate is averaged.
-const RATE_MEMORY: f64 = 4e6;
+/// A throttle lasts until the next timer tick, and kernels tick at least 100 times a second.
+const LONGEST_THROTTLE: Duration = Duration::from_millis(10);
 const IDLE: Tid = Tid(0);
-/// What the kernel calls a thread in the last moments of its exit.
-const NAMELESS: Tid = Tid(u32::MAX);
-
-/// One thread's part of a quantum on one CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
-    pub thread: Thread,
-    pub cgroup: CgroupId,
-    pub clean: Counts,
-    /// Its windows with no switch, the clean ones among them.
-    pub alone: Counts,
-    pub mixed: Counts,
-}
-
-impl Share {
-    pub fn new(thread: Thread) -> Self {
-        Self {
-            thread,
-            cgroup: CgroupId::default(),
-            clean: Counts::default(),
-            alone: Counts::default(),
-            mixed: Counts::default(),
-        }
-    }
-
-    pub fn total(&self) -> Counts {
-        let mut total = self.mixed;
-        if let Some(ipc) = self.alone.ipc() {
-            total.instructions = (self.mixed.cycles as f64 * ipc) as u64;
-        }
-        total += self.alone;
-        total
-    }
-}
-
-/// What one CPU ran in one quantum.
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    pub shares: Vec<Share>,
-    pub total: Counts,
-    pub blind: bool,
-    /// Its context switches, and the running time in which they were counted.
-    pub switches: u64,
-    pub heard: Duration,
-    pub enabled: Duration,
-    running: Duration,
-}
-
-impl Tally {
-    pub fn clear(&mut self) {
-        self.shares.clear();
-        *self = Self { shares: std::mem::take(&mut self.shares), ..Self::default() };
-    }
-
-    pub fn is_blind(&self) -> bool {
-        self.blind || self.running < self.enabled / WORST_SHARING
-    }
-
-    pub fn busy_share(&self) -> f64 {
-        self.total.time.div_duration_f64(self.enabled).min(1.0)
-    }
-
-    pub fn share(&mut self, thread: Thread) -> &mut Share {
-        let known = self.shares.iter().rposition(|share| share.thread == thread);
-        let at = known.unwrap_or_else(|| {
-            self.shares.push(Share::new(thread));
-            self.shares.len() - 1
-        });
-        &mut self.shares[at]
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Windows {
     lead: Lead,
     top: Khz,
-    /// The lead's counts per nanosecond of running, as last measured.
-    rate: f64,
+    pub rate: LeadRate,
     settled: Duration,
     previous: Option<(Duration, Values)>,
+    /// The last window that was counted throughout.
+    last: Counts,
+    /// The kernel stopped the leader for part of the open window.
+    throttled: bool,
 }
 
 impl Windows {
-    pub fn new(lead: Lead, top: Khz) -> Self {
-        let rate = if lead == Lead::Clock { 1.0 } else { top.hz() / 1e9 };
-        Self { lead, top, rate, settled: Duration::ZERO, previous: None }
-    }
-
-    /// The lead's counts in `time` of running.
-    pub fn counts_in(&self, time: Duration) -> u64 {
-        (self.rate * time.as_secs_f64() * 1e9 + 0.5) as u64
+    pub fn new(lead: Lead, top: Khz, rate: LeadRate) -> Self {
+        let (settled, last) = Default::default();
+        Self { lead, top, rate, settled, previous: None, last, throttled: false }
     }
 
     pub fn speed_changed(&mut self, speed: Khz, at: Duration) {
         self.settled = at + SETTLING;
-        if self.lead == Lead::Cycles {
-            self.rate = speed.hz() / 1e9;
-        }
+        self.rate.request(speed, at);
     }
 
-    /// Whether the open window began at the speed last asked for.
+    /// Whether the open window began after the last change of speed.
     pub fn is_settled(&self) -> bool {
         self.previous.is_some_and(|(start, _)| start >= self.settled)
     }
 
-    pub fn gap(&mut self, tally: &mut Tally) {
-        (self.previous, tally.blind) = (None, true);
+    /// The counts now start afresh, as those of a new group do.
+    pub fn restart(&mut self) {
+        (self.previous, self.throttled) = (None, false);
+    }
+
+    /// The kernel has started the leader again, having stopped it after the last sample.
+    pub fn unthrottled(&mut self) {
+        self.throttled = true;
+    }
+
+    /// Whether `values` were read after the open window began.
+    pub fn precedes(&self, values: &Values) -> bool {
+        self.previous.is_some_and(|(_, before)| before.enabled < values.enabled)
     }
 
     /// Whether the CPU has run anything worth the name since the last window.
     pub fn has_run(&self, at: Duration, values: &Values) -> bool {
         self.previous.is_some_and(|(start, before)| {
-            values.lead.saturating_sub(before.lead) > self.counts_in(at.saturating_sub(start)) / 50
+            values.lead.saturating_sub(before.lead)
+                > self.rate.counts_in(at.saturating_sub(start)) / 50
         })
     }
 
@@ -142,7 +80,8 @@ impl Windows {
 
     fn is_unbroken_until(&self, values: &Values) -> bool {
         self.previous.is_some_and(|(_, before)| {
-            values.switches.is_some()
+            !self.throttled
+                && values.switches.is_some()
                 && values.switches == before.switches
                 && values.running + before.enabled >= values.enabled + before.running
         })
@@ -163,53 +102,52 @@ impl Windows {
         tally: &mut Tally,
     ) {
         let alone = self.is_unbroken_until(&values);
-        let clean = alone && self.is_settled();
+        let settled = self.is_settled();
+        let throttled = std::mem::take(&mut self.throttled);
         let Some((_, before)) = self.previous.replace((at, values)) else { return };
         // These are read with the counters, and `at` a varying while before.
         let enabled = values.enabled.saturating_sub(before.enabled);
         let running = values.running.saturating_sub(before.running);
         tally.enabled += enabled;
-        tally.running += running;
+        *(if throttled { &mut tally.throttled } else { &mut tally.running }) += running;
         if thread.tid == IDLE || running.is_zero() {
             return;
         }
         let scale = if running < enabled { enabled.div_duration_f64(running) } else { 1.0 };
         let since = |now: u64, then: u64| (now.saturating_sub(then) as f64 * scale) as u64;
         let lead = since(values.lead, before.lead);
-        if clean && lead > 0 {
-            let nanos = running.as_secs_f64() * 1e9;
-            self.rate += (lead as f64 / nanos - self.rate) * (nanos / RATE_MEMORY).min(1.0);
-        }
+        let switches = values.switches.zip(before.switches).map(|(now, then)| since(now, then));
         // A switch may have been to idle, which only the timer counts through.
-        let busy = if self.lead == Lead::Clock { period } else { lead };
-        let time = if alone {
-            running
-        } else {
-            enabled.min(Duration::from_nanos((busy as f64 / self.rate) as u64))
+        let time = match (switches, throttled) {
+            (Some(0), _) => enabled,
+            (_, true) => enabled.min(self.rate.time_of(lead) + LONGEST_THROTTLE),
+            _ if self.lead == Lead::Clock => enabled.min(Duration::from_nanos(period)),
+            _ => self.rate.infer(lead, enabled, at),
         };
+        if alone {
+            self.rate.measure(lead, time, at, settled);
+        }
         let (cycles, ref_cycles) = match self.lead {
             Lead::RefCycles => (since(values.cycles, before.cycles), lead),
             Lead::Cycles => (lead, self.top.cycles_in(time)),
             Lead::Clock => (0, 0),
         };
-        let counts = Counts {
-            time,
-            instructions: since(values.instructions, before.instructions),
-            cycles,
-            ref_cycles,
-        };
+        let instructions = since(values.instructions, before.instructions);
+        let mut counts = Counts { time, instructions, cycles, ref_cycles };
+        if !throttled {
+            self.last = counts;
+        } else if !self.last.time.is_zero() {
+            // Some kernels stop the whole group and some only its leader, so no count can be used.
+            counts = scaled(self.last, time.div_duration_f64(self.last.time));
+        }
         tally.total += counts;
-        if let Some((now, then)) = values.switches.zip(before.switches) {
-            tally.switches += since(now, then);
-            tally.heard += time;
+        if let Some(switches) = switches {
+            tally.switches += switches;
+            tally.switch_counting += time;
         }
-        if thread.tid == NAMELESS {
-            return;
-        }
-        let share = tally.share(thread);
-        share.cgroup = values.cgroup;
+        let share = tally.share(thread, values.cgroup);
         *(if alone { &mut share.alone } else { &mut share.mixed }) += counts;
-        if clean {
+        if alone && settled {
             share.clean += counts;
         }
     }
@@ -227,13 +165,15 @@ mod tests {
         tally: Tally,
         at: Duration,
         values: Values,
+        ghz: f64,
     }
 
     impl Cpu {
         fn new() -> Self {
-            let windows = Windows::new(Lead::Cycles, Khz(2_000_000));
+            let windows =
+                Windows::new(Lead::Cycles, Khz(2_000_000), LeadRate::of_clock(Khz(2_000_000)));
             let values = Values { switches: Some(0), ..Values::default() };
-            let mut cpu = Self { windows, tally: Tally::default(), at: MS, values };
+            let mut cpu = Self { windows, tally: Tally::default(), at: MS, values, ghz: 2.0 };
             cpu.sample(0);
             cpu
         }
@@ -246,8 +186,8 @@ mod tests {
         }
 
         fn run(&mut self, ms: f64, ipc: f64) -> &mut Self {
-            self.values.lead += (ms * 2e6) as u64;
-            self.values.instructions += (ms * 2e6 * ipc) as u64;
+            self.values.lead += (ms * self.ghz * 1e6) as u64;
+            self.values.instructions += (ms * self.ghz * 1e6 * ipc) as u64;
             self.pass(MS.mul_f64(ms), true)
         }
 
@@ -315,11 +255,53 @@ mod tests {
     }
 
     #[test]
-    fn an_exiting_thread_counts_towards_its_cpu_alone() {
+    fn a_busy_cpus_time_is_right_whatever_its_clock_does_with_a_request() {
+        for (case, asked, real) in [
+            ("a lift that has not arrived", 3_000_000, 2.0),
+            ("a lift that has", 3_000_000, 3.0),
+            ("a lowering that has not arrived", 1_000_000, 2.0),
+            ("a lowering that has", 1_000_000, 1.0),
+        ] {
+            let mut cpu = Cpu::new();
+            cpu.run(1.0, 1.0).sample(1);
+            cpu.windows.speed_changed(Khz(asked), cpu.at);
+            cpu.ghz = real;
+            cpu.switch().run(1.0, 1.0).sample(1);
+            assert_eq!(cpu.tally.total.time, 2 * MS, "{case}");
+            cpu.run(1.0, 1.0).sample(1);
+            cpu.ghz = f64::from(asked) / 1e6;
+            cpu.switch().run(1.0, 1.0).sample(1);
+            assert_eq!(cpu.tally.total.time, 4 * MS, "{case}, and then arrives");
+        }
+    }
+
+    #[test]
+    fn hidden_boost_is_remembered_from_one_lift_to_the_next() {
         let mut cpu = Cpu::new();
-        cpu.run(1.0, 1.0).sample(u32::MAX);
-        assert_eq!((cpu.tally.total.time, cpu.tally.shares.len()), (MS, 0));
-        assert_eq!(super::super::stands_in_for(NAMELESS), None);
+        cpu.ghz = 3.0;
+        cpu.run(1.0, 1.0).sample(1);
+        for speed in [1_000_000, 2_000_000] {
+            cpu.windows.speed_changed(Khz(speed), cpu.at);
+        }
+        cpu.tally.clear();
+        cpu.switch().pass(500 * MS, true).switch().run(0.5, 1.0).sample(1);
+        assert_eq!(cpu.tally.total.speed(), Some(Khz(3_000_000)));
+    }
+
+    #[test]
+    fn a_throttle_costs_one_window_and_blinds_only_if_it_is_constant() {
+        let throttle = |cpu: &mut Cpu| {
+            cpu.pass(3 * MS, true).windows.unthrottled();
+            cpu.run(1.0, 1.0).sample(1);
+        };
+        let mut cpu = Cpu::new();
+        (0..4).for_each(|_| _ = cpu.run(1.0, 1.0).sample(1));
+        throttle(&mut cpu);
+        let total = cpu.tally.total;
+        assert_eq!((total.time, total.instructions), (8 * MS, 16_000_000));
+        assert_eq!((cpu.tally.shares[0].clean.time, cpu.tally.is_blind()), (4 * MS, false));
+        (0..5).for_each(|_| throttle(&mut cpu));
+        assert!(cpu.tally.is_blind());
     }
 
     #[test]
@@ -335,8 +317,8 @@ mod tests {
     #[test]
     fn nothing_is_counted_across_a_gap() {
         let mut cpu = Cpu::new();
-        cpu.windows.gap(&mut cpu.tally);
+        cpu.windows.restart();
         cpu.run(50.0, 1.0).sample(1);
-        assert!(cpu.tally.is_blind() && cpu.tally.shares.is_empty());
+        assert!(cpu.tally.shares.is_empty());
     }
 }

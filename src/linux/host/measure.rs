@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use seeker_core::{CpuLoad, Reading, Sample};
+use seeker_core::{CpuLoad, Reading, Sample, Untracked};
 
 use super::Host;
 use super::steering::Steering;
@@ -20,28 +20,51 @@ impl Host {
         if let Some(steering) = &mut self.steering {
             steering.hear(&counters.events, reading.now);
         }
+        self.cgroups.hear(&counters.events, reading.now);
+        self.overhead.begin(at);
         for (cpu, tally) in counters.tallies() {
-            let mut own = Duration::ZERO;
+            let mut own = self.overhead.take(cpu, tally);
             for share in &tally.shares {
                 let total = share.total();
+                // The log's and the servers' threads run seldom, and anywhere, so they are sampled.
                 if share.thread.pid == self.process {
                     own += total.time;
-                } else if let Some(task) = self.tracker.see(
-                    share.thread,
-                    share.cgroup,
-                    total.time,
-                    reading.now,
-                    &mut reading.tasks,
-                    &mut self.steering,
-                ) {
+                } else if total.time.is_zero() {
+                    continue;
+                } else if !share.is_nameless()
+                    && let Some(task) = self.tracker.see(
+                        share.thread,
+                        share.cgroup,
+                        total.time,
+                        reading.now,
+                        &mut reading.tasks,
+                        &mut self.steering,
+                    )
+                {
                     reading.samples.push(Sample { task, cpu, total, clean: share.clean });
+                } else if let Some(cgroup) = self.cgroups.path(share.cgroup, share.thread.tid) {
+                    add_untracked(
+                        &mut reading.untracked,
+                        Untracked { cpu, cgroup, total, budget: None },
+                    );
                 }
             }
             reading.cpus.push(CpuLoad { cpu, total: tally.total, own, blind: tally.is_blind() });
         }
+        self.overhead.end();
+        reading.write_cost = self.overhead.write_cost();
         // One that was forgotten on a later CPU may have had a sample on an earlier one.
         if !reading.tasks.departed().is_empty() {
             reading.samples.retain(|sample| reading.tasks.get(sample.task).is_some());
         }
+    }
+}
+
+/// Keeps one entry for each CPU and cgroup. The CPUs come in order.
+fn add_untracked(all: &mut Vec<Untracked>, work: Untracked) {
+    let mut on_cpu = all.iter_mut().rev().take_while(|other| other.cpu == work.cpu);
+    match on_cpu.find(|other| other.cgroup == work.cgroup) {
+        Some(other) => other.total += work.total,
+        None => all.push(work),
     }
 }

@@ -1,9 +1,11 @@
 //! This machine, as the loop sees it.
 
+mod cgroups;
 mod changes;
 mod energy;
 mod hints;
 mod measure;
+mod overhead;
 mod steering;
 mod tracker;
 
@@ -14,9 +16,11 @@ use rustix::time::ClockId;
 use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Tid, Topology};
 use seeker_engine::{Machine, MachineError, Sampled};
 
+use self::cgroups::Cgroups;
 use self::changes::Changes;
 use self::energy::Energy;
 pub use self::hints::HintRequest;
+use self::overhead::Overhead;
 use self::steering::Steering;
 use self::tracker::{Affinities, Tracker};
 use crate::counters::{Cadence, Counters};
@@ -46,6 +50,8 @@ pub struct Host {
     /// `None` for an observer.
     steering: Option<Steering>,
     tracker: Tracker,
+    cgroups: Cgroups,
+    overhead: Overhead,
     energy: Energy,
     changes: Changes,
     waiter: Waiter,
@@ -70,6 +76,8 @@ impl Host {
             counters: None,
             steering: custody.map(Steering::new),
             tracker: Tracker::default(),
+            cgroups: Cgroups::list(Path::new("/sys/fs/cgroup")),
+            overhead: Overhead::default(),
             energy: Energy::open(&mut notices),
             changes: Changes::new(),
             waiter,
@@ -106,7 +114,7 @@ impl Host {
 
     fn arrange(&mut self) -> Result<(), MachineError> {
         (self.counters, self.changed) = (None, true);
-        self.tracker.doubt_all();
+        self.tracker.invalidate_all();
         let survey = Survey::read(Path::new("/"));
         let Charge { scope, cadence, gathers } = &self.charge;
         self.topology = match &mut self.steering {
@@ -184,12 +192,9 @@ impl Host {
 
     /// What is wrong at present.
     pub fn problems(&self) -> Vec<String> {
-        let starved = self.counters.as_ref().map(Counters::starved).filter(|cpus| !cpus.is_empty());
-        let starved = starved.map(|cpus| {
-            format!("the counters of CPU {cpus} give nothing, so it is not slowed; to profile, run `seeker pause` first")
-        });
+        let blind = self.counters.iter().flat_map(Counters::problems);
         let yielded = self.steering.iter().flat_map(|steering| steering.clocks.problems().cloned());
-        yielded.chain(starved).collect()
+        yielded.chain(blind).collect()
     }
 }
 
@@ -223,12 +228,19 @@ impl Machine for Host {
         let (Some(steering), Some(counters)) = (&mut self.steering, &mut self.counters) else {
             return Ok(());
         };
-        steering.clocks.set(speeds, &mut steering.custody.journal)?;
+        self.overhead
+            .writing(speeds.len(), || steering.clocks.set(speeds, &mut steering.custody.journal))?;
         let at = monotonic();
         speeds
             .iter()
             .for_each(|&(id, speed)| counters.speed_changed(&self.topology[id].cpus, speed, at));
         Ok(())
+    }
+
+    fn limit_sampling(&mut self, least_period: Option<Duration>) {
+        if let Some(counters) = &mut self.counters {
+            counters.limit_sampling(least_period.unwrap_or_default());
+        }
     }
 
     fn place(

@@ -21,8 +21,8 @@ const ABSENCE: Duration = Duration::from_secs(2);
 const SWEEP_PERIOD: Duration = Duration::from_secs(5);
 /// Programs size their thread pools by their masks as they start, and children inherit masks.
 /// So a thread is not moved for a while after it appears, and for longer after it forks.
-const YOUTH: Duration = Duration::from_millis(400);
-const PARENTHOOD: Duration = Duration::from_secs(1);
+const SPARED_WHEN_NEW: Duration = Duration::from_millis(400);
+const SPARED_AFTER_FORK: Duration = Duration::from_secs(1);
 const INIT: Tid = Tid(1);
 
 /// Whoever knows which masks are seeker's doing.
@@ -50,13 +50,13 @@ struct Entry {
 pub(super) struct Tracker {
     entries: HashMap<Tid, Entry>,
     /// The running time of threads not yet worth tracking.
-    strangers: HashMap<Tid, Duration>,
+    candidates: HashMap<Tid, Duration>,
     /// Threads that ended in the last quantum, whose last samples it still held.
     ended: Vec<Tid>,
     hints: Hints,
     swept: Moment,
     hints_swept: Moment,
-    doubted: Moment,
+    invalidated: Moment,
     all_spared_until: Moment,
     /// How many more threads may be looked up in this quantum.
     adoptions: usize,
@@ -67,17 +67,17 @@ pub(super) struct Tracker {
 impl Tracker {
     pub fn hint(&mut self, request: HintRequest) {
         self.hints.add(request);
-        self.doubt(request.tid());
+        self.invalidate(request.tid());
     }
 
-    fn doubt(&mut self, tid: Tid) {
+    fn invalidate(&mut self, tid: Tid) {
         if let Some(entry) = self.entries.get_mut(&tid) {
             (entry.review_due, entry.facts_due) = Default::default();
         }
     }
 
     /// Has every thread read again when it next runs.
-    pub fn doubt_all(&mut self) {
+    pub fn invalidate_all(&mut self) {
         self.entries
             .values_mut()
             .for_each(|entry| (entry.review_due, entry.facts_due) = Default::default());
@@ -85,7 +85,7 @@ impl Tracker {
 
     /// Takes every thread to have just forked.
     pub fn spare_all(&mut self, now: Moment) {
-        self.all_spared_until = now + PARENTHOOD;
+        self.all_spared_until = now + SPARED_AFTER_FORK;
     }
 
     pub fn born(&self, tid: Tid) -> Option<Ticks> {
@@ -103,7 +103,7 @@ impl Tracker {
         self.adoptions = adoptions;
         if now - self.swept >= SWEEP_PERIOD {
             self.swept = now;
-            self.strangers.clear();
+            self.candidates.clear();
             let quiet = self.entries.iter().filter(|(_, entry)| now - entry.seen >= MEMORY);
             self.ended.extend(quiet.map(|(&tid, _)| tid));
         }
@@ -117,22 +117,22 @@ impl Tracker {
     }
 
     pub fn hear(&mut self, events: &Events, now: Moment) {
-        if events.lost && now - self.doubted >= REVIEW_PERIOD {
-            self.doubted = now;
-            self.doubt_all();
+        if events.lost && now - self.invalidated >= REVIEW_PERIOD {
+            self.invalidated = now;
+            self.invalidate_all();
         }
         for fork in &events.forks {
             if let Some(parent) = self.entries.get_mut(&fork.parent) {
-                parent.spared_until = now + PARENTHOOD;
+                parent.spared_until = now + SPARED_AFTER_FORK;
             }
             // An id that is still tracked has been reused.
-            self.doubt(fork.child.tid);
+            self.invalidate(fork.child.tid);
         }
         for &tid in &events.renamed {
-            self.doubt(tid);
+            self.invalidate(tid);
             // A shell that has forked may now have become the program that it was to start.
             if let Some(entry) = self.entries.get_mut(&tid) {
-                entry.spared_until = entry.spared_until.min(now + YOUTH);
+                entry.spared_until = entry.spared_until.min(now + SPARED_WHEN_NEW);
             }
         }
         for &tid in &events.exits {
@@ -219,12 +219,12 @@ impl Tracker {
         masks: &mut impl Affinities,
     ) -> Option<TaskId> {
         let Thread { tid, .. } = thread;
-        let so_far = self.strangers.entry(tid).or_default();
+        let so_far = self.candidates.entry(tid).or_default();
         *so_far += time;
         if *so_far < WORTH_TRACKING || self.adoptions == 0 {
             return None;
         }
-        self.strangers.remove(&tid);
+        self.candidates.remove(&tid);
         self.adoptions -= 1;
         let (born, task) = match stands_in_for(tid) {
             Some(cpu) => (
@@ -247,7 +247,7 @@ impl Tracker {
                 id,
                 born,
                 ordinary,
-                spared_until: now + YOUTH,
+                spared_until: now + SPARED_WHEN_NEW,
                 seen: now,
                 cgroup,
                 review_due: now + REVIEW_PERIOD,
