@@ -19,10 +19,11 @@ within "the saving of the whole run" "$true_saving" 0.15 1
 within "the audit's pairs" "$(jq '.audit.pairs // 0' daemon.out)" 2 1e9
 # assert_audit FIGURE TRUTH POINTS
 assert_audit() {
+	error="($(jq ".audit.$1.mean // 0" daemon.out) - $2)"
 	same "the audit gives a $1 inside its interval" \
 		"$(jq ".audit.$1 | .low != null and .low <= .mean and .mean <= .high" daemon.out)" true
 	within "points between the audit's $1 and the truth" \
-		"100 * sqrt((($(jq ".audit.$1.mean // 0" daemon.out)) - $2) ^ 2)" 0 "$3"
+		"100 * ($error < 0 ? -$error : $error)" 0 "$3"
 }
 assert_audit slowdown "$true_slowdown" 1.5
 assert_audit saving "$true_saving" 3

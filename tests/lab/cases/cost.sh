@@ -24,10 +24,12 @@ wakeups() {
 
 # These run on the CPU that is interrupted to read or to change a perf event.
 printf 'p:perf_%s %s\n' read __perf_event_read change event_function >$tracing/kprobe_events
+# The scheduler interrupts one idle CPU to balance load, whenever any task wakes often.
+echo 'p:balance nohz_csd_func' >>$tracing/kprobe_events
 trace() {
 	echo "common_pid == $daemon" >$tracing/events/raw_syscalls/sys_enter/filter
 	truth --reset
-	echo raw_syscalls:sys_enter irq_vectors:call_function_single_entry sched:sched_wakeup 'kprobes:*' >$tracing/set_event
+	echo raw_syscalls:sys_enter irq_vectors:call_function_single_entry 'kprobes:*' >$tracing/set_event
 	rest 4
 	: >$tracing/set_event
 	snapshot
@@ -49,8 +51,6 @@ for options in "--max-slowdown 5%" "--delta 4 --interval 125"; do
 	# The work and the daemon keep off CPUs 2 and 3, which stay idle.
 	taskset -ap -c 0 "$daemon" >/dev/null
 	taskset -p -c 0 $$ >/dev/null
-	# So does RCU's thread, which this script's own processes keep waking.
-	taskset -p -c 0 "$(pidof rcu_preempt rcu_sched)" >/dev/null
 	taskset -c 1 spin mem 60 &
 	rest 1
 	trace
@@ -60,7 +60,9 @@ for options in "--max-slowdown 5%" "--delta 4 --interval 125"; do
 	within "$options: counter reads on two idle CPUs per tick" "$(traced '\[00[23]\].*perf_') / $ticks" $low $high
 	if [ "$(param sampling)" = Y ]; then
 		within "$options: interrupts of the busy CPU per tick" "$(traced '\[001\].*call_function') / $ticks" 0 1
-		within "$options: interrupts of two idle CPUs per tick" "$(traced '\[00[23]\].*call_function') / $ticks" 0 0.05
+		balancing=$(traced '\[00[23]\].* balance:')
+		within "$options: the scheduler's interrupts of two idle CPUs per tick" "$balancing / $ticks" 0 1
+		within "$options: all others" "($(traced '\[00[23]\].*call_function') - $balancing) / $ticks" 0 0.05
 	fi
 	within "$options: writes of a speed, each of which changes it" "$(traced 'NR 18 ')" 0 \
 		"$(awk '/transitions/ { n += $2 } END { print n + 0 }' /tmp/last)"

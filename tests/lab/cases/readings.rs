@@ -58,7 +58,7 @@ fn main() -> Result<(), MachineError> {
             let task = reading.tasks.get(sample.task).ok_or("a sample of no task")?;
             sums.add_counts("task", &task.name, sample.total);
             sums.add_counts("cgroup", &task.cgroup, sample.total);
-            busy |= task.name == b"mem";
+            busy |= task.name == b"cpu";
         }
         for work in &reading.untracked {
             sums.add_counts("cgroup", &work.cgroup, work.total);

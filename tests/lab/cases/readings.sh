@@ -32,20 +32,20 @@ within "brief processes, over their cgroup's own account" \
 
 tune write_cost_us 500
 tune lag_us 7000
-observe 0 "10 write" "spin mem 3"
+observe 0 "10 write" "spin cpu 3"
 tune write_cost_us 0
 tune lag_us 0
-within "its own time, over what it took from a task" "$(sum own_ns) / $(last class.mem.displaced_ns)" 0.9 1.1
-within "that task's time, over the truth" "$(sum task.mem.ns) / $(last class.mem.run_ns)" 0.98 1.02
+within "its own time, over what it took from a task" "$(sum own_ns) / $(last class.cpu.displaced_ns)" 0.9 1.1
+within "that task's time, over the truth" "$(sum task.cpu.ns) / $(last class.cpu.run_ns)" 0.98 1.02
 within "a write's milliseconds, of which 0.5 are the driver's" "$(sum write_cost_ns) / 1e6" 0.5 1.5
 
-observe 1 "5 limit" "spin mem 3"
+observe 1 "5 limit" "spin cpu 3"
 within "instructions under a limit that comes and goes" \
-	"$(sum task.mem.instructions) / $(last class.mem.instructions)" 0.99 1.01
+	"$(sum task.cpu.instructions) / $(last class.cpu.instructions)" 0.99 1.01
 within "readings with a sample, limited over free" "$(sum limited_readings) / $(sum free_readings)" 0.15 0.35
 
 # The kernel lowers this by itself when interrupts are slow. The first second's samples are throttled.
-observe 1 25 "echo 500 >/proc/sys/kernel/perf_event_max_sample_rate; spin mem 3"
-within "time under a low rate of samples" "$(sum task.mem.ns) / $(last class.mem.run_ns)" 0.98 1.02
-within "instructions likewise" "$(sum task.mem.instructions) / $(last class.mem.instructions)" 0.97 1.03
+observe 1 25 "echo 500 >/proc/sys/kernel/perf_event_max_sample_rate; spin cpu 3"
+within "time under a low rate of samples" "$(sum task.cpu.ns) / $(last class.cpu.run_ns)" 0.98 1.02
+within "instructions likewise" "$(sum task.cpu.instructions) / $(last class.cpu.instructions)" 0.97 1.03
 same "the doctor warns of that rate" "$(seeker doctor | grep -c 'only 500 samples')" 1
