@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Budgets, Reply, Request, Status};
+use crate::{Budgets, MAX_REQUEST_BYTES, Reply, Request, Status};
 
 /// The socket's name in the runtime folder.
 pub const SOCKET: &str = "control.sock";
@@ -73,6 +73,13 @@ impl Client {
         request: &Request,
         expected: impl FnOnce(Reply) -> Option<T>,
     ) -> Result<T, ClientError> {
+        // The daemon would hang up on it without a word.
+        if serde_json::to_vec(request).is_ok_and(|line| line.len() >= MAX_REQUEST_BYTES) {
+            let why = format!(
+                "the request is past the limit of {MAX_REQUEST_BYTES} bytes; shorten the name"
+            );
+            return Err(ClientError::Refused(why));
+        }
         let socket = self.dir.join(SOCKET);
         match self.exchange(request) {
             Ok(Reply::Refused(why)) => Err(ClientError::Refused(why)),

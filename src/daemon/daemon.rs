@@ -225,7 +225,7 @@ impl Daemon {
             self.reviewed = now;
             self.voice.report(now, self.problems());
         }
-        self.finish_review();
+        self.keep_reviewing();
         if now - self.health_logged >= HEALTH_PERIOD {
             self.log_health();
         }

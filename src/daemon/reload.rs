@@ -1,19 +1,25 @@
 //! Reading the configuration again, and warning of what in it may not be as meant.
 
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use seeker_core::Moment;
 
 use crate::budgets::{Unmatched, loosened};
 use crate::daemon::Daemon;
 use crate::options::Settings;
 
+/// Services come and go after the daemon has started. A census reads two files of each process.
+const SEARCH_PERIOD: Duration = Duration::from_secs(300);
+
 /// What has been found about the configuration since it was read.
 #[derive(Default)]
 pub struct Review {
     unmatched: Unmatched,
-    /// The search for them after a reload, which the loop does not wait for.
+    /// The next search for them, which the loop does not wait for, and when the last began.
     search: Option<JoinHandle<Unmatched>>,
+    searched: Moment,
     /// Why the last reload failed. Its signal has no reply to carry that.
     refusal: Option<String>,
 }
@@ -34,10 +40,28 @@ impl Daemon {
         self.warn(self.warnings());
     }
 
-    pub fn finish_review(&mut self) {
+    fn start_search(&mut self) {
+        self.review.searched = self.engine.now();
+        let (rules, population) = (self.settings.rules.clone(), self.population.clone());
+        let search = thread::Builder::new().name("seeker-census".into());
+        match search.spawn(move || Unmatched::find(&rules, &population)) {
+            Ok(search) => self.review.search = Some(search),
+            Err(error) => self.warn(vec![format!("cannot check what the budgets match: {error}")]),
+        }
+    }
+
+    /// Tells what a finished search has newly found, and starts the next when it is due.
+    pub fn keep_reviewing(&mut self) {
         if let Some(search) = self.review.search.take_if(|search| search.is_finished()) {
+            let told = self.review.unmatched.warnings();
             self.review.unmatched = search.join().unwrap_or_default();
-            self.warn(self.review.unmatched.warnings());
+            let mut warnings = self.review.unmatched.warnings();
+            warnings.retain(|warning| !told.contains(warning));
+            self.warn(warnings);
+        }
+        let due = self.engine.now() - self.review.searched >= SEARCH_PERIOD;
+        if due && self.target.host().is_some() && !self.settings.rules.is_empty() {
+            self.start_search();
         }
     }
 
@@ -46,14 +70,8 @@ impl Daemon {
         self.review.refusal = outcome.as_ref().err().map(|error| format!("{error:#}"));
         let message = outcome?;
         self.warn(self.settings.warnings.clone());
-        let (rules, population) = (self.settings.rules.clone(), self.population.clone());
-        let search = thread::Builder::new().name("seeker-census".into());
-        let search = search.spawn(move || Unmatched::find(&rules, &population));
         self.review = Review::default();
-        match search {
-            Ok(search) => self.review.search = Some(search),
-            Err(error) => self.warn(vec![format!("cannot check what the budgets match: {error}")]),
-        }
+        self.start_search();
         Ok(message)
     }
 

@@ -41,7 +41,7 @@ fn a_rule_that_matches_nothing_is_told_with_near_names() {
         ("program.fmpeg", "ffmpeg"),
     ] {
         let desk = desk(&format!("max-slowdown = 20\nbudgets.{rule} = 0"));
-        let warning = format!("matches nothing yet; similar names: {near}\n");
+        let warning = format!("matches nothing now; similar names: {near}\n");
         desk.says(&format!("seekerd {SIMULATED} --duration 1ms"), 0, &warning);
         desk.says(&format!("seekerd {SIMULATED} --check"), 0, &warning);
     }
@@ -100,7 +100,10 @@ fn the_list_shows_what_each_rule_matches() {
         ]
     );
     assert!(run.desk.ok("seeker budget").contains("but another rule gives /batch.slice 9%"));
-    assert!(run.desk.ok("seeker status").contains("\"batch.service\" matches nothing yet"));
+    assert!(run.desk.ok("seeker status").contains("\"batch.service\" matches nothing now"));
+    for (length, limit) in [(5000, "limit of 4096 bytes"), (70_000, "limit of 32768 bytes")] {
+        run.desk.says(&format!("seeker budget --cgroup {} 5", "a".repeat(length)), 1, limit);
+    }
     for half in ["--cgroup /a", "5%", "--clear", "--cgroup /a 5 --clear"] {
         assert_eq!(run.desk.run(&format!("seeker budget {half}")).code, Some(2), "{half}");
     }

@@ -71,6 +71,7 @@ fn what_could_be_read_in_two_ways_is_refused_with_its_line() {
         ("maxmin out good a", "X,Z\n1,2\n", "the header of a lacks the column \"Y\""),
         ("pull -i a", "s,#REF!,1,0,5,1.0,0,0,0,5\nt,0,1,5\n", "line 1: expected"),
         ("pull -i a", "t,0,1,5\n#NAME?,0,1,5\n", "line 2: expected"),
+        ("pull -i a", &format!("p,1,{}\n", "n".repeat(70_000)), "line 1: the name is longer"),
         ("pull -i a --benchlist <(yes)", "t,0,1,5\n", "line 100001: past the limit"),
     ] {
         let desk = Desk::with("a", text);

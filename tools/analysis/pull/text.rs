@@ -1,6 +1,6 @@
 //! Reads a log that has been decoded, and perhaps been through a spreadsheet since.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use seeker_log::Name;
 use seeker_logdecode::put_fields;
 use seeker_toolkit::{Lines, Splitter, either_mark, is_blank};
@@ -9,6 +9,8 @@ use super::split::Split;
 
 /// How many lines of titles and headers may come before the first record.
 const MAX_TITLES: u32 = 10;
+/// Every task's name is kept to the end. The kernel's have 15 bytes, which escape to 60.
+const MAX_NAME: usize = 4096;
 
 /// The fields of a line, each with the comma before it. Values are passed on as text.
 struct Fields<'a>(&'a [u8]);
@@ -108,7 +110,10 @@ fn record(line: &[u8], split: &mut Split) -> Option<Result<()>> {
             if let [b'"' | b' ', ..] | [.., b',' | b' ' | b'\t'] = name {
                 return None;
             }
-            split.name(tid, Name::unescape(name))
+            match name.len() {
+                ..=MAX_NAME => split.name(tid, Name::unescape(name)),
+                _ => Err(anyhow!("the name is longer than {MAX_NAME} bytes; shorten it")),
+            }
         }
         _ => return None,
     })
@@ -163,7 +168,7 @@ pub fn read(mut lines: Lines, split: &mut Split) -> Result<()> {
     let (mut started, mut titles) = (false, 0);
     while let Some(line) = lines.next_line()? {
         if let Some(done) = record(line, split) {
-            done?;
+            done.with_context(|| lines.place())?;
             started = true;
             continue;
         }
@@ -173,7 +178,7 @@ pub fn read(mut lines: Lines, split: &mut Split) -> Result<()> {
                 let form = form(tidy.as_bytes()[0]);
                 bail!("{}: expected {form}, with plain numbers and a decimal point", lines.place());
             };
-            done?;
+            done.with_context(|| lines.place())?;
             started = true;
         } else if !is_blank(&line) && !is_comment(&line) {
             titles += 1;
