@@ -26,7 +26,8 @@ pub fn ascii_log(bytes: &[u8]) {
     for file in options.output.read_dir().unwrap().map(Result::unwrap) {
         let name = file.file_name().into_string().unwrap();
         for line in std::fs::read_to_string(file.path()).unwrap().lines() {
-            let fields = line.split(',').map(|field| field.parse::<f64>().unwrap()).count();
+            assert!(line.split(',').all(|field| field.parse::<f64>().is_ok()), "{line}");
+            let fields = line.split(',').count();
             let is_mutation = ["MUT_REQ", "MUT_GIV"].contains(&&*name);
             assert!(is_mutation || fields == if name.ends_with(".sch") { 10 } else { 2 }, "{line}");
         }
