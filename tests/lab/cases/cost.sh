@@ -30,10 +30,11 @@ trace() {
 	echo "common_pid == $daemon" >$tracing/events/raw_syscalls/sys_enter/filter
 	truth --reset
 	echo raw_syscalls:sys_enter irq_vectors:call_function_single_entry 'kprobes:*' >$tracing/set_event
-	rest 4
+	rest 5
 	: >$tracing/set_event
 	snapshot
-	cat $tracing/trace >trace
+	# Turning the tracing on and off interrupts every CPU, so the two ends are left out.
+	awk '/^#/ { next } !from { from = $4 + 0.5 } $4 + 0 > from && $4 + 0 <= from + 4' $tracing/trace >trace
 	: >$tracing/trace
 }
 
