@@ -2,7 +2,9 @@
 //!
 //! Internal to seeker: this API may change in any release.
 
+mod ceiling;
 mod report;
+mod speedometer;
 mod verify;
 mod work;
 
@@ -34,6 +36,7 @@ pub enum Options {
     Mem(Trials),
     /// Run at every state, and compare the speed asked for with the speed measured
     ///
+    /// It then times how soon the clocks follow scaling_max_freq, which is what a budget sets.
     /// The settings are restored afterwards. Exits 1 if a clock does not follow its setting.
     #[command(
         after_help = "Examples:\n  sudo synth_bench verify\n  sudo synth_bench verify --states 16"

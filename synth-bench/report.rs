@@ -17,6 +17,13 @@ pub struct Measurement {
     pub pace: f64,
 }
 
+impl Measurement {
+    /// Cycles a second where there are counters, and otherwise work a second.
+    pub fn rate(&self) -> f64 {
+        self.speed.map_or(self.pace, Khz::hz)
+    }
+}
+
 #[derive(Debug)]
 pub struct Clock {
     pub cpus: CpuSet,
@@ -36,7 +43,7 @@ impl Clock {
         self.states.iter().map(|state| state.asked)
     }
 
-    fn has_a_choice(&self) -> bool {
+    pub fn has_a_choice(&self) -> bool {
         self.gain(self.states.len() - 1).0 > 1.0
     }
 
@@ -57,12 +64,17 @@ impl Clock {
 pub struct Report(pub Vec<Clock>);
 
 impl Report {
+    /// The CPUs whose clocks do not follow their settings.
+    pub fn stuck(&self) -> CpuSet {
+        cpus(self.0.iter().filter(|clock| !clock.follows()))
+    }
+
     pub fn verdict(&self) -> anyhow::Result<()> {
         ensure!(
             self.0.iter().any(Clock::has_a_choice),
             "no clock offers two speeds; run `seeker doctor`"
         );
-        let stuck = cpus(self.0.iter().filter(|clock| !clock.follows()));
+        let stuck = self.stuck();
         ensure!(
             stuck.is_empty(),
             "the frequency of CPU {stuck} is only for show: its speed does not follow its setting. \

@@ -1,37 +1,73 @@
 //! `synth_bench verify`: sets each state, and measures what each clock then does.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use nix::sched::{self, sched_setaffinity};
-use nix::unistd::Pid;
-use perf_event::events::Hardware;
-use seeker_core::{CpuId, Domain, DomainId, Khz, classic};
-use seeker_linux::{Interrupts, Manual};
+use anyhow::ensure;
+use seeker_core::{Domain, DomainId, Khz, Knob, classic};
+use seeker_linux::{Interrupts, Manual, Survey};
 use seeker_toolkit::warn;
 
+use crate::ceiling::Response;
 use crate::report::{Clock, Measurement, Report};
-use crate::work;
+use crate::speedometer::Speedometer;
 
 /// Long enough for a governor under a ceiling to see the load and answer it.
 const WARM_UP: Duration = Duration::from_millis(100);
 const SPAN: Duration = Duration::from_millis(100);
-const BURST: u64 = 1 << 16;
 
 pub fn run(states: usize) -> anyhow::Result<ExitCode> {
     // A signal must not end the program before the settings are back.
     let interrupts = Interrupts::catch()?;
-    let mut manual = Manual::open(&seeker_control::runtime_dir(), "synth_bench verify")?;
-    let report = measure(&mut manual, states, &interrupts);
+    let mut out = std::io::stdout();
+    let report = by(Knob::Userspace, |manual| measure(manual, states, &interrupts))?;
+    write!(out, "{report}")?;
+    report.verdict()?;
+
+    let policies = Survey::read(Path::new("/")).policies;
+    if policies.iter().any(|policy| policy.ignores(Knob::Ceiling)) {
+        writeln!(out, "scaling_max_freq was not tried under this governor: see `seeker doctor`.")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let responses = by(Knob::Ceiling, |manual| time_ceilings(manual, &interrupts))?;
+    responses.iter().try_for_each(|response| writeln!(out, "{response}"))?;
+    responses.iter().try_for_each(Response::verdict)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Sets speeds by `knob` during `work`, and then gives everything back.
+fn by<T>(knob: Knob, work: impl FnOnce(&mut Manual) -> anyhow::Result<T>) -> anyhow::Result<T> {
+    let mut manual = Manual::open_by(knob, &seeker_control::runtime_dir(), "synth_bench verify")?;
+    let outcome = work(&mut manual);
     let restored = manual.restore();
     restored.remarks().iter().for_each(|remark| warn(format_args!("synth_bench: {remark}")));
+    ensure!(restored.failed.is_empty(), "not every setting could be restored");
+    outcome
+}
 
-    let report = report?;
-    write!(std::io::stdout(), "{report}")?;
-    report.verdict()?;
-    Ok(if restored.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+/// Checks that every clock follows its ceiling, and times one clock of each kind.
+fn time_ceilings(manual: &mut Manual, interrupts: &Interrupts) -> anyhow::Result<Vec<Response>> {
+    let report = measure(manual, 2, interrupts)?;
+    let deaf = report.stuck();
+    ensure!(
+        deaf.is_empty(),
+        "CPU {deaf} does not follow scaling_max_freq, which is all that --max-slowdown sets; \
+         try the `performance` governor, or a newer kernel"
+    );
+    // The highest request wins on a shared clock, so no other may be above the one being timed.
+    manual.set_all(|steps| steps[0])?;
+    let (mut responses, mut kinds) = (Vec::new(), Vec::new());
+    for (id, clock) in report.0.iter().enumerate().filter(|(_, clock)| clock.has_a_choice()) {
+        let kind = manual.topology()[DomainId(id)].kind;
+        if !kinds.contains(&kind) {
+            kinds.push(kind);
+            responses.push(Response::measure(manual, DomainId(id), clock)?);
+            ensure!(interrupts.take().is_empty(), "interrupted");
+        }
+    }
+    Ok(responses)
 }
 
 fn measure(manual: &mut Manual, states: usize, interrupts: &Interrupts) -> anyhow::Result<Report> {
@@ -59,41 +95,8 @@ fn measure(manual: &mut Manual, states: usize, interrupts: &Interrupts) -> anyho
     Ok(Report(clocks))
 }
 
-fn pin(cpu: CpuId) -> nix::Result<()> {
-    let mut mask = sched::CpuSet::new();
-    mask.set(cpu.index())?;
-    sched_setaffinity(Pid::from_raw(0), &mask)
-}
-
-/// Works for `span`, and returns the additions a second of its best burst: one that nothing
-/// interrupted.
-fn spin(span: Duration) -> f64 {
-    let (start, mut best) = (Instant::now(), Duration::MAX);
-    while start.elapsed() < span || best == Duration::MAX {
-        let burst = Instant::now();
-        work::add(BURST);
-        best = best.min(burst.elapsed());
-    }
-    BURST as f64 / best.as_secs_f64()
-}
-
 fn run_on(domain: &Domain, asked: Khz) -> anyhow::Result<Measurement> {
-    let cpu = domain.cpus.iter().find(|&cpu| pin(cpu).is_ok()).with_context(|| {
-        format!("cannot run on CPU {}; start outside any cpuset that leaves it out", domain.cpus)
-    })?;
-    // Counting the whole CPU makes it harmless that other tasks run there too.
-    let mut counter = perf_event::Builder::new(Hardware::CPU_CYCLES)
-        .any_pid()
-        .one_cpu(cpu.index())
-        .exclude_kernel(false)
-        .exclude_hv(false)
-        .build()
-        .ok();
-    spin(WARM_UP);
-    counter.as_mut().map(|counter| counter.enable()).transpose()?;
-    let pace = spin(SPAN);
-    let counted = counter.as_mut().map(|counter| counter.read_full()).transpose()?;
-    let cycles = counted.filter(|counted| counted.count() > 0);
-    let speed = cycles.and_then(|counted| Khz::of(counted.count(), counted.time_running()?));
-    Ok(Measurement { asked, speed, pace })
+    let mut meter = Speedometer::on(&domain.cpus)?;
+    meter.run(asked, WARM_UP)?;
+    meter.run(asked, SPAN)
 }

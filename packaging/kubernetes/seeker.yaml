@@ -66,9 +66,11 @@ spec:
             privileged: true
             readOnlyRootFilesystem: true
           # No CPU limit: a throttled daemon would leave clocks slow for longer than it promised.
+          # It uses far less than it requests. On a full node the request is its weight against the
+          # pod whose CPU it wakes on, since its own priority counts only inside this pod.
           resources:
             requests:
-              cpu: 50m
+              cpu: 500m
               memory: 64Mi
           readinessProbe:
             httpGet:

@@ -5,15 +5,20 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
-use seeker_core::CpuSet;
+use seeker_core::{CpuSet, Khz};
 use serde::Serialize;
 
 use crate::counters::{Cadence, CounterError, Counters};
-use crate::cpufreq::{Scope, Survey};
+use crate::cpufreq::{Policy, Scope, Survey, fixed_speeds};
+use crate::sysfs::CPU_DIR;
 use crate::{procfs, sysfs};
 
 /// The inode of the initial PID namespace, which the kernel fixes.
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+/// The most samples a second that seeker takes on one CPU. It usually takes a quarter of that, but
+/// the kernel counts them tick by tick, so a limit near the usual rate would be met often.
+const FASTEST_SAMPLING: u32 = 4000;
 
 /// Other programs that write to cpufreq, by the kernel's name for them and their unit.
 const RIVALS: [(&str, &str); 6] = [
@@ -59,6 +64,8 @@ pub struct Diagnosis {
     pub survey: Survey,
     /// What the counters measure, if they could be tried.
     pub counters: Option<&'static str>,
+    /// `kernel.perf_event_max_sample_rate`, in samples a second on one CPU.
+    pub max_sample_rate: Option<u32>,
     /// The gravest first.
     pub problems: Vec<Problem>,
 }
@@ -67,11 +74,15 @@ impl Diagnosis {
     /// Examines a copied tree, whose counters cannot be tried.
     pub fn of_copy(root: &Path, scope: &Scope) -> Self {
         let survey = Survey::read(root);
+        let max_sample_rate =
+            sysfs::read(root.join("proc/sys/kernel/perf_event_max_sample_rate")).ok();
         let problems = no_clocks(&survey, scope)
             .into_iter()
-            .chain(narrow_ranges(&survey, scope))
+            .chain(narrow_ranges(root, &survey, scope))
+            .chain(slow_governors(&survey, scope))
+            .chain(max_sample_rate.and_then(throttled_sampling))
             .chain(rivals(root));
-        Self { problems: problems.collect(), survey, counters: None }
+        Self { problems: problems.collect(), survey, counters: None, max_sample_rate }
     }
 
     /// Examines this machine, changing nothing.
@@ -177,15 +188,59 @@ pub(crate) fn no_access(survey: &Survey) -> Option<Problem> {
     })
 }
 
-fn narrow_ranges(survey: &Survey, scope: &Scope) -> Option<Problem> {
+fn narrow_ranges(root: &Path, survey: &Survey, scope: &Scope) -> Vec<Problem> {
+    // In passive mode this is a request of the driver's own, beside the one that cpupower sets.
+    // In active mode it does not show as a floor, and gives way to a ceiling.
+    let pct_file = Path::new(CPU_DIR).join("intel_pstate/min_perf_pct");
+    let pct: u64 = sysfs::read(root.join(&pct_file)).unwrap_or(0);
+    let is_the_drivers = |policy: &&Policy| {
+        let floor =
+            policy.hardware_max.map(|top| Khz((u64::from(top.0) * pct.min(100) / 100) as u32));
+        policy.driver.as_deref() == Some("intel_cpufreq") && floor >= policy.steps().last().copied()
+    };
     let fixed = survey.policies_in(scope).filter(|policy| policy.steps().len() == 1);
-    let cpus: CpuSet = fixed.flat_map(|policy| policy.cpus.iter()).collect();
-    let cause =
-        format!("the limits of CPU {cpus} leave it a single speed, so nothing can be saved there");
-    let cure = format!(
-        "lower its floor or raise its cap: `sudo cpupower -c {cpus} frequency-set --min MIN --max MAX`"
+    let (by_driver, by_limits): (Vec<_>, Vec<_>) = fixed.partition(is_the_drivers);
+    let cpus_of = |policies: Vec<&Policy>| {
+        let cpus: CpuSet = policies.iter().flat_map(|policy| policy.cpus.iter()).collect();
+        (!cpus.is_empty()).then_some(cpus)
+    };
+    let by_driver = cpus_of(by_driver).map(|cpus| {
+        let cause = format!(
+            "intel_pstate's min_perf_pct of {pct} leaves CPU {cpus} a single speed, so nothing can \
+             be saved there"
+        );
+        let cure = format!(
+            "run `echo 0 | sudo tee /{}`; tuned's performance profiles set it again, so with tuned \
+             run `sudo tuned-adm profile balanced` instead",
+            pct_file.display()
+        );
+        Problem::new(Severity::Warning, cause, cure)
+    });
+    let by_limits = cpus_of(by_limits).map(|cpus| {
+        let cause =
+            format!("the limits of CPU {cpus} leave it a single speed, so nothing can be saved there");
+        let cure = format!(
+            "lower its floor or raise its cap: `sudo cpupower -c {cpus} frequency-set --min MIN --max MAX`"
+        );
+        Problem::new(Severity::Warning, cause, cure)
+    });
+    by_driver.into_iter().chain(by_limits).collect()
+}
+
+fn slow_governors(survey: &Survey, scope: &Scope) -> Option<Problem> {
+    let (cause, cure) =
+        fixed_speeds(survey.policies_in(scope).filter(|policy| policy.ignores(scope.knob)))?;
+    Some(Problem::new(Severity::Warning, cause, cure))
+}
+
+fn throttled_sampling(rate: u32) -> Option<Problem> {
+    let cause = format!(
+        "kernel.perf_event_max_sample_rate is {rate}, and seeker takes up to {FASTEST_SAMPLING} \
+         samples a second on a CPU; work whose samples the kernel drops is not slowed"
     );
-    (!cpus.is_empty()).then(|| Problem::new(Severity::Warning, cause, cure))
+    let cure = "run `sudo sysctl kernel.perf_event_max_sample_rate=100000`; the kernel lowers it \
+                again if interrupts are slow, and says so in `dmesg`";
+    (rate < FASTEST_SAMPLING).then(|| Problem::new(Severity::Warning, cause, cure))
 }
 
 fn rivals(root: &Path) -> Vec<Problem> {
@@ -197,7 +252,7 @@ fn rivals(root: &Path) -> Vec<Problem> {
     let tlp = root.join("run/tlp").exists().then_some("tlp");
     let problem = |unit| {
         let cause = format!(
-            "{unit} is active and may set CPU speeds too; seeker yields any policy that it writes to"
+            "{unit} is active and may set CPU speeds too; seeker leaves alone any CPU whose speed it sets"
         );
         Problem::new(
             Severity::Warning,
@@ -224,5 +279,39 @@ mod tests {
         let [problem] = &diagnosis.problems[..] else { panic!("{:?}", diagnosis.problems) };
         assert_eq!(problem.severity, Severity::Warning);
         assert!(problem.cure.contains("systemctl disable --now tuned"));
+    }
+
+    #[test]
+    fn each_setting_that_stops_all_saving_is_named_with_its_own_cure() {
+        let pct = "sys/devices/system/cpu/intel_pstate/min_perf_pct";
+        let rate = "proc/sys/kernel/perf_event_max_sample_rate";
+        let floor = ("scaling_min_freq", "2200000");
+        let passive = ("scaling_driver", "intel_cpufreq");
+        let powersave = ("scaling_governor", "powersave");
+        let active = [
+            powersave,
+            ("scaling_available_frequencies", ""),
+            ("scaling_available_governors", "performance powersave"),
+        ];
+        for (case, policy, (file, value), cure) in [
+            ("the driver's floor", &[floor, passive][..], (pct, 100), Some("tuned-adm")),
+            ("the user's floor", &[floor, passive], (pct, 20), Some("--min MIN")),
+            ("an active driver", &active, (pct, 100), None),
+            ("a fixed governor", &[powersave], (rate, 100_000), Some("-g schedutil")),
+            ("throttled sampling", &[], (rate, 1000), Some("sysctl")),
+        ] {
+            let fake = Fake::new(1);
+            policy.iter().for_each(|(name, value)| fake.set(0, name, value));
+            let file = fake.root().join(file);
+            std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+            std::fs::write(file, value.to_string()).unwrap();
+            let scope = Scope { cpus: None, knob: Knob::Ceiling };
+            let problems = Diagnosis::of_copy(fake.root(), &scope).problems;
+            assert_eq!(problems.len(), usize::from(cure.is_some()), "{case}: {problems:?}");
+            assert!(
+                cure.is_none_or(|cure| problems[0].cure.contains(cure)),
+                "{case}: {problems:?}"
+            );
+        }
     }
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use seeker_core::{DomainId, Khz, Knob, Moment, Topology};
 
 use crate::cpufreq::{Clocks, Scope, Survey};
-use crate::custody::{Custody, CustodyError, Debt, Key, Restored};
+use crate::custody::Custody;
 use crate::diagnosis::{self, Problem};
+use crate::journal::{CustodyError, Entry, Key, Restored};
 use crate::sysfs::FileError;
 
 #[derive(Debug, thiserror::Error)]
@@ -24,6 +25,7 @@ pub enum ManualError {
 /// Dropping it restores the machine.
 #[derive(Debug)]
 pub struct Manual {
+    knob: Knob,
     topology: Topology,
     /// Per domain, the speed last set. A domain is left to its governor until it has one.
     speeds: Vec<Option<Khz>>,
@@ -36,8 +38,13 @@ pub struct Manual {
 impl Manual {
     /// Takes the lock in the name of `program`, such as `seeker speed`. Nothing is changed yet.
     pub fn open(runtime_dir: &Path, program: &str) -> Result<Self, ManualError> {
+        Self::open_by(Knob::Userspace, runtime_dir, program)
+    }
+
+    /// The same, to set speeds by `knob` wherever there is a choice.
+    pub fn open_by(knob: Knob, runtime_dir: &Path, program: &str) -> Result<Self, ManualError> {
         let mut survey = Survey::read(Path::new("/"));
-        let scope = Scope { cpus: Some(survey.online.clone()), knob: Knob::Userspace };
+        let scope = Scope { cpus: Some(survey.online.clone()), knob };
         if let Some(problem) =
             diagnosis::no_clocks(&survey, &scope).or_else(|| diagnosis::no_access(&survey))
         {
@@ -47,7 +54,7 @@ impl Manual {
         // What earlier runs have left stays until this one changes something.
         custody.restore_on_drop(false);
         for policy in &mut survey.policies {
-            if let Some(Debt::Ceiling { original, .. }) =
+            if let Some(Entry::Ceiling { original, .. }) =
                 custody.journal.get(&Key::Ceiling(policy.dir.clone()))
             {
                 (policy.cap, policy.floor) =
@@ -56,7 +63,14 @@ impl Manual {
         }
         let topology = survey.topology(&scope);
         let speeds = vec![None; topology.domains().len()];
-        Ok(Self { topology, speeds, taken: Topology::default(), clocks: Clocks::new(), custody })
+        Ok(Self {
+            knob,
+            topology,
+            speeds,
+            taken: Topology::default(),
+            clocks: Clocks::new(),
+            custody,
+        })
     }
 
     pub fn topology(&self) -> &Topology {
@@ -78,7 +92,7 @@ impl Manual {
         let journal = &mut self.custody.journal;
         if more {
             let cpus = wanted().flat_map(|(domain, _)| domain.cpus.iter()).collect();
-            let scope = Scope { cpus: Some(cpus), knob: Knob::Userspace };
+            let scope = Scope { cpus: Some(cpus), knob: self.knob };
             self.taken = self.clocks.arrange(
                 &Survey::read(Path::new("/")),
                 &scope,
@@ -93,7 +107,7 @@ impl Manual {
         match self.clocks.first_failure() {
             None if writes.is_some() => Ok(()),
             cause => {
-                Err(ManualError::Refused(cause.unwrap_or("a CPU has gone offline").to_owned()))
+                Err(ManualError::Refused(cause.unwrap_or_else(|| "a CPU has gone offline".into())))
             }
         }
     }

@@ -153,6 +153,11 @@ pub fn cpuset(tid: Tid) -> Option<CpuSet> {
     unified.or_else(legacy).ok()?.parse().ok()
 }
 
+/// Whether no cpuset but the machine's own holds a thread.
+pub fn in_root_cpuset(tid: Tid) -> bool {
+    thread_file(tid, "cpuset").is_none_or(|path| path == b"/\n")
+}
+
 pub fn cgroup(tid: Tid) -> Option<Vec<u8>> {
     parse_cgroup(&thread_file(tid, "cgroup")?).map(<[u8]>::to_vec)
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::SystemTime;
 
 pub const CPU_DIR: &str = "sys/devices/system/cpu";
 
@@ -53,6 +54,11 @@ impl Attribute {
         let unexpected =
             || io::Error::new(io::ErrorKind::InvalidData, format!("it holds {line:?}"));
         line.parse().map_err(|_| FileError::on("understand", &self.path)(unexpected()))
+    }
+
+    /// In sysfs, opening a file with `O_TRUNC` changes this time, and writing to it does not.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.file.metadata().and_then(|facts| facts.modified()).ok()
     }
 
     pub fn write(&self, value: impl std::fmt::Display) -> Result<(), FileError> {

@@ -43,6 +43,8 @@ struct Report {
     domain_groups: Vec<Group>,
     ungoverned_cpus: CpuSet,
     counters: Option<&'static str>,
+    /// `kernel.perf_event_max_sample_rate`.
+    max_sample_rate: Option<u32>,
     energy: Option<&'static str>,
     can_govern: bool,
     problems: Vec<Problem>,
@@ -66,6 +68,8 @@ struct Group {
 impl Doctor {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let scope = Scope { cpus: None, knob: Knob::Userspace };
+        // All that can stand in the way of the classic policy stands in the way of a budget too.
+        let budget = Scope { knob: Knob::Ceiling, ..scope.clone() };
         let copy = self.sysroot.as_deref().filter(|&root| root != Path::new("/"));
         let report = match copy {
             Some(root) => {
@@ -75,14 +79,14 @@ impl Doctor {
                     root.display()
                 );
                 Report::new(
-                    Diagnosis::of_copy(root, &scope),
+                    Diagnosis::of_copy(root, &budget),
                     &scope,
                     root,
                     "not tried on a copied tree",
                 )
             }
             None => Report::new(
-                Diagnosis::of_this_machine(&scope),
+                Diagnosis::of_this_machine(&budget),
                 &scope,
                 Path::new("/"),
                 "cannot be opened: see below",
@@ -101,7 +105,7 @@ impl Doctor {
 impl Report {
     fn new(diagnosis: Diagnosis, scope: &Scope, root: &Path, untried: &'static str) -> Self {
         let can_govern = !diagnosis.has(Severity::Fatal);
-        let Diagnosis { survey, counters, problems } = diagnosis;
+        let Diagnosis { survey, counters, max_sample_rate, problems } = diagnosis;
         let (topology, policies) = (survey.topology(scope), || survey.policies.iter());
         let mut ungoverned_cpus = survey.online.clone();
         ungoverned_cpus.subtract(topology.cpus());
@@ -126,6 +130,7 @@ impl Report {
             domain_groups: groups(&topology),
             ungoverned_cpus,
             counters,
+            max_sample_rate,
             energy: meter.as_ref().ok().map(EnergyMeter::backend),
             can_govern,
             problems,
@@ -193,6 +198,9 @@ impl fmt::Display for Report {
             )?;
         }
         writeln!(f, "Counters   {}", self.counters.unwrap_or(self.untried))?;
+        if let Some(rate) = self.max_sample_rate {
+            writeln!(f, "Sampling   the kernel allows {rate} samples a second on each CPU")?;
+        }
         match self.energy {
             Some(backend) => writeln!(f, "Energy     RAPL, through {backend}")?,
             None => writeln!(

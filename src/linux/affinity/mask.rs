@@ -1,14 +1,12 @@
 //! The affinity system calls, with masks of any size: `cpu_set_t` stops at 1,024 CPUs.
 #![allow(unsafe_code)]
 
-use std::path::Path;
-
 use libc::c_ulong;
 use nix::errno::Errno;
 use seeker_core::{CpuId, CpuSet, MAX_CPUS, Tid};
 
+use crate::hotplug::{Generation, cpu_list};
 use crate::procfs;
-use crate::sysfs::{self, CPU_DIR};
 
 const BITS: usize = c_ulong::BITS as usize;
 type Words = [c_ulong; MAX_CPUS as usize / BITS];
@@ -16,7 +14,9 @@ type Words = [c_ulong; MAX_CPUS as usize / BITS];
 /// The masks of this machine's threads.
 #[derive(Clone, Debug)]
 pub struct Masks {
+    /// When this was read, which may be out of date by now.
     pub online: CpuSet,
+    pub(super) generation: Generation,
     /// Online or not.
     pub present: CpuSet,
     /// What a thread has when nobody restricts it: every possible CPU but the isolated ones.
@@ -25,12 +25,11 @@ pub struct Masks {
 
 impl Masks {
     pub fn read() -> Self {
-        let list = |name| {
-            sysfs::read::<CpuSet>(Path::new("/").join(CPU_DIR).join(name)).unwrap_or_default()
-        };
-        let mut everywhere = list("possible");
-        everywhere.subtract(&list("isolated"));
-        Self { online: list("online"), present: list("present"), everywhere }
+        let mut everywhere = cpu_list("possible");
+        everywhere.subtract(&cpu_list("isolated"));
+        let online = cpu_list("online");
+        let generation = Generation::now(&online);
+        Self { online, generation, present: cpu_list("present"), everywhere }
     }
 
     /// The online CPUs that a thread may use.
@@ -63,20 +62,26 @@ impl Masks {
     }
 
     /// The CPUs that a thread's cpuset and hotplug leave it, whatever its mask.
-    pub fn usable(&self, tid: Tid) -> CpuSet {
-        procfs::cpuset(tid)
-            .map_or_else(|| self.online.clone(), |cpuset| cpuset.intersection(&self.online))
+    pub(super) fn usable(tid: Tid) -> CpuSet {
+        procfs::cpuset(tid).unwrap_or_else(|| cpu_list("online"))
     }
 
-    /// The mask that will give a thread back what it has now.
+    /// The request that will give a thread back the `whole` mask that it has now.
     ///
     /// The kernel remembers a request for ever, so a thread that only its cpuset restricts must
     /// be given every CPU, or it would not gain those that the cpuset gains later.
-    pub fn original(&self, tid: Tid) -> Option<CpuSet> {
-        let mut mask = procfs::whole_mask(tid)?;
-        if self.usable(tid).intersection(&self.everywhere).is_subset(&mask) {
-            mask.unite(&self.everywhere);
+    pub(super) fn original(&self, tid: Tid, whole: &CpuSet) -> CpuSet {
+        let mut unrestricted = Self::usable(tid);
+        if procfs::in_root_cpuset(tid) {
+            // There a mask that leaves out only offline CPUs is its owner's choice too.
+            let mut offline = self.present.clone();
+            offline.subtract(&cpu_list("online"));
+            unrestricted.unite(&offline);
         }
-        Some(mask)
+        let mut request = whole.clone();
+        if unrestricted.intersection(&self.everywhere).is_subset(whole) {
+            request.unite(&self.everywhere);
+        }
+        request
     }
 }

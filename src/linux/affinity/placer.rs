@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use seeker_core::{CpuSet, Tid};
 
-use super::restore::heirs;
-use super::{Masks, Narrowed};
-use crate::custody::{Debt, Journal, Key, Outcome};
+use super::Masks;
+use super::restore::inheritors;
+use crate::hotplug::cpu_list;
+use crate::journal::{Entry, Journal, Key, Narrowed, Outcome};
 use crate::procfs::{Stat, Ticks, whole_mask};
 use crate::sysfs::FileError;
 
@@ -15,24 +16,21 @@ pub struct Placer {
     pub masks: Masks,
     /// Threads whose masks were seeker's in this tick and the last. Their forks may still be reported.
     lately: [HashMap<Tid, Narrowed>; 2],
+    /// The CPUs that released threads could not be given back, as they were offline.
+    awaited: CpuSet,
 }
 
 fn narrowed(journal: &Journal, tid: Tid) -> Option<&Narrowed> {
-    match journal.get(&Key::Mask(tid))? {
-        Debt::Mask(narrowed) => Some(narrowed),
-        _ => None,
-    }
+    journal.get(&Key::Mask(tid))?.narrowed()
 }
 
 fn all_narrowed(journal: &Journal) -> impl Iterator<Item = &Narrowed> {
-    journal
-        .debts()
-        .filter_map(|debt| if let Debt::Mask(narrowed) = debt { Some(narrowed) } else { None })
+    journal.entries().filter_map(Entry::narrowed)
 }
 
 impl Placer {
     pub fn new() -> Self {
-        Self { masks: Masks::read(), lately: Default::default() }
+        Self { masks: Masks::read(), lately: Default::default(), awaited: CpuSet::default() }
     }
 
     pub fn turn_over(&mut self) {
@@ -48,16 +46,12 @@ impl Placer {
     /// The online CPUs that a thread's owner allows it. A mask that the owner has changed is theirs.
     pub fn allowed(&mut self, tid: Tid, journal: &mut Journal) -> Option<CpuSet> {
         let found = Masks::get(tid).ok()?;
-        match narrowed(journal, tid) {
-            Some(thread) if thread.explains(tid, &found, &self.masks) => {
-                Some(thread.original.intersection(&self.masks.usable(tid)))
-            }
-            Some(_) => {
-                self.forget(tid, journal);
-                Some(found)
-            }
-            None => Some(found),
+        let Some(thread) = narrowed(journal, tid) else { return Some(found) };
+        if thread.given.contains(&found) || thread.explains(tid, &whole_mask(tid)?, &self.masks) {
+            return Some(thread.original.intersection(&Masks::usable(tid)));
         }
+        self.forget(tid, journal);
+        Some(found)
     }
 
     /// Narrows a thread to those of `cpus` that its owner allows. If that is none or all of them,
@@ -89,7 +83,8 @@ impl Placer {
             return Ok(());
         };
         let first = || {
-            let (original, had) = (self.masks.original(tid)?, whole_mask(tid)?);
+            let had = whole_mask(tid)?;
+            let original = self.masks.original(tid, &had);
             let since = Ticks::since_boot();
             Some(Narrowed {
                 tid,
@@ -100,22 +95,27 @@ impl Placer {
                 original,
                 had,
                 given: Vec::new(),
+                generation: None,
             })
         };
         let Some(mut thread) = earlier.clone().or_else(first) else { return Ok(()) };
+        thread.generation = Some(self.masks.generation);
         thread.given.truncate(1);
         thread.given.insert(0, mask.clone());
-        journal.owe(Debt::Mask(thread.clone()));
+        journal.record(Entry::Mask(thread.clone()));
         journal.commit()?;
         match (Masks::set(tid, &mask), earlier) {
-            (Ok(()), None) => {}
-            // From now on the earlier mask can only be its owner's doing, or a child's inheritance.
-            (Ok(()), Some(earlier)) => {
-                journal.owe(Debt::Mask(Narrowed { given: vec![mask], ..thread }));
-                self.lately[0].insert(tid, earlier);
+            (Ok(()), earlier) => {
+                // The kernel cuts the mask if one of its CPUs has just gone offline.
+                let cut = Masks::get(tid).is_ok_and(|found| found != mask);
+                let set = cut.then(|| whole_mask(tid)).flatten().filter(|set| set.is_subset(&mask));
+                // From now on the earlier mask can only be its owner's doing, or a child's inheritance.
+                journal
+                    .record(Entry::Mask(Narrowed { given: vec![set.unwrap_or(mask)], ..thread }));
+                self.lately[0].extend(earlier.map(|earlier| (tid, earlier)));
             }
-            (Err(_), Some(earlier)) => journal.owe(Debt::Mask(earlier)),
-            (Err(_), None) => journal.settle(&Key::Mask(tid)),
+            (Err(_), Some(earlier)) => journal.record(Entry::Mask(earlier)),
+            (Err(_), None) => journal.remove(&Key::Mask(tid)),
         }
         Ok(())
     }
@@ -126,16 +126,24 @@ impl Placer {
         }
     }
 
+    /// Whether a CPU is back that some released thread still lacks.
+    pub fn can_restore_more(&self) -> bool {
+        !self.awaited.is_empty() && self.awaited.intersects(&cpu_list("online"))
+    }
+
     pub fn release_all(&mut self, journal: &mut Journal) {
+        self.awaited.clear();
         for thread in all_narrowed(journal).cloned().collect::<Vec<_>>() {
             self.give_back(thread, journal);
         }
     }
 
     fn give_back(&mut self, thread: Narrowed, journal: &mut Journal) {
-        let outcome = thread.give_back(&self.masks);
-        if matches!(outcome, Outcome::Failed(_)) {
-            journal.owe(Debt::Mask(thread.clone()));
+        let outcome = thread.give_back(&self.masks, journal);
+        match &outcome {
+            Outcome::Failed(_) => journal.record(Entry::Mask(thread.clone())),
+            Outcome::Pending(Entry::Mask(rest)) => self.awaited.unite(&rest.lacking(&self.masks)),
+            _ => {}
         }
         journal.conclude(vec![(Key::Mask(thread.tid), outcome)]);
         self.lately[0].insert(thread.tid, thread);
@@ -144,7 +152,7 @@ impl Placer {
     /// A thread has ended, or its mask is no longer seeker's.
     pub fn forget(&mut self, tid: Tid, journal: &mut Journal) {
         if let Some(thread) = narrowed(journal, tid).cloned() {
-            journal.settle(&Key::Mask(tid));
+            journal.remove(&Key::Mask(tid));
             self.lately[0].insert(tid, thread);
         }
     }
@@ -155,7 +163,7 @@ impl Placer {
         let holders: Vec<_> =
             narrowed(journal, parent).into_iter().chain(earlier).cloned().collect();
         let Some(latest) = holders.first() else { return };
-        let Some((found, stat)) = Masks::get(tid).ok().zip(Stat::of_thread(tid)) else {
+        let Some((found, stat)) = whole_mask(tid).zip(Stat::of_thread(tid)) else {
             // It has ended, but may have passed a mask on first.
             let given = holders.iter().flat_map(|holder| holder.given.clone()).collect();
             self.lately[0].insert(tid, Narrowed { given, ..latest.clone() });
@@ -167,11 +175,11 @@ impl Placer {
     }
 
     /// Finds inherited masks by searching, for when reports of forks were lost.
-    pub fn search_for_heirs(&mut self, journal: &mut Journal) {
+    pub fn search_for_inheritors(&mut self, journal: &mut Journal) {
         let holders: Vec<_> =
             all_narrowed(journal).chain(self.lately.iter().flat_map(HashMap::values)).collect();
-        for heir in heirs(&holders) {
-            self.give_back(heir, journal);
+        for inheritor in inheritors(&holders) {
+            self.give_back(inheritor, journal);
         }
     }
 }

@@ -312,5 +312,5 @@ impl Counters {
 }
 
 fn has_gone_offline(cpu: CpuId) -> bool {
-    !crate::affinity::Masks::read().online.contains(cpu)
+    !crate::hotplug::cpu_list("online").contains(cpu)
 }

@@ -1,35 +1,38 @@
 //! The policies under seeker's control, on a machine that changes.
 
 use std::collections::{HashMap, HashSet};
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use seeker_core::{DomainId, Khz, Knob, Moment, Topology};
+use seeker_core::{CpuSet, DomainId, Khz, Moment, Topology};
 
-use super::policy::read_khz;
-use super::rivals::{Watch, Yielded};
-use super::take::{Grip, Held, take};
-use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, Scope, Survey, USERSPACE, domains, limit};
-use crate::custody::{Journal, Key};
-use crate::sysfs::{self, FileError};
-
-/// How long a rival's new limit may take to show.
-const RIVAL_PATIENCE: Duration = Duration::from_millis(50);
-/// Drivers without a table round a limit to their own steps.
-const ROUNDING: Khz = Khz(50_000);
+use super::backoff::Backoffs;
+use super::policy::fixed_speeds;
+use super::take::{Control, Held, take};
+use super::watch::{SETTLE, Watch};
+use super::{Policy, Scope, Survey, domains, limit};
+use crate::journal::{Entry, Journal};
+use crate::sysfs::FileError;
 
 #[derive(Debug)]
 pub struct Clocks {
     /// Policies whose CPUs have gone offline stay here: they come back as they were left.
-    held: Vec<Held>,
+    pub(super) held: Vec<Held>,
     /// Per domain, its top speed and its positions in `held`.
-    domains: Vec<(Khz, Vec<usize>)>,
-    watch: Watch,
-    yielded: Yielded,
-    /// Policies to give up at the next `arrange`, and why.
-    lost: Vec<(PathBuf, String)>,
+    pub(super) domains: Vec<(Khz, Vec<usize>)>,
+    /// Policies that are not taken, since their governors keep them at one low speed.
+    pub(super) fixed: Vec<Policy>,
+    /// Each policy's cap from user space, where it is known. A thermal limit can hide it later.
+    pub(super) requests: HashMap<PathBuf, Khz>,
+    pub(super) watch: Watch,
+    pub(super) backoffs: Backoffs,
+    /// Policies that have refused a write, to give up at the next `arrange`.
+    refused: Vec<(Policy, String)>,
     /// The domains are no longer what `arrange` last returned.
-    stale: bool,
+    pub(super) stale: bool,
+    /// Some policy was not taken, since another program was writing to it just then.
+    pub(super) postponed: bool,
+    pub(super) checks: u32,
     pub notices: Vec<String>,
 }
 
@@ -38,12 +41,49 @@ impl Clocks {
         Self {
             held: Vec::new(),
             domains: Vec::new(),
+            fixed: Vec::new(),
+            requests: HashMap::new(),
             watch: Watch::new(),
-            yielded: Yielded::default(),
-            lost: Vec::new(),
+            backoffs: Backoffs::default(),
+            refused: Vec::new(),
             stale: false,
+            postponed: false,
+            checks: 0,
             notices: Vec::new(),
         }
+    }
+
+    /// Reads the machine for [`Self::arrange`]. First it restores the policies that it no longer
+    /// holds and could not restore before, as when their CPUs were offline.
+    pub fn survey(&mut self, root: &Path, journal: &mut Journal, now: Moment) -> Survey {
+        self.listen(journal, now);
+        self.restore_unheld(journal, |_| true);
+        self.hear_reads();
+        let survey = Survey::read(root);
+        // That has read each file once.
+        let mut seen = HashSet::new();
+        self.hear_reads_but(|(policy, file)| seen.insert((policy.to_owned(), file)));
+        survey
+    }
+
+    fn restore_unheld(
+        &mut self,
+        journal: &mut Journal,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Vec<String> {
+        let held: HashSet<&Path> =
+            self.held.iter().filter(|held| !held.lost).map(|held| &*held.policy.dir).collect();
+        self.watch.hear_writes(|_, _| false);
+        let free =
+            |dir: &Path| wanted(dir) && !held.contains(dir) && !self.watch.bursts.contains_key(dir);
+        let entries: Vec<Entry> =
+            journal.entries().filter(|entry| entry.policy().is_some_and(free)).cloned().collect();
+        let restored = journal.conclude(super::restore(&entries));
+        if restored.restored + restored.failed.len() + restored.superseded.len() > 0 {
+            self.watch
+                .hear_writes(|dir, _| entries.iter().any(|entry| entry.policy() == Some(dir)));
+        }
+        restored.failed
     }
 
     /// Takes what `scope` asks for and can be had, at top speed.
@@ -57,38 +97,26 @@ impl Clocks {
         journal: &mut Journal,
         now: Moment,
     ) -> Result<Topology, FileError> {
-        self.listen(journal, now);
+        self.stale = false;
         self.give_up_lost(journal, now);
-        let mut new = Vec::new();
-        let mut known: HashMap<_, _> =
-            self.held.iter_mut().map(|held| (held.policy.dir.clone(), held)).collect();
-        for policy in survey.policies_in(scope).filter(|policy| !self.yielded.contains(&policy.dir))
-        {
-            self.watch.add(&policy.dir);
-            match known.remove(&policy.dir) {
-                // The limits that a ceiling shows are seeker's own.
-                Some(held) if held.knob() == Knob::Ceiling => {
-                    held.policy = super::Policy {
-                        floor: held.policy.floor,
-                        cap: held.policy.cap,
-                        ..policy.clone()
-                    };
-                }
-                Some(held) => held.policy = policy.clone(),
-                None => new.push(policy.clone()),
-            }
+        let new = self.find_new(survey, scope);
+        let dirs: HashSet<_> = new.iter().map(|policy| policy.dir.clone()).collect();
+        let taken = take(new, scope.knob, &self.requests, journal)?;
+        self.watch.hear_writes(|dir, _| dirs.contains(dir));
+        self.hear_reads_but(|(dir, _)| dirs.contains(dir));
+        self.refused.extend(taken.refused);
+        if !taken.limited_by_kernel.is_empty() {
+            self.notices.push(hidden_cap_warning(&taken.limited_by_kernel));
         }
-        for taken in take(new, scope.knob, journal)? {
-            match taken {
-                Ok(held) => self.held.push(held),
-                Err((policy, error)) => self.lost.push((policy.dir, error.to_string())),
+        for held in taken.held {
+            if let Control::Ceiling { original } = held.control {
+                self.requests.insert(held.policy.dir.clone(), original);
             }
+            self.held.push(held);
         }
         let tops: Vec<_> = self.among(&survey.policies).map(|at| (at, None)).collect();
-        self.write(&tops, journal)?;
+        self.request(&tops, journal)?;
         self.give_up_lost(journal, now);
-        // Those writes were seeker's own.
-        self.watch.writes();
 
         let live: Vec<usize> = self.among(survey.policies_in(scope)).collect();
         let policies: Vec<_> =
@@ -97,37 +125,68 @@ impl Clocks {
         let positions =
             members.into_iter().map(|members| members.into_iter().map(|at| live[at]).collect());
         self.domains = domains.iter().map(|domain| domain.top()).zip(positions).collect();
-        self.stale = false;
         Ok(Topology::new(domains).with_nodes(survey.nodes.clone()))
+    }
+
+    /// Brings the held policies up to date with `survey`, and returns those to take.
+    fn find_new(&mut self, survey: &Survey, scope: &Scope) -> Vec<Policy> {
+        self.watch.hear_writes(|_, _| false);
+        self.fixed.clear();
+        self.postponed = false;
+        let mut new = Vec::new();
+        let mut known: HashMap<_, _> =
+            self.held.iter_mut().map(|held| (held.policy.dir.clone(), held)).collect();
+        for policy in survey.policies_in(scope) {
+            self.watch.add(&policy.dir);
+            let disturbed = self.watch.bursts.contains_key(&policy.dir);
+            match known.remove(&policy.dir) {
+                Some(held) => held.refresh(policy, disturbed),
+                None if self.backoffs.contains(&policy.dir) => {}
+                // It is taken once those writes have been judged.
+                None if disturbed => self.postponed = true,
+                None if policy.ignores(scope.knob) => self.fixed.push(policy.clone()),
+                None => new.push(policy.clone()),
+            }
+        }
+        new
     }
 
     /// The positions of those of `policies` that are held.
     fn among<'a>(
         &self,
-        policies: impl IntoIterator<Item = &'a super::Policy>,
+        policies: impl IntoIterator<Item = &'a Policy>,
     ) -> impl Iterator<Item = usize> {
         let dirs: HashSet<_> = policies.into_iter().map(|policy| &policy.dir).collect();
         (0..self.held.len()).filter(move |&at| dirs.contains(&self.held[at].policy.dir))
     }
 
     fn give_up_lost(&mut self, journal: &mut Journal, now: Moment) {
-        let mut keys = Vec::new();
-        for (dir, cause) in std::mem::take(&mut self.lost) {
-            if !self.yielded.contains(&dir) {
-                self.held.retain(|held| held.policy.dir != dir);
-                self.yielded.add(&dir, cause, now);
-                keys.extend([Key::Governor(dir.clone()), Key::Ceiling(dir)]);
-            }
+        self.held.retain(|held| !held.lost);
+        let refused = std::mem::take(&mut self.refused);
+        if !refused.is_empty() {
+            refused.iter().for_each(|(policy, cause)| self.backoffs.add(policy, cause, now));
+            let failed = self
+                .restore_unheld(journal, |dir| refused.iter().any(|(policy, _)| policy.dir == dir));
+            self.notices.extend(failed);
         }
-        let debts: Vec<_> = keys.iter().filter_map(|key| journal.get(key).cloned()).collect();
-        self.notices.extend(journal.conclude(super::restore(&debts)).failed);
     }
 
     /// Stops controlling anything. The journal still holds what is to be restored.
-    pub fn let_go(&mut self) {
+    pub fn let_go(&mut self, journal: &mut Journal, now: Moment) {
+        // Restoring must know which values are another program's, so wait for its last writes.
+        limit::wait_for_each(vec![()], 3 * SETTLE, |()| {
+            self.listen(journal, now);
+            self.watch.bursts.is_empty()
+        });
         self.held.clear();
         self.domains.clear();
-        self.lost.clear();
+        self.fixed.clear();
+        self.refused.clear();
+    }
+
+    /// Takes all writes since the last `listen` to have been seeker's, as after restoring.
+    pub fn ignore_writes(&mut self) {
+        self.watch.hear_writes(|_, _| true);
     }
 
     pub fn set(
@@ -140,119 +199,95 @@ impl Clocks {
             let below_top = (khz < *top).then_some(khz);
             members.iter().map(move |&at| (at, below_top))
         };
-        let writes: Vec<_> = speeds.iter().flat_map(per_policy).collect();
-        self.write(&writes, journal)
+        let speeds: Vec<_> = speeds.iter().flat_map(per_policy).collect();
+        self.request(&speeds, journal)
     }
 
-    fn write(
+    /// Each speed is for a position in `held`; `None` is the top speed.
+    fn request(
         &mut self,
         speeds: &[(usize, Option<Khz>)],
         journal: &mut Journal,
     ) -> Result<(), FileError> {
+        speeds.iter().for_each(|&(at, khz)| self.held[at].wanted = khz);
+        self.write(speeds, journal)
+    }
+
+    /// Writes the speeds, except to policies that another program is writing to.
+    pub(super) fn write(
+        &mut self,
+        speeds: &[(usize, Option<Khz>)],
+        journal: &mut Journal,
+    ) -> Result<(), FileError> {
+        self.hear_reads();
+        let mut changes = Vec::with_capacity(speeds.len());
         for &(at, khz) in speeds {
             let held = &mut self.held[at];
-            let request = held.request(khz);
-            if request != held.written {
-                held.earlier = Some(std::mem::replace(&mut held.written, request));
+            if !held.lost && !held.must_wait(&self.watch) {
+                changes.push((at, held.written, held.earlier));
+                let request = held.request(khz);
+                if request != held.written {
+                    held.earlier = Some(std::mem::replace(&mut held.written, request));
+                }
+                held.journal(journal);
             }
-            held.journal(journal);
         }
         journal.commit()?;
-        for held in speeds.iter().map(|&(at, _)| at) {
-            let held = &mut self.held[held];
-            if let Err(error) = held.file.write(held.written.0) {
-                // What is in force is still the earlier request.
-                held.earlier =
-                    held.earlier.map(|earlier| std::mem::replace(&mut held.written, earlier));
-                held.journal(journal);
+        // A value that is overwritten can never be read again, so listen right before each write.
+        self.watch.hear_writes(|_, _| false);
+        for (at, written, earlier) in changes {
+            let held = &mut self.held[at];
+            let outcome = (!held.must_wait(&self.watch)).then(|| held.file.write(held.written.0));
+            if matches!(outcome, Some(Ok(()))) {
+                let mut own = Some((&*held.policy.dir, held.speed_file()));
+                self.watch
+                    .hear_writes(|dir, file| own.take_if(|own| *own == (dir, file)).is_some());
+                continue;
+            }
+            (held.written, held.earlier) = (written, earlier);
+            held.journal(journal);
+            if let Some(Err(error)) = outcome {
                 self.stale = true;
-                if !error.is_offline() {
-                    self.lost.push((held.policy.dir.clone(), error.to_string()));
+                self.watch.hear_writes(|_, _| false);
+                // A new governor refuses a speed too, and that is judged as another program's write.
+                if !error.is_offline() && !held.must_wait(&self.watch) {
+                    held.lost = true;
+                    self.refused.push((held.policy.clone(), error.to_string()));
                 }
             }
         }
         Ok(())
     }
 
-    /// Hears of other programs' writes. Call it at every tick, before any speed is set.
-    pub fn listen(&mut self, journal: &mut Journal, now: Moment) {
-        let mut suspects = Vec::new();
-        for (dir, file) in self.watch.writes() {
-            self.yielded.heard(&dir, now);
-            suspects.extend(
-                self.held.iter().find(|held| held.policy.dir == dir).map(|held| (held, file)),
-            );
-        }
-        // A write that was refused, or that changed nothing, is no conflict.
-        limit::wait_for_each(suspects, RIVAL_PATIENCE, |&mut (held, file)| {
-            let conflict = changed(held, file);
-            if conflict {
-                if file == MAX_FREQ {
-                    journal.settle(&Key::Ceiling(held.policy.dir.clone()));
-                }
-                self.lost.push(rewritten(&held.policy.dir, file));
-            }
-            conflict || file == GOVERNOR
-        });
-    }
-
-    /// Looks for what `listen` cannot hear: the kernel's own limits, and rivals that keep files open.
-    pub fn check(&mut self, journal: &mut Journal, now: Moment) {
-        for dir in self.yielded.expire(now) {
-            self.notices.push(format!("{} has been quiet; taking it back", dir.display()));
-            self.stale = true;
-        }
-        for &at in self.domains.iter().flat_map(|(_, members)| members) {
-            let held = &mut self.held[at];
-            let dir = &held.policy.dir;
-            if changed(held, GOVERNOR) {
-                self.lost.push(rewritten(dir, GOVERNOR));
-            } else if held.grip == Grip::Userspace {
-                self.stale |= changed(held, MAX_FREQ);
-            } else if let Ok(found) = held.file.read().map(Khz) {
-                let lifted =
-                    held.written == limit::NO_LIMIT || held.earlier == Some(limit::NO_LIMIT);
-                if !lifted && held.ours().all(|ours| found.0 > ours.0 + ROUNDING.0) {
-                    self.lost.push(rewritten(dir, MAX_FREQ));
-                } else if held.ours().next() == Some(found) && held.earlier.take().is_some() {
-                    held.journal(journal);
-                }
-            }
-        }
-    }
-
     /// Whether it is time to `arrange` again.
     pub fn is_stale(&self) -> bool {
-        self.stale || !self.lost.is_empty()
+        self.stale
+    }
+
+    /// Becomes readable when another program writes to a policy.
+    pub fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.watch.alarm()
     }
 
     /// Why some policy is not, or will soon not be, under control.
-    pub fn first_failure(&self) -> Option<&str> {
-        self.lost.iter().map(|(_, cause)| cause).chain(self.problems()).next().map(String::as_str)
+    pub fn first_failure(&self) -> Option<String> {
+        let refused = self.refused.iter().map(|(_, cause)| cause.clone());
+        let disturbed = self.held.iter().filter(|held| held.must_wait(&self.watch));
+        let disturbed =
+            disturbed.map(|held| format!("another program wrote to {}", held.policy.dir.display()));
+        refused.chain(disturbed).chain(self.problems()).next()
     }
 
-    pub fn problems(&self) -> impl Iterator<Item = &String> {
-        self.yielded.causes()
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let fixed = fixed_speeds(&self.fixed).map(|(cause, cure)| format!("{cause}; {cure}"));
+        self.backoffs.causes().cloned().chain(fixed)
     }
 }
 
-fn rewritten(policy: &Path, file: &str) -> (PathBuf, String) {
-    (policy.to_owned(), format!("another program wrote {}", policy.join(file).display()))
-}
-
-/// Whether `file` holds something other than what seeker left there.
-fn changed(held: &Held, file: &str) -> bool {
-    let path = held.policy.dir.join(file);
-    match (file, held.grip) {
-        (SETSPEED, grip) => grip == Grip::Userspace,
-        (GOVERNOR, Grip::Userspace) => {
-            sysfs::read::<String>(path).is_ok_and(|found| found != USERSPACE)
-        }
-        (GOVERNOR, _) => sysfs::read(path).is_ok_and(|found| Some(found) != held.policy.governor),
-        (MIN_FREQ, _) => read_khz(path).is_some_and(|found| Some(found) > held.policy.floor),
-        (_, Grip::Userspace) => read_khz(path).is_some_and(|found| Some(found) != held.policy.cap),
-        (_, Grip::Ceiling { .. }) => {
-            read_khz(path).is_some_and(|found| held.ours().all(|ours| ours != found))
-        }
-    }
+fn hidden_cap_warning(cpus: &CpuSet) -> String {
+    format!(
+        "warning: the kernel is limiting the speed of CPU {cpus}, as it does when they are hot. \
+         That hides any higher cap in scaling_max_freq, and such a cap is now lost: if you had \
+         set one, set it again when the limit has passed"
+    )
 }

@@ -15,6 +15,9 @@ pub const NO_LIMIT: Khz = Khz(i32::MAX as u32);
 /// A work item applies each request, usually within a millisecond.
 pub const PATIENCE: Duration = Duration::from_millis(300);
 
+/// Drivers without a table round a limit to their own steps, by less than this.
+pub const ROUNDING: Khz = Khz(50_000);
+
 pub fn read(policy: &Path) -> Result<Khz, FileError> {
     sysfs::read(policy.join(MAX_FREQ)).map(Khz)
 }

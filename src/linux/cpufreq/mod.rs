@@ -1,5 +1,6 @@
 //! Finding the clock domains and setting their speeds.
 
+mod backoff;
 mod clocks;
 mod domains;
 #[cfg(test)]
@@ -9,11 +10,16 @@ mod limit;
 mod policy;
 mod restore;
 mod rivals;
+mod saved;
 mod survey;
 mod take;
+#[cfg(test)]
+mod tests;
+mod watch;
 
 pub(crate) use clocks::Clocks;
 pub use policy::Policy;
+pub(crate) use policy::fixed_speeds;
 pub(crate) use restore::restore;
 pub use survey::{Scope, Survey};
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Knob};
 
-use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, USERSPACE};
+use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, USERSPACE};
 use crate::sysfs;
 
 /// The distance between steps where the driver has no table.
@@ -23,6 +23,8 @@ pub struct Policy {
     pub driver: Option<String>,
     pub governor: Option<String>,
     pub governors: Vec<String>,
+    /// Under the `userspace` governor, the speed that is set.
+    pub set_speed: Option<Khz>,
     pub hardware_min: Option<Khz>,
     pub hardware_max: Option<Khz>,
     /// The limits in force, whether an administrator or the kernel set them.
@@ -68,13 +70,17 @@ impl Policy {
         table.sort();
         table.dedup();
 
+        let governor = text(GOVERNOR);
+        let set_speed = governor.as_ref().filter(|&name| name == USERSPACE);
+        let set_speed = set_speed.and_then(|_| read_khz(dir.join(SETSPEED)));
         (!cpus.is_empty()).then(|| Self {
             dir: dir.to_owned(),
             cpus,
             sharers,
             kind: CoreKind::default(),
             driver: text("scaling_driver"),
-            governor: text(GOVERNOR),
+            governor,
+            set_speed,
             governors: sysfs::words(dir.join("scaling_available_governors")),
             hardware_min: read_khz(dir.join("cpuinfo_min_freq")),
             hardware_max,
@@ -87,6 +93,13 @@ impl Policy {
     /// The speed that it has with no cap.
     pub fn fastest(&self) -> Option<Khz> {
         self.table.last().copied().or(self.hardware_max)
+    }
+
+    /// The same for the policy in `dir`, without boost.
+    pub(super) fn fastest_in(dir: &Path) -> Option<Khz> {
+        let table = sysfs::words(dir.join("scaling_available_frequencies"));
+        let top = table.iter().filter_map(|word| word.parse().ok()).max().map(Khz);
+        top.or_else(|| read_khz(dir.join("cpuinfo_max_freq")))
     }
 
     /// Every speed of the hardware's, rising.
@@ -121,13 +134,44 @@ impl Policy {
         self.governors.iter().any(|name| name == USERSPACE)
     }
 
-    /// The knob that it will have if `wanted` is asked for.
-    pub fn knob(&self, wanted: Knob) -> Knob {
-        // A driver that picks speeds by itself offers exactly these two. Under any other,
-        // `userspace` may be a module that the kernel loads on demand.
-        let autonomous = self.table.is_empty() && self.governors == ["performance", "powersave"];
-        if autonomous { Knob::Ceiling } else { wanted }
+    /// A driver that picks speeds by itself offers exactly these two governors, and its
+    /// `powersave` follows the load.
+    fn is_autonomous(&self) -> bool {
+        self.table.is_empty() && self.governors == ["performance", "powersave"]
     }
+
+    /// The knob that it will have if `wanted` is asked for. `userspace` need not be listed, since
+    /// it may be a module that the kernel loads on demand.
+    pub fn knob(&self, wanted: Knob) -> Knob {
+        if self.is_autonomous() { Knob::Ceiling } else { wanted }
+    }
+
+    /// Whether its governor keeps it at one speed below the top, which lifting a ceiling leaves.
+    pub fn ignores(&self, knob: Knob) -> bool {
+        let steps = self.steps();
+        let speed = match self.governor.as_deref() {
+            Some("powersave") if !self.is_autonomous() => steps.first().copied(),
+            _ => self.set_speed,
+        };
+        self.knob(knob) == Knob::Ceiling && speed.is_some_and(|speed| Some(&speed) < steps.last())
+    }
+}
+
+/// The cause and the cure, for policies that [ignore](Policy::ignores) a ceiling.
+pub fn fixed_speeds<'a>(
+    policies: impl IntoIterator<Item = &'a Policy>,
+) -> Option<(String, String)> {
+    let mut policies = policies.into_iter().peekable();
+    let governor = if policies.peek()?.set_speed.is_some() { USERSPACE } else { "powersave" };
+    let cpus: CpuSet = policies.flat_map(|policy| policy.cpus.iter()).collect();
+    let cause = format!(
+        "the {governor} governor keeps CPU {cpus} at one low speed, so a budget leaves it alone \
+         and saves nothing there"
+    );
+    let cure = format!(
+        "choose a governor that follows the load: `sudo cpupower -c {cpus} frequency-set -g schedutil`"
+    );
+    Some((cause, cure))
 }
 
 #[cfg(test)]

@@ -1,26 +1,87 @@
 //! Giving governors and ceilings back, unless somebody has changed them since.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use seeker_core::Khz;
 
-use super::limit::{self, PATIENCE};
+use super::limit::{self, PATIENCE, ROUNDING};
 use super::policy::read_khz;
-use super::{GOVERNOR, SETSPEED, USERSPACE};
-use crate::custody::{Debt, Key, Outcome};
+use super::saved::{Saved, Shown, file_of};
+use super::{GOVERNOR, MAX_FREQ, SETSPEED, USERSPACE};
+use crate::journal::{Entry, Key, Outcome};
 use crate::sysfs::{self, FileError};
 
-/// Pays those of `debts` that concern cpufreq.
-pub fn restore(debts: &[Debt]) -> Vec<(Key, Outcome)> {
+/// Restores those of `entries` that concern cpufreq. Nobody may have been listening for other
+/// programs' writes, so this goes by the values that it finds.
+pub fn restore(entries: &[Entry]) -> Vec<(Key, Outcome)> {
+    let mut outcomes = restore_own(entries);
+    let keys = |wanted: fn(&Outcome) -> bool| -> BTreeSet<Key> {
+        outcomes.iter().filter(|(_, outcome)| wanted(outcome)).map(|(key, _)| key.clone()).collect()
+    };
+    let superseded = keys(|outcome| matches!(outcome, Outcome::Superseded(_)));
+    let failed = keys(|outcome| matches!(outcome, Outcome::Failed(_)));
+    let involved =
+        |entry: &&Entry| matches!(entry, Entry::Saved { .. }) || superseded.contains(&entry.key());
+    let policies: BTreeSet<_> = entries.iter().filter(involved).filter_map(Entry::policy).collect();
+    let mut corrected = BTreeSet::new();
+    let mut more = Vec::new();
+    for policy in policies {
+        let own = || entries.iter().filter(|entry| entry.policy() == Some(policy));
+        // Where restoring has failed, seeker's value is still its own.
+        let readable = Shown::read(policy).ok();
+        let Some(mut shown) = readable.filter(|_| !own().any(|it| failed.contains(&it.key())))
+        else {
+            continue;
+        };
+        let mut saved = Saved::of(own().find(|entry| matches!(entry, Entry::Saved { .. })));
+        for file in [MAX_FREQ, GOVERNOR] {
+            let mut rest = saved.clone();
+            if let Some(entry) = rest.take(file, &shown, |value| !value.showing) {
+                let done = restore_own(std::slice::from_ref(&entry));
+                if matches!(done[..], [(_, Outcome::Restored)]) {
+                    shown.restore(&entry);
+                    saved = rest;
+                }
+                corrected.insert(entry.key());
+                more.extend(done);
+            } else {
+                // Whoever has overwritten seeker's value may have saved it first.
+                let overwritten =
+                    own().find(|entry| superseded.contains(&entry.key()) && file_of(entry) == file);
+                overwritten.into_iter().for_each(|entry| saved.add(entry.clone(), true));
+            }
+        }
+        let left = saved.into_entry(policy, &shown).map_or(Outcome::Void, Outcome::Pending);
+        more.push((Key::Saved(policy.to_owned()), left));
+    }
+    outcomes.retain(|(key, _)| !corrected.contains(key));
+    outcomes.extend(more);
+    outcomes
+}
+
+/// Restores an entry whose file is known to hold seeker's value, without waiting for the kernel.
+pub(super) fn put_back(entry: &Entry) -> Result<Outcome, FileError> {
+    match entry {
+        Entry::Governor { policy, original, tunables, speed } => {
+            governor(policy, original, tunables, *speed)
+        }
+        Entry::Ceiling { policy, original, .. } => {
+            limit::write(policy, *original).map(|()| Outcome::Restored)
+        }
+        _ => Ok(Outcome::Void),
+    }
+}
+
+fn restore_own(entries: &[Entry]) -> Vec<(Key, Outcome)> {
     let mut outcomes = Vec::new();
     let mut ceilings = Vec::new();
-    for debt in debts {
-        match debt {
-            Debt::Governor { policy, original, tunables, speed } => {
-                let outcome = governor(policy, original, tunables, *speed);
-                outcomes.push((debt.key(), outcome.unwrap_or_else(Outcome::failed)));
+    for entry in entries {
+        match entry {
+            Entry::Governor { .. } => {
+                outcomes.push((entry.key(), put_back(entry).unwrap_or_else(Outcome::failed)));
             }
-            Debt::Ceiling { policy, original, ours } => match limit::read(policy) {
+            Entry::Ceiling { policy, original, ours } => match limit::read(policy) {
                 Ok(found) => ceilings.push(Ceiling {
                     policy,
                     original: *original,
@@ -28,9 +89,9 @@ pub fn restore(debts: &[Debt]) -> Vec<(Key, Outcome)> {
                     found,
                     outcome: None,
                 }),
-                Err(error) => outcomes.push((debt.key(), Outcome::failed(error))),
+                Err(error) => outcomes.push((entry.key(), Outcome::failed(error))),
             },
-            Debt::Mask(_) => {}
+            Entry::Mask(_) | Entry::Saved { .. } => {}
         }
     }
     restore_ceilings(&mut ceilings);
@@ -96,6 +157,11 @@ impl Ceiling<'_> {
     }
 }
 
+/// A driver with no table may show a limit a little above the one that was asked for.
+fn is_rounded(policy: &Path) -> bool {
+    sysfs::words(policy.join("scaling_available_frequencies")).is_empty()
+}
+
 fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
     // Below seeker's request lies a kernel limit, the driver's rounding, or somebody's new cap.
     // Only the last gives way when seeker's request is made again.
@@ -105,6 +171,7 @@ fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
             Some(&last) if ceiling.found < last => {
                 doubtful.extend(ceiling.write(last).then_some(ceiling))
             }
+            Some(&last) if ceiling.found.0 - last.0 < ROUNDING.0 && is_rounded(ceiling.policy) => {}
             _ => ceiling.superseded(),
         }
     }

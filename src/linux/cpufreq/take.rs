@@ -1,29 +1,43 @@
 //! Taking control of policies. Each original is journalled before it is changed.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
 
-use seeker_core::{Khz, Knob};
+use seeker_core::{CpuSet, Khz, Knob};
 
 use super::limit::{self, NO_LIMIT, PATIENCE};
-use super::policy::read_khz;
-use super::{GOVERNOR, MAX_FREQ, Policy, SETSPEED, USERSPACE};
-use crate::custody::{Debt, Journal, Key};
+use super::watch::Watch;
+use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, Policy, SETSPEED, USERSPACE};
+use crate::journal::{Entry, Journal, Key};
 use crate::sysfs::{self, Attribute, FileError};
+
+/// A program that saves a setting reads it just before it writes, though others may read it in
+/// between. So the reads in this long before the last one all count.
+const READS_KEPT: Duration = Duration::from_secs(2);
 
 /// A policy under seeker's control.
 #[derive(Debug)]
 pub(super) struct Held {
     pub policy: Policy,
-    pub grip: Grip,
-    /// The file that sets the speed. It stays open, so any writer that closes it is a rival.
+    pub control: Control,
+    /// The file that sets the speed. It stays open, so whoever opens it is another program.
     pub file: Attribute,
     /// What was last written, and before that while it may still be the one in force.
     pub written: Khz,
     pub earlier: Option<Khz>,
+    /// The speed last asked for, which may be waiting to be written; `None` is the top speed.
+    pub wanted: Option<Khz>,
+    /// When `file` was last opened with `O_TRUNC`.
+    pub truncated: Option<SystemTime>,
+    /// Seeker's values that other programs have read lately.
+    reads: Vec<(Khz, Instant)>,
+    /// It has been given up, and stays only until the domains are arranged again.
+    pub lost: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Grip {
+pub(super) enum Control {
     Userspace,
     /// `original` is the administrator's cap, or no limit.
     Ceiling {
@@ -33,18 +47,59 @@ pub(super) enum Grip {
 
 impl Held {
     pub fn knob(&self) -> Knob {
-        match self.grip {
-            Grip::Userspace => Knob::Userspace,
-            Grip::Ceiling { .. } => Knob::Ceiling,
+        match self.control {
+            Control::Userspace => Knob::Userspace,
+            Control::Ceiling { .. } => Knob::Ceiling,
+        }
+    }
+
+    pub fn speed_file(&self) -> &'static str {
+        if self.control == Control::Userspace { SETSPEED } else { MAX_FREQ }
+    }
+
+    /// The file that shows other programs a value of seeker's in place of the original.
+    pub fn shown_in(&self) -> &'static str {
+        if self.control == Control::Userspace { GOVERNOR } else { MAX_FREQ }
+    }
+
+    /// Whether a write now could undo another program's, or hide it.
+    pub fn must_wait(&self, watch: &Watch) -> bool {
+        watch.bursts.get(&self.policy.dir).is_some_and(|burst| {
+            burst.wrote(self.speed_file())
+                || burst.wrote(self.shown_in())
+                || burst.lifted && burst.wrote(MIN_FREQ)
+        })
+    }
+
+    /// Another program has read the file that seeker's value is shown in.
+    pub fn note_read(&mut self) {
+        let (now, ours): (_, Vec<_>) = (Instant::now(), self.ours().collect());
+        self.reads.retain(|(khz, at)| now - *at < READS_KEPT && !ours.contains(khz));
+        self.reads.extend(ours.into_iter().map(|khz| (khz, now)));
+    }
+
+    pub fn read_by_others(&self) -> Vec<Khz> {
+        self.reads.iter().map(|&(khz, _)| khz).collect()
+    }
+
+    /// Takes in what the policy's files show now. If it is `disturbed`, what another program has
+    /// written there is yet to be judged against the settings from before.
+    pub fn refresh(&mut self, shown: &Policy, disturbed: bool) {
+        let before = std::mem::replace(&mut self.policy, shown.clone());
+        self.policy.governor = before.governor;
+        // The limits that a ceiling shows are seeker's own.
+        if disturbed || self.control != Control::Userspace {
+            self.policy.floor = before.floor;
+            self.policy.cap = before.cap;
         }
     }
 
     /// What to write for `khz`, or with `None` for the top speed.
     pub fn request(&self, khz: Option<Khz>) -> Khz {
-        match self.grip {
+        match self.control {
             // The kernel clamps this to the limits.
-            Grip::Userspace => khz.or(self.policy.fastest()).unwrap_or(NO_LIMIT),
-            Grip::Ceiling { original } => khz.map_or(original, |khz| khz.min(original)),
+            Control::Userspace => khz.or(self.policy.fastest()).unwrap_or(NO_LIMIT),
+            Control::Ceiling { original } => khz.map_or(original, |khz| khz.min(original)),
         }
     }
 
@@ -59,37 +114,64 @@ impl Held {
 
     /// Brings the journal's record of a ceiling up to date.
     pub fn journal(&self, journal: &mut Journal) {
-        if let Grip::Ceiling { original } = self.grip {
+        if let Control::Ceiling { original } = self.control {
             let ours = self.ours().collect();
-            journal.owe(Debt::Ceiling { policy: self.policy.dir.clone(), original, ours });
+            journal.record(Entry::Ceiling { policy: self.policy.dir.clone(), original, ours });
         }
     }
 }
 
-type Taken = Result<Held, (Policy, FileError)>;
+#[derive(Debug, Default)]
+pub(super) struct Taken {
+    pub held: Vec<Held>,
+    /// Those that cannot be had, and why.
+    pub refused: Vec<(Policy, String)>,
+    /// The CPUs on which a limit of the kernel's may have hidden an administrator's cap.
+    pub limited_by_kernel: CpuSet,
+}
 
-/// Takes each policy, at its top speed, or says why it cannot be had.
+/// Takes each policy. `requests` has the administrators' caps that are known from before.
 ///
 /// # Errors
 /// If the journal cannot be written.
 pub(super) fn take(
     policies: Vec<Policy>,
     knob: Knob,
+    requests: &HashMap<PathBuf, Khz>,
     journal: &mut Journal,
-) -> Result<Vec<Taken>, FileError> {
-    let mut taken = Vec::new();
+) -> Result<Taken, FileError> {
+    let mut taken = Taken::default();
     for policy in policies {
         let userspace = policy.knob(knob) == Knob::Userspace && select_userspace(&policy, journal)?;
-        let (name, grip) = match userspace {
-            true => (SETSPEED, Grip::Userspace),
-            false => (MAX_FREQ, Grip::Ceiling { original: NO_LIMIT }),
+        let (name, control) = match userspace {
+            true => (SETSPEED, Control::Userspace),
+            false => (MAX_FREQ, Control::Ceiling { original: NO_LIMIT }),
         };
-        taken.push(match Attribute::open_to_write(&policy.dir.join(name)) {
-            Ok(file) => Ok(Held { policy, grip, file, written: NO_LIMIT, earlier: None }),
-            Err(error) => Err((policy, error)),
-        });
+        match Attribute::open_to_write(&policy.dir.join(name)) {
+            Ok(file) => taken.held.push(Held {
+                policy,
+                control,
+                truncated: file.modified(),
+                file,
+                written: NO_LIMIT,
+                earlier: None,
+                wanted: None,
+                reads: Vec::new(),
+                lost: false,
+            }),
+            Err(error) => taken.refused.push((policy, error.to_string())),
+        }
     }
-    find_administrators_caps(taken.iter_mut().flatten(), journal)?;
+    for held in find_administrators_caps(&mut taken.held, journal)? {
+        // The kernel keeps no record that can be read of a request above its own.
+        let known = requests.get(&held.policy.dir).copied();
+        let original = known.unwrap_or(NO_LIMIT);
+        held.control = Control::Ceiling { original };
+        held.policy.cap = known.filter(|&cap| cap != NO_LIMIT);
+        if known.is_none() {
+            taken.limited_by_kernel.unite(&held.policy.cpus);
+        }
+    }
     Ok(taken)
 }
 
@@ -97,17 +179,17 @@ pub(super) fn take(
 fn select_userspace(policy: &Policy, journal: &mut Journal) -> Result<bool, FileError> {
     let Some(original) = policy.governor.clone() else { return Ok(false) };
     let key = Key::Governor(policy.dir.clone());
-    // A debt left unpaid holds the true original.
-    let owed = journal.get(&key).is_some() && original == USERSPACE;
-    if !owed {
+    // An entry that is yet to be restored holds the true original.
+    let recorded = journal.get(&key).is_some() && original == USERSPACE;
+    if !recorded {
         let tunables = tunables(&policy.dir, &original);
-        let speed = (original == USERSPACE).then(|| read_khz(policy.dir.join(SETSPEED))).flatten();
-        journal.owe(Debt::Governor { policy: policy.dir.clone(), original, tunables, speed });
+        let speed = policy.set_speed;
+        journal.record(Entry::Governor { policy: policy.dir.clone(), original, tunables, speed });
         journal.commit()?;
     }
-    let selected = owed || sysfs::write(policy.dir.join(GOVERNOR), USERSPACE).is_ok();
+    let selected = recorded || sysfs::write(policy.dir.join(GOVERNOR), USERSPACE).is_ok();
     if !selected {
-        journal.settle(&key);
+        journal.remove(&key);
     }
     Ok(selected)
 }
@@ -120,17 +202,18 @@ fn tunables(policy: &Path, governor: &str) -> Vec<(PathBuf, String)> {
 }
 
 /// A cap in force is the administrator's, to be kept, or the kernel's, which will pass. Only the
-/// administrator's gives way to a write, so ask for one step more and see.
+/// administrator's gives way to a write, so ask for one step more and see. Returns the policies
+/// whose caps are the kernel's.
 fn find_administrators_caps<'a>(
-    held: impl Iterator<Item = &'a mut Held>,
+    held: &'a mut [Held],
     journal: &mut Journal,
-) -> Result<(), FileError> {
+) -> Result<Vec<&'a mut Held>, FileError> {
     let mut tried = Vec::new();
-    for held in held.filter(|held| held.knob() == Knob::Ceiling) {
-        if let Some(Debt::Ceiling { original, .. }) =
+    for held in held.iter_mut().filter(|held| held.knob() == Knob::Ceiling) {
+        if let Some(Entry::Ceiling { original, .. }) =
             journal.get(&Key::Ceiling(held.policy.dir.clone()))
         {
-            held.grip = Grip::Ceiling { original: *original };
+            held.control = Control::Ceiling { original: *original };
             held.earlier = held.policy.cap.replace(*original);
             continue;
         }
@@ -139,8 +222,8 @@ fn find_administrators_caps<'a>(
             held.policy.cap = None;
             continue;
         };
-        (held.grip, held.written, held.earlier) =
-            (Grip::Ceiling { original: cap }, above, Some(cap));
+        (held.control, held.written, held.earlier) =
+            (Control::Ceiling { original: cap }, above, Some(cap));
         held.journal(journal);
         journal.commit()?;
         // If this fails, so will the first speed that is set, and the policy is given up then.
@@ -155,9 +238,5 @@ fn find_administrators_caps<'a>(
         }
         rose
     };
-    for (held, _) in limit::wait_for_each(tried, PATIENCE, gave_way) {
-        held.grip = Grip::Ceiling { original: NO_LIMIT };
-        held.policy.cap = None;
-    }
-    Ok(())
+    Ok(limit::wait_for_each(tried, PATIENCE, gave_way).into_iter().map(|(held, _)| held).collect())
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::OFlag;
 use seeker_core::Tid;
 
-use super::{CustodyError, RuntimeDir};
+use crate::journal::{CustodyError, RuntimeDir};
 use crate::procfs;
 use crate::sysfs::FileError;
 

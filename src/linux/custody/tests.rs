@@ -117,37 +117,6 @@ fn a_runtime_folder_that_others_could_tamper_with_is_refused() {
     assert_eq!(fs::read_to_string(path("victim")).unwrap(), "precious");
 }
 
-const FIXTURE: &str = include_str!("journal-v1.jsonl");
-
-#[test]
-fn a_version_1_journal_reads_whole() {
-    let debts = journal::parse(FIXTURE, "fixture").unwrap();
-    let [Debt::Governor { original, tunables, .. }, Debt::Ceiling { ours, .. }, Debt::Mask(mask)] =
-        &debts.into_values().collect::<Vec<_>>()[..]
-    else {
-        panic!("not the three debts");
-    };
-    assert_eq!((original.as_str(), tunables.len()), ("schedutil", 1));
-    assert_eq!(ours, &[Khz(1_400_000), Khz(2_200_000)]);
-    assert_eq!((mask.tid, mask.original.to_string()), (Tid(4242), "0-3".into()));
-}
-
-#[test]
-fn a_journal_cut_anywhere_reads_as_its_whole_lines() {
-    for cut in 0..FIXTURE.len() {
-        let whole = FIXTURE[..cut].rfind('\n').map_or(0, |end| end + 1);
-        assert_eq!(
-            journal::parse(&FIXTURE[..cut], "fixture").unwrap(),
-            journal::parse(&FIXTURE[..whole], "fixture").unwrap()
-        );
-    }
-}
-
-#[test]
-fn a_journal_from_before_a_reboot_owes_nothing() {
-    assert!(journal::parse(FIXTURE, "another boot").unwrap().is_empty());
-}
-
 /// A child that lives until it is waited for, narrowed to one of its CPUs.
 fn narrowed_child(custody: &mut Custody) -> Option<(Child, Tid, CpuSet)> {
     let all = Masks::get(Tid(0)).unwrap();
@@ -186,13 +155,13 @@ fn a_mask_comes_back_unless_the_id_is_reused_or_the_owner_has_changed_it() {
         let mut custody = acquire(&fake);
         let Some((mut child, tid, all)) = narrowed_child(&mut custody) else { return };
         if case == "reused" {
-            let Some(Debt::Mask(mut earlier)) = custody.journal.debts().next().cloned() else {
-                panic!("no debt")
+            let Some(Entry::Mask(mut earlier)) = custody.journal.entries().next().cloned() else {
+                panic!("no entry")
             };
             // The id's first holder was narrowed and ended before this thread was born elsewhere.
             (earlier.born.0, earlier.pid, earlier.session) = (0, Tid(0), Tid(0));
             earlier.since.0 = u64::MAX;
-            custody.journal.owe(Debt::Mask(earlier));
+            custody.journal.record(Entry::Mask(earlier));
         } else if case == "changed" {
             Masks::set(tid, &all.iter().skip(1).collect()).unwrap();
         }

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::time::ClockId;
-use seeker_core::Moment;
+use seeker_core::{CpuSet, Moment};
 
-use crate::sysfs::{self, Attribute, CPU_DIR};
+use crate::hotplug::{Generation, cpu_list};
+use crate::sysfs::{Attribute, CPU_DIR};
 use crate::waiter::{monotonic, read_clock};
 
 /// Well above the time between reading two clocks, even for a thread that is preempted.
@@ -19,8 +20,12 @@ const URGENT_PERIOD: Duration = Duration::from_millis(250);
 #[derive(Debug)]
 pub(super) struct Changes {
     online: Option<Attribute>,
-    list: Option<String>,
-    present: Option<String>,
+    list: CpuSet,
+    present: CpuSet,
+    generation: Generation,
+    /// The kernel's count of all devices' events, and its last value.
+    uevents: Option<Attribute>,
+    uevent_count: Option<u64>,
     hotplug_due: Moment,
     asleep: Duration,
 }
@@ -32,12 +37,15 @@ fn asleep() -> Duration {
 
 impl Changes {
     pub fn new() -> Self {
-        let folder = Path::new("/").join(CPU_DIR);
-        let online = Attribute::open(&folder.join("online")).ok();
+        let uevents = Attribute::open(Path::new("/sys/kernel/uevent_seqnum")).ok();
+        let list = cpu_list("online");
         Self {
-            list: online.as_ref().and_then(|file| file.read().ok()),
-            online,
-            present: sysfs::read(folder.join("present")).ok(),
+            online: Attribute::open(&Path::new("/").join(CPU_DIR).join("online")).ok(),
+            present: cpu_list("present"),
+            uevent_count: uevents.as_ref().and_then(|file| file.read().ok()),
+            uevents,
+            generation: Generation::now(&list),
+            list,
             hotplug_due: Moment::default(),
             asleep: asleep(),
         }
@@ -46,14 +54,26 @@ impl Changes {
     pub fn has_slept(&mut self) -> bool {
         let before = self.asleep;
         self.asleep = asleep().max(before);
-        self.asleep >= before + SHORTEST_SLEEP
+        let slept = self.asleep >= before + SHORTEST_SLEEP;
+        if slept {
+            self.generation = Generation::now(&self.list);
+        }
+        slept
     }
 
-    /// The list of online CPUs, if it has changed.
-    pub fn hotplug(&mut self, now: Moment) -> Option<&str> {
-        let list = self.online.as_ref().filter(|_| now >= self.hotplug_due)?.read().ok();
+    /// The online CPUs, if any CPU has gone or come, even if it is back as it was by now.
+    pub fn hotplug(&mut self, now: Moment) -> Option<&CpuSet> {
+        let list: CpuSet = self.online.as_ref().filter(|_| now >= self.hotplug_due)?.read().ok()?;
         self.hotplug_due = now + if list == self.present { HOTPLUG_PERIOD } else { URGENT_PERIOD };
-        let list = list.filter(|list| Some(list) != self.list.as_ref())?;
-        Some(self.list.insert(list))
+        // Looking at every CPU costs more, so that waits until some device has announced a change.
+        let count = self.uevents.as_ref().and_then(|file| file.read().ok());
+        if std::mem::replace(&mut self.uevent_count, count) == count && list == self.list {
+            return None;
+        }
+        let generation = Generation::now(&list);
+        let changed = generation > self.generation || list != self.list;
+        self.generation = generation;
+        self.list = list;
+        changed.then_some(&self.list)
     }
 }

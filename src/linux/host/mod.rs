@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::time::ClockId;
-use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Tid, Topology};
+use seeker_core::{CpuId, CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Tid, Topology};
 use seeker_engine::{Machine, MachineError, Sampled};
 
 use self::cgroups::Cgroups;
@@ -24,8 +24,9 @@ use self::overhead::Overhead;
 use self::steering::Steering;
 use self::tracker::{Affinities, Tracker};
 use crate::counters::{Cadence, Counters};
-use crate::cpufreq::{Scope, Survey};
-use crate::custody::{Custody, Restored};
+use crate::cpufreq::{Clocks, Scope, Survey};
+use crate::custody::Custody;
+use crate::journal::Restored;
 use crate::waiter::{Waiter, monotonic, read_clock};
 
 /// How often to look for limits and rivals that nothing announces.
@@ -33,7 +34,7 @@ const CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// Only a first guess at the rate of cycles, for a CPU whose speed nothing states.
 pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
 
-/// What a host is asked to look after.
+/// Which CPUs a host governs, and how it samples them.
 #[derive(Clone, Debug)]
 pub struct Charge {
     pub scope: Scope,
@@ -59,11 +60,14 @@ pub struct Host {
     check_due: Moment,
     /// The loop has yet to hear of a new topology.
     changed: bool,
+    /// The domains have changed, but no CPU has. They are arranged at the next tick, which comes at
+    /// once, so that this tick's samples are not lost.
+    domains_stale: bool,
     notices: Vec<String>,
 }
 
 impl Host {
-    /// Governs its charge if given `custody`, and otherwise only observes it.
+    /// Governs the machine if given `custody`, and otherwise only observes it.
     pub fn start(
         custody: Option<Custody>,
         charge: Charge,
@@ -84,6 +88,7 @@ impl Host {
             process: Tid(std::process::id()),
             check_due: Moment::default(),
             changed: false,
+            domains_stale: false,
             notices,
         };
         host.arrange()?;
@@ -95,15 +100,9 @@ impl Host {
     /// Releases the counters and gives back all that was changed.
     pub fn pause(&mut self) -> Restored {
         (self.counters, self.topology, self.changed) = (None, Topology::default(), true);
-        let restore = |steering: &mut Steering| {
-            let journal = &mut steering.custody.journal;
-            steering.clocks.listen(journal, self.waiter.now());
-            steering.clocks.let_go();
-            // Threads released a moment ago may have passed their masks on, and are in no journal.
-            steering.release_all();
-            steering.custody.restore()
-        };
-        self.steering.as_mut().map(restore).unwrap_or_default()
+        self.domains_stale = false;
+        let now = self.waiter.now();
+        self.steering.as_mut().map(|steering| steering.restore(now)).unwrap_or_default()
     }
 
     /// Takes the machine as it now is. After an error it is paused.
@@ -112,32 +111,22 @@ impl Host {
         self.arrange().inspect_err(|_| _ = self.pause())
     }
 
+    /// Starts afresh on the machine as it now is.
     fn arrange(&mut self) -> Result<(), MachineError> {
-        (self.counters, self.changed) = (None, true);
+        self.counters = None;
         self.tracker.invalidate_all();
-        let survey = Survey::read(Path::new("/"));
+        self.steering.iter_mut().for_each(Steering::release_all);
+        let survey = self.arrange_domains()?;
         let Charge { scope, cadence, gathers } = &self.charge;
-        self.topology = match &mut self.steering {
-            Some(steering) => {
-                steering.release_all();
-                steering.clocks.arrange(
-                    &survey,
-                    scope,
-                    &mut steering.custody.journal,
-                    self.waiter.now(),
-                )?
-            }
-            None => survey.topology(scope),
-        };
-        let topology = &self.topology;
-        let mut watched = topology.cpus().clone();
+        // A policy that is left alone for a while is counted all the same.
+        let tops = survey.topology(scope);
+        let mut watched = tops.cpus().clone();
         if *gathers {
             watched.unite(&survey.cpus_in(&Scope { cpus: None, ..scope.clone() }));
         } else if watched.is_empty() && self.steering.is_none() {
             watched = survey.cpus_in(scope);
         }
-        let top = |cpu| topology.domain_of(cpu).map_or(SOME_SPEED, |id| topology[id].top());
-        let cpus: Vec<_> = watched.iter().map(|cpu| (cpu, top(cpu))).collect();
+        let cpus: Vec<_> = watched.iter().map(|cpu| (cpu, self.top_speed(cpu, &tops))).collect();
         self.counters = Some(match self.steering {
             Some(_) => Counters::hardware(&cpus, *cadence)
                 .map_err(|error| format!("{error}; {}", error.cure()))?,
@@ -146,8 +135,46 @@ impl Host {
         Ok(())
     }
 
-    /// Whether the machine is no longer what it was when it was arranged.
-    fn has_changed(&mut self, now: Moment) -> bool {
+    /// `shown` has the top speeds that sysfs shows, which for a governed CPU may be seeker's ceiling.
+    fn top_speed(&self, cpu: CpuId, shown: &Topology) -> Khz {
+        let top = |topology: &Topology| topology.domain_of(cpu).map(|id| topology[id].top());
+        top(&self.topology).or_else(|| top(shown)).unwrap_or(SOME_SPEED)
+    }
+
+    /// Takes the policies that can be had, at their top speeds.
+    fn arrange_domains(&mut self) -> Result<Survey, MachineError> {
+        self.changed = true;
+        self.domains_stale = false;
+        let (root, scope, now) = (Path::new("/"), &self.charge.scope, self.waiter.now());
+        let Some(Steering { clocks, custody, .. }) = &mut self.steering else {
+            let survey = Survey::read(root);
+            self.topology = survey.topology(scope);
+            return Ok(survey);
+        };
+        let survey = clocks.survey(root, &mut custody.journal, now);
+        self.topology = clocks.arrange(&survey, scope, &mut custody.journal, now)?;
+        Ok(survey)
+    }
+
+    /// Follows a change of domains on the same CPUs. The counters and the tracked threads stay.
+    fn rearrange(&mut self) -> Result<(), MachineError> {
+        if let Some(Steering { placer, custody, .. }) = &mut self.steering {
+            placer.release_all(&mut custody.journal);
+        }
+        let shown = self.arrange_domains()?.topology(&self.charge.scope);
+        self.limit_sampling(None);
+        let at = monotonic();
+        for cpu in shown.cpus().iter() {
+            let top = self.top_speed(cpu, &shown);
+            if let Some(counters) = &mut self.counters {
+                counters.speed_changed(&CpuSet::from_iter([cpu]), top, at);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the machine has slept, or a CPU has gone or come.
+    fn cpus_have_changed(&mut self, now: Moment) -> bool {
         let mut changed = self.changes.has_slept();
         if changed {
             self.energy.skip();
@@ -157,15 +184,30 @@ impl Host {
             self.notices.push(format!("the online CPUs are now {online}"));
             changed = true;
         }
-        if let Some(Steering { clocks, custody, .. }) = &mut self.steering {
-            clocks.listen(&mut custody.journal, now);
-            if now >= self.check_due {
-                self.check_due = now + CHECK_PERIOD;
-                clocks.check(&mut custody.journal, now);
-            }
-            changed |= clocks.is_stale();
-        }
         changed
+    }
+
+    /// Follows whatever has changed the machine since the last tick.
+    fn follow_changes(&mut self, now: Moment) -> Result<(), MachineError> {
+        let paused = self.counters.is_none();
+        match (self.cpus_have_changed(now), paused) {
+            (true, false) => self.arrange()?,
+            // What could not be given back to an offline CPU can be now.
+            (true, true) => _ = self.steering.as_mut().map(|steering| steering.restore(now)),
+            (false, _) if self.domains_stale => self.rearrange()?,
+            (false, _) => {}
+        }
+        let Some(Steering { clocks, placer, custody, .. }) = &mut self.steering else {
+            return Ok(());
+        };
+        clocks.listen(&mut custody.journal, now);
+        if now >= self.check_due {
+            self.check_due = now + CHECK_PERIOD;
+            clocks.check(&mut custody.journal, now);
+            self.domains_stale = !paused && placer.can_restore_more();
+        }
+        self.domains_stale |= !paused && clocks.is_stale();
+        Ok(())
     }
 
     pub fn hint(&mut self, request: HintRequest) {
@@ -193,8 +235,8 @@ impl Host {
     /// What is wrong at present.
     pub fn problems(&self) -> Vec<String> {
         let blind = self.counters.iter().flat_map(Counters::problems);
-        let yielded = self.steering.iter().flat_map(|steering| steering.clocks.problems().cloned());
-        yielded.chain(blind).collect()
+        let ungoverned = self.steering.iter().flat_map(|steering| steering.clocks.problems());
+        ungoverned.chain(blind).collect()
     }
 }
 
@@ -212,9 +254,7 @@ impl Machine for Host {
         // Enough for every CPU's tasks at once, and few enough that a storm cannot hold up a tick.
         let adoptions = 32 + 2 * self.topology.cpus().len();
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
-        if self.has_changed(now) && self.counters.is_some() {
-            self.arrange()?;
-        }
+        self.follow_changes(now)?;
         reading.energy = self.energy.used(&mut self.notices);
         reading.counting = self.counters.as_ref().is_none_or(Counters::is_hardware);
         if std::mem::take(&mut self.changed) {
@@ -272,13 +312,19 @@ impl Machine for Host {
     }
 
     fn wait(&mut self, deadline: Moment, resting: bool) -> Result<bool, MachineError> {
-        let resting = self.counters.as_ref().filter(|_| resting);
-        let longest = [resting.and_then(Counters::longest_rest), self.energy.longest_wait]
-            .into_iter()
-            .flatten()
-            .min();
+        let counters = self.counters.as_ref().filter(|_| resting);
+        let clocks = self.steering.as_ref().map(|steering| &steering.clocks);
+        let longest = [
+            counters.and_then(Counters::longest_rest),
+            self.energy.longest_wait,
+            clocks.and_then(Clocks::longest_wait),
+            self.domains_stale.then_some(Duration::ZERO),
+        ];
+        let longest = longest.into_iter().flatten().min();
         let deadline =
             longest.map_or(deadline, |longest| deadline.min(self.waiter.now() + longest));
-        Ok(self.waiter.wait(deadline, &resting.map(Counters::alarms).unwrap_or_default())?)
+        let mut alarms = counters.map(Counters::alarms).unwrap_or_default();
+        alarms.extend(clocks.filter(|_| resting).and_then(Clocks::alarm));
+        Ok(self.waiter.wait(deadline, &alarms)?)
     }
 }

@@ -9,6 +9,7 @@ use crate::affinity::{Masks, Placer};
 use crate::counters::Events;
 use crate::cpufreq::Clocks;
 use crate::custody::Custody;
+use crate::journal::Restored;
 
 /// Searching for inherited masks walks every thread of the machine.
 const SEARCH_PERIOD: Duration = Duration::from_secs(1);
@@ -38,13 +39,15 @@ impl Steering {
         for fork in &events.forks {
             self.placer.forked(fork.parent, fork.child.tid, fork.child.pid, journal);
         }
+        // An untracked thread can be in the journal too, while it lacks an offline CPU.
+        events.exits.iter().for_each(|&tid| self.placer.release(tid, journal));
         self.search_wanted |= events.lost;
         if self.search_wanted && now - self.searched >= SEARCH_PERIOD {
             (self.search_wanted, self.searched) = (false, now);
-            self.placer.search_for_heirs(journal);
+            self.placer.search_for_inheritors(journal);
         }
         self.placer.turn_over();
-        // What waits here only narrows the debts. A change that must be journalled reports a failure.
+        // What waits here only removes from the journal. A change that must be journalled reports a failure.
         _ = journal.commit();
     }
 
@@ -55,7 +58,18 @@ impl Steering {
     pub fn release_all(&mut self) {
         self.placer.masks = Masks::read();
         self.placer.release_all(&mut self.custody.journal);
-        self.placer.search_for_heirs(&mut self.custody.journal);
+        self.placer.search_for_inheritors(&mut self.custody.journal);
+    }
+
+    /// Stops steering, and gives back all that can be given back now.
+    pub fn restore(&mut self, now: Moment) -> Restored {
+        self.clocks.let_go(&mut self.custody.journal, now);
+        // Threads released a moment ago may have passed their masks on, and are in no journal.
+        self.release_all();
+        self.clocks.listen(&mut self.custody.journal, now);
+        let restored = self.custody.restore();
+        self.clocks.ignore_writes();
+        restored
     }
 }
 

@@ -5,18 +5,17 @@
 policy=$cpus/cpufreq/policy
 faults=/sys/module/lab/parameters
 runs_at() { eventually 20 "$3" is "$2" truth "cpu$1.khz"; }
+knob=scaling_max_freq theirs=2000000
 if [ "$(param driver)" = table ]; then
 	governor ondemand
-	knob=scaling_governor theirs=performance
-else
-	knob=scaling_max_freq theirs=2000000
+	[ -n "$budget" ] || knob=scaling_governor theirs=performance
 fi
 before=$(settings)
 
 taskset -c 1 spin mem 300 &
 spin cpu 300 &
 free=$!
-start --delta 4 --interval 125
+if [ -n "$budget" ]; then start --max-slowdown "$budget"; else start --delta 4 --interval 125; fi
 runs_at 1 1100000 "the memory-bound task's CPU is slowed"
 
 echo 0 >"$cpus/cpu2/online"

@@ -5,7 +5,9 @@
 # quick: --cpus 2
 # full: --cpus 2 --param driver=setpolicy
 # host: "$ROOT/tools/hint/install" "$SEEKER_BIN" "$PWD/prefix" && export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
-# host: cc -Wall -Werror "$ROOT/tests/lab/cases/hints.c" -o hinter $(pkg-config --cflags --libs seeker-hint) -Wl,-rpath,"$PWD/prefix/lib"
+# host: cc -Wall -Werror "$ROOT/tests/lab/cases/hints.c" -o hinter $(pkg-config --cflags --libs seeker-hint) -Wl,-rpath,'$ORIGIN'
+# The library goes beside the program, since the guest's own /tmp would hide a checkout in the host's.
+# host: cp prefix/lib/libseeker_hint.so.1 .
 # host: cp "$ROOT/tests/lab/cases/classic-common" .
 # shellcheck source=/dev/null
 . classic-common

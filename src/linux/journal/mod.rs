@@ -3,61 +3,30 @@
 //! The first line gives the version and the boot. For each setting, the last line counts.
 //! Nothing is synced: only a reboot loses the file, and that resets the settings too.
 
+mod entry;
+mod error;
+mod outcome;
+mod runtime;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
-use std::path::PathBuf;
 
 use nix::fcntl::OFlag;
-use seeker_core::{Khz, Tid};
 use serde::{Deserialize, Serialize};
 
-use super::{CustodyError, Outcome, Restored, RuntimeDir};
-use crate::affinity::Narrowed;
+pub use self::entry::{Entry, Key, Narrowed, SavedValue};
+pub use self::error::CustodyError;
+pub use self::outcome::{Outcome, Restored};
+pub use self::runtime::RuntimeDir;
 use crate::sysfs::{self, FileError};
 
-const VERSION: u32 = 1;
-pub(super) const NAME: &str = "journal";
+/// Version 2 added [`Entry::Saved`].
+const VERSION: u32 = 2;
+pub const NAME: &str = "journal";
 const NEW_NAME: &str = "journal.new";
-/// The file is written afresh when it has this many lines more than twice its debts.
+/// The file is written afresh when it has this many lines more than twice its entries.
 const SPARE_LINES: usize = 2000;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Key {
-    Governor(PathBuf),
-    Ceiling(PathBuf),
-    Mask(Tid),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Debt {
-    /// `speed` is the one that was set, if the original governor was `userspace` too.
-    Governor {
-        policy: PathBuf,
-        original: String,
-        tunables: Vec<(PathBuf, String)>,
-        speed: Option<Khz>,
-    },
-    /// `ours` is what seeker's own requests read back as, the latest first.
-    Ceiling {
-        policy: PathBuf,
-        original: Khz,
-        ours: Vec<Khz>,
-    },
-    Mask(Narrowed),
-}
-
-impl Debt {
-    pub fn key(&self) -> Key {
-        match self {
-            Self::Governor { policy, .. } => Key::Governor(policy.clone()),
-            Self::Ceiling { policy, .. } => Key::Ceiling(policy.clone()),
-            Self::Mask(narrowed) => Key::Mask(narrowed.tid),
-        }
-    }
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Header {
@@ -66,10 +35,11 @@ struct Header {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 enum Line<D, K> {
-    Owe(D),
-    Settle(K),
+    #[serde(rename = "owe")]
+    Record(D),
+    #[serde(rename = "settle")]
+    Remove(K),
 }
 
 #[derive(Debug)]
@@ -77,7 +47,7 @@ pub struct Journal {
     dir: RuntimeDir,
     /// `None` while the file must be written afresh before anything is appended.
     file: Option<File>,
-    debts: BTreeMap<Key, Debt>,
+    entries: BTreeMap<Key, Entry>,
     unwritten: Vec<u8>,
     lines: usize,
 }
@@ -91,32 +61,32 @@ fn append(out: &mut Vec<u8>, line: &impl Serialize) {
     out.push(b'\n');
 }
 
-/// The debts in a journal, if it was written since `boot`.
-pub(super) fn parse(text: &str, boot: &str) -> Result<BTreeMap<Key, Debt>, String> {
-    let mut debts = BTreeMap::new();
+/// The entries in a journal, if it was written since `boot`.
+fn parse(text: &str, boot: &str) -> Result<BTreeMap<Key, Entry>, String> {
+    let mut entries = BTreeMap::new();
     // A line without its end was cut off, so the change that it announces was never made.
     let mut lines = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    let Some(first) = lines.next() else { return Ok(debts) };
+    let Some(first) = lines.next() else { return Ok(entries) };
     let header: Header = serde_json::from_str(first).map_err(|_| "is not a journal of seeker's")?;
     if header.boot != boot {
-        return Ok(debts);
+        return Ok(entries);
     }
     if header.seeker_journal > VERSION {
         return Err("was written by a newer seeker, whose `seeker restore` can read it".into());
     }
     for (number, line) in (2..).zip(lines) {
-        match serde_json::from_str::<Line<Debt, Key>>(line)
+        match serde_json::from_str::<Line<Entry, Key>>(line)
             .map_err(|_| format!("is damaged at line {number}"))?
         {
-            Line::Owe(debt) => debts.insert(debt.key(), debt),
-            Line::Settle(key) => debts.remove(&key),
+            Line::Record(entry) => entries.insert(entry.key(), entry),
+            Line::Remove(key) => entries.remove(&key),
         };
     }
-    Ok(debts)
+    Ok(entries)
 }
 
 impl Journal {
-    pub(super) fn open(dir: RuntimeDir) -> Result<Self, CustodyError> {
+    pub fn open(dir: RuntimeDir) -> Result<Self, CustodyError> {
         let path = dir.path().join(NAME);
         let mut bytes = Vec::new();
         match dir.open(NAME, OFlag::O_RDONLY) {
@@ -126,54 +96,57 @@ impl Journal {
             Err(error) if error.error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
         }
-        let debts = parse(&String::from_utf8_lossy(&bytes), &boot_id());
-        let debts = debts.map_err(|why| CustodyError::Unreadable { path, why })?;
-        Ok(Self { dir, file: None, debts, unwritten: Vec::new(), lines: 0 })
+        let entries = parse(&String::from_utf8_lossy(&bytes), &boot_id());
+        let entries = entries.map_err(|why| CustodyError::Unreadable { path, why })?;
+        Ok(Self { dir, file: None, entries, unwritten: Vec::new(), lines: 0 })
     }
 
-    pub fn debts(&self) -> impl Iterator<Item = &Debt> {
-        self.debts.values()
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
     }
 
-    pub fn get(&self, key: &Key) -> Option<&Debt> {
-        self.debts.get(key)
+    pub fn get(&self, key: &Key) -> Option<&Entry> {
+        self.entries.get(key)
     }
 
-    /// Records a debt. [`Self::commit`] must succeed before the change is made.
-    pub fn owe(&mut self, debt: Debt) {
-        let key = debt.key();
-        if self.debts.get(&key) != Some(&debt) {
-            self.push(Line::Owe(&debt));
-            self.debts.insert(key, debt);
+    /// Records an entry. [`Self::commit`] must succeed before the change is made.
+    pub fn record(&mut self, entry: Entry) {
+        let key = entry.key();
+        if self.entries.get(&key) != Some(&entry) {
+            self.push(Line::Record(&entry));
+            self.entries.insert(key, entry);
         }
     }
 
-    pub fn settle(&mut self, key: &Key) {
-        if self.debts.remove(key).is_some() {
-            self.push(Line::Settle(key));
+    pub fn remove(&mut self, key: &Key) {
+        if self.entries.remove(key).is_some() {
+            self.push(Line::Remove(key));
         }
     }
 
-    fn push(&mut self, line: Line<&Debt, &Key>) {
+    fn push(&mut self, line: Line<&Entry, &Key>) {
         append(&mut self.unwritten, &line);
         self.lines += 1;
     }
 
-    /// Strikes out the debts that are no longer owed.
+    /// Removes the entries that are done with.
     pub fn conclude(&mut self, outcomes: Vec<(Key, Outcome)>) -> Restored {
         let mut report = Restored::default();
         for (key, outcome) in outcomes {
             if !matches!(outcome, Outcome::Failed(_) | Outcome::Pending(_)) {
-                self.settle(&key);
+                self.remove(&key);
             }
             match outcome {
                 Outcome::Restored => report.restored += 1,
                 Outcome::Void => {}
                 Outcome::Superseded(what) => report.superseded.push(what),
                 Outcome::Failed(why) => report.failed.push(why),
-                Outcome::Pending(debt) => {
-                    report.pending += 1;
-                    self.owe(debt);
+                Outcome::Pending(entry) => {
+                    match entry {
+                        Entry::Saved { .. } => report.saved += 1,
+                        _ => report.pending += 1,
+                    }
+                    self.record(entry);
                 }
             }
         }
@@ -185,7 +158,7 @@ impl Journal {
             return Ok(());
         }
         // After a failed write the file may end in half a line, so it is not used again.
-        let short = self.lines < SPARE_LINES + 2 * self.debts.len();
+        let short = self.lines < SPARE_LINES + 2 * self.entries.len();
         let Some(mut file) = self.file.take().filter(|_| short) else { return self.rewrite() };
         file.write_all(&self.unwritten)
             .map_err(|error| FileError::on("write", &self.dir.path().join(NAME))(error))?;
@@ -194,11 +167,11 @@ impl Journal {
         Ok(())
     }
 
-    /// Replaces the file in one step. With nothing owed there is no file.
-    pub(super) fn rewrite(&mut self) -> Result<(), FileError> {
+    /// Replaces the file in one step. With no entry there is no file.
+    pub fn rewrite(&mut self) -> Result<(), FileError> {
         let path = self.dir.path().join(NAME);
         self.file = None;
-        if self.debts.is_empty() {
+        if self.entries.is_empty() {
             if let Err(error) = fs::remove_file(self.dir.anchored(NAME))
                 && error.kind() != ErrorKind::NotFound
             {
@@ -207,7 +180,9 @@ impl Journal {
         } else {
             let mut text = Vec::new();
             append(&mut text, &Header { seeker_journal: VERSION, boot: boot_id() });
-            self.debts.values().for_each(|debt| append(&mut text, &Line::<_, Key>::Owe(debt)));
+            self.entries
+                .values()
+                .for_each(|entry| append(&mut text, &Line::<_, Key>::Record(entry)));
             let mut file =
                 self.dir.open(NEW_NAME, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC)?;
             let replace = |()| fs::rename(self.dir.anchored(NEW_NAME), self.dir.anchored(NAME));
@@ -215,7 +190,10 @@ impl Journal {
             self.file = Some(file);
         }
         self.unwritten.clear();
-        self.lines = self.debts.len();
+        self.lines = self.entries.len();
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -62,7 +62,7 @@ impl RuntimeDir {
         format!("/proc/self/fd/{}/{name}", self.dir.as_raw_fd()).into()
     }
 
-    pub(super) fn open(&self, name: &str, flags: OFlag) -> Result<File, FileError> {
+    pub(crate) fn open(&self, name: &str, flags: OFlag) -> Result<File, FileError> {
         let flags = flags | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let file = openat(&self.dir, name, flags, Mode::S_IRUSR | Mode::S_IWUSR);
         file.map(File::from).map_err(FileError::on("open", &self.path.join(name)))

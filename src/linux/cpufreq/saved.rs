@@ -1,0 +1,115 @@
+//! Seeker's own values, come back through another program.
+//!
+//! Slurm's `--cpu-freq`, tuned and many scripts save a policy's settings, write their own, and
+//! later write the saved ones back. What they saved was seeker's passing choice. So the journal
+//! keeps that value beside the one that they would have saved without seeker, and when the first
+//! is written back, seeker puts the second in its place.
+
+use std::path::Path;
+
+use seeker_core::Khz;
+
+use super::{GOVERNOR, MAX_FREQ, USERSPACE, limit};
+use crate::journal::{Entry, SavedValue};
+use crate::sysfs::{self, FileError};
+
+/// Room for a few programs whose changes nest, such as a job step under a tuned profile.
+const MOST_SAVED: usize = 4;
+
+/// What a policy's files show.
+#[derive(Clone, Debug)]
+pub(super) struct Shown {
+    pub governor: String,
+    pub cap: Khz,
+}
+
+impl Shown {
+    pub fn read(policy: &Path) -> Result<Self, FileError> {
+        Ok(Self { governor: sysfs::read(policy.join(GOVERNOR))?, cap: limit::read(policy)? })
+    }
+
+    /// Whether the file that `entry` is about shows one of seeker's values.
+    pub fn is_ours(&self, entry: &Entry) -> bool {
+        match entry {
+            Entry::Governor { .. } => self.governor == USERSPACE,
+            Entry::Ceiling { ours, .. } => ours.contains(&self.cap),
+            _ => false,
+        }
+    }
+
+    /// Becomes what the files will show once `entry` is restored.
+    pub fn restore(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Governor { original, .. } => self.governor.clone_from(original),
+            Entry::Ceiling { original, .. } => self.cap = *original,
+            _ => {}
+        }
+    }
+}
+
+/// The file that a governor's or a ceiling's entry is about.
+pub(super) fn file_of(entry: &Entry) -> &'static str {
+    if matches!(entry, Entry::Governor { .. }) { GOVERNOR } else { MAX_FREQ }
+}
+
+/// One policy's saved values, the latest first.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Saved(Vec<SavedValue>);
+
+impl Saved {
+    pub fn of(entry: Option<&Entry>) -> Self {
+        match entry {
+            Some(Entry::Saved { values, .. }) => Self(values.clone()),
+            _ => Self::default(),
+        }
+    }
+
+    /// Notes that another program may have saved seeker's value in `entry`.
+    pub fn add(&mut self, mut entry: Entry, overwritten: bool) {
+        // A value that it would have read without seeker too needs no correcting.
+        let differs = match &mut entry {
+            Entry::Governor { original, .. } => original != USERSPACE,
+            Entry::Ceiling { policy, original, ours } => {
+                let top = super::Policy::fastest_in(policy).unwrap_or(*original);
+                ours.retain(|&khz| khz < top.min(*original));
+                !ours.is_empty()
+            }
+            _ => false,
+        };
+        if differs {
+            self.0.insert(0, SavedValue { entry, overwritten, showing: false });
+            self.0.truncate(MOST_SAVED);
+        }
+    }
+
+    pub fn has(&self, file: &str) -> bool {
+        self.0.iter().any(|value| file_of(&value.entry) == file)
+    }
+
+    /// Takes out the latest value that `shown` has in `file` and that `counts` as written back.
+    pub fn take(
+        &mut self,
+        file: &str,
+        shown: &Shown,
+        counts: impl Fn(&SavedValue) -> bool,
+    ) -> Option<Entry> {
+        let is_back = |value: &SavedValue| {
+            file_of(&value.entry) == file && shown.is_ours(&value.entry) && counts(value)
+        };
+        Some(self.0.remove(self.0.iter().position(is_back)?).entry)
+    }
+
+    /// A program that has twice passed a file over does not mean to restore it.
+    pub fn age(&mut self, wrote: impl Fn(&str) -> bool) {
+        self.0.retain_mut(|value| {
+            value.overwritten |= wrote(file_of(&value.entry));
+            value.overwritten
+        });
+    }
+
+    /// The journal's entry, if any value is left, for files that now show `shown`.
+    pub fn into_entry(mut self, policy: &Path, shown: &Shown) -> Option<Entry> {
+        self.0.iter_mut().for_each(|value| value.showing = shown.is_ours(&value.entry));
+        (!self.0.is_empty()).then(|| Entry::Saved { policy: policy.to_owned(), values: self.0 })
+    }
+}

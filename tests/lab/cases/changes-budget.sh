@@ -1,0 +1,8 @@
+# shellcheck shell=sh disable=SC2034
+# The changing machine of changes.sh, under a budget.
+# quick: --cpus 3 --timeout 100
+# full: --cpus 3 --timeout 100 --param driver=setpolicy
+# host: cp "$ROOT/tests/lab/cases/changes.sh" .
+budget=15
+# shellcheck source=/dev/null
+. changes.sh
