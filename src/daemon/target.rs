@@ -44,7 +44,7 @@ impl Target {
         let fixed = &settings.fixed;
         let paths = [fixed.log.as_deref(), fixed.config.as_deref(), Some(&fixed.runtime_dir)];
         privileges::shed(&paths.into_iter().flatten().collect::<Vec<_>>(), custody.is_some())?;
-        let host = Host::start(custody, settings.charge(), waiter);
+        let host = Host::start(custody, settings.host(), waiter);
         Ok((Self::Real(Box::new(host.map_err(|error| anyhow!(error))?)), Population::ThisMachine))
     }
 
@@ -84,7 +84,7 @@ impl Target {
 
     pub fn resume(&mut self, settings: &Settings) -> anyhow::Result<()> {
         match self {
-            Self::Real(host) => host.resume(settings.charge()).map_err(|error| anyhow!(error))?,
+            Self::Real(host) => host.resume(settings.host()).map_err(|error| anyhow!(error))?,
             Self::Simulated(simulated) => simulated.set_paused(false),
         }
         Ok(())
@@ -112,7 +112,7 @@ fn scenario(settings: &Settings) -> Result<Option<Scenario>, UsageError> {
     if let Some(preset) = settings.fixed.preset {
         scenario = scenario.with_preset(preset);
     }
-    if let Some(cpus) = settings.scope.cpus.as_ref().filter(|_| !settings.charge().gathers) {
+    if let Some(cpus) = settings.scope.cpus.as_ref().filter(|_| !settings.host().gathers) {
         scenario = scenario.restrict(cpus).map_err(|error| UsageError(error.to_string()))?;
     }
     Ok(Some(scenario))
@@ -157,7 +157,7 @@ fn check_fit(settings: &Settings, survey: &Survey) -> Result<(), UsageError> {
             survey.online
         )));
     }
-    if settings.charge().gathers && chosen.is_some_and(|cpus| cpus.end() > survey.online.end()) {
+    if settings.host().gathers && chosen.is_some_and(|cpus| cpus.end() > survey.online.end()) {
         say(format_args!(
             "warning: --allowed-cpus is over the {} CPUs here, so all are used",
             survey.online.end()

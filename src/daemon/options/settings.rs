@@ -9,7 +9,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use seeker_control::{Mode, fraction_warning};
 use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
 use seeker_engine::Rules;
-use seeker_linux::{Cadence, Charge, Scope};
+use seeker_linux::{Cadence, HostSettings, Scope};
 use seeker_log::Limits;
 use seeker_sim::Preset;
 
@@ -113,12 +113,12 @@ impl Settings {
         })
     }
 
-    pub fn charge(&self) -> Charge {
+    pub fn host(&self) -> HostSettings {
         let gathers =
             matches!(&self.policy, PolicySettings::Classic(classic) if classic.confine.is_some());
         let cadence =
             Cadence { shortest: self.policy.shortest_tick(), longest: self.policy.quantum() };
-        Charge { scope: self.scope.clone(), cadence, gathers }
+        HostSettings { scope: self.scope.clone(), cadence, gathers }
     }
 
     pub fn policy_name(&self) -> &'static str {

@@ -11,7 +11,7 @@ impl Host {
     pub(super) fn gather(&mut self, at: Duration, reading: &mut Reading) {
         let Some(counters) = &mut self.counters else { return };
         // A mask that seeker has narrowed must never pass to a child unseen.
-        let narrows = |steering: &Steering| self.charge.gathers || steering.has_narrowed();
+        let narrows = |steering: &Steering| self.settings.gathers || steering.has_narrowed();
         counters.collect(at, || self.steering.as_ref().is_some_and(narrows));
         if !counters.hears_forks() {
             self.tracker.spare_all(reading.now);

@@ -36,7 +36,7 @@ pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
 
 /// Which CPUs a host governs, and how it samples them.
 #[derive(Clone, Debug)]
-pub struct Charge {
+pub struct HostSettings {
     pub scope: Scope,
     pub cadence: Cadence,
     /// Find tasks on the CPUs outside `scope` too, so that they can be brought in.
@@ -44,7 +44,7 @@ pub struct Charge {
 }
 
 pub struct Host {
-    charge: Charge,
+    settings: HostSettings,
     topology: Topology,
     /// `None` while paused. Declared before `steering`, which needs descriptors to restore.
     counters: Option<Counters>,
@@ -70,12 +70,12 @@ impl Host {
     /// Governs the machine if given `custody`, and otherwise only observes it.
     pub fn start(
         custody: Option<Custody>,
-        charge: Charge,
+        settings: HostSettings,
         waiter: Waiter,
     ) -> Result<Self, MachineError> {
         let mut notices = Vec::new();
         let mut host = Self {
-            charge,
+            settings,
             topology: Topology::default(),
             counters: None,
             steering: custody.map(Steering::new),
@@ -106,8 +106,8 @@ impl Host {
     }
 
     /// Takes the machine as it now is. After an error it is paused.
-    pub fn resume(&mut self, charge: Charge) -> Result<(), MachineError> {
-        self.charge = charge;
+    pub fn resume(&mut self, settings: HostSettings) -> Result<(), MachineError> {
+        self.settings = settings;
         self.arrange().inspect_err(|_| _ = self.pause())
     }
 
@@ -117,7 +117,7 @@ impl Host {
         self.tracker.invalidate_all();
         self.steering.iter_mut().for_each(Steering::release_all);
         let survey = self.arrange_domains()?;
-        let Charge { scope, cadence, gathers } = &self.charge;
+        let HostSettings { scope, cadence, gathers } = &self.settings;
         // A policy that is left alone for a while is counted all the same.
         let tops = survey.topology(scope);
         let mut watched = tops.cpus().clone();
@@ -145,7 +145,7 @@ impl Host {
     fn arrange_domains(&mut self) -> Result<Survey, MachineError> {
         self.changed = true;
         self.domains_stale = false;
-        let (root, scope, now) = (Path::new("/"), &self.charge.scope, self.waiter.now());
+        let (root, scope, now) = (Path::new("/"), &self.settings.scope, self.waiter.now());
         let Some(Steering { clocks, custody, .. }) = &mut self.steering else {
             let survey = Survey::read(root);
             self.topology = survey.topology(scope);
@@ -161,7 +161,7 @@ impl Host {
         if let Some(Steering { placer, custody, .. }) = &mut self.steering {
             placer.release_all(&mut custody.journal);
         }
-        let shown = self.arrange_domains()?.topology(&self.charge.scope);
+        let shown = self.arrange_domains()?.topology(&self.settings.scope);
         self.limit_sampling(None);
         let at = monotonic();
         for cpu in shown.cpus().iter() {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use seeker_core::{Counts, DomainId, Knob, Reading};
 use seeker_engine::{Machine, MachineError};
-use seeker_linux::{Cadence, Charge, Custody, Host, Interrupts, Scope, Waiter};
+use seeker_linux::{Cadence, Custody, Host, HostSettings, Interrupts, Scope, Waiter};
 
 #[derive(Default)]
 struct Sums(BTreeMap<String, u128>);
@@ -32,13 +32,13 @@ fn main() -> Result<(), MachineError> {
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
     let tick = Duration::from_millis(arguments.first().ok_or("no tick given")?.parse()?);
     let waiter = Waiter::new(&Interrupts::catch()?)?;
-    let charge = Charge {
+    let settings = HostSettings {
         scope: Scope { cpus: None, knob: Knob::Ceiling },
         cadence: Cadence { shortest: Duration::from_millis(2), longest: tick },
         gathers: false,
     };
     let custody = Custody::acquire(Path::new("/run/seeker"), "seeker_readings")?;
-    let mut host = Host::start(Some(custody), charge, waiter)?;
+    let mut host = Host::start(Some(custody), settings, waiter)?;
     let domain = &host.topology()[DomainId(0)];
     let speeds = [domain.steps[0], domain.top()];
     eprintln!("governing");
