@@ -66,10 +66,26 @@ configure() {
 	if [ "$1" = budget ]; then echo 'max-slowdown = 30'; else printf 'delta = 4\ninterval = 50\n'; fi >/tmp/config
 	running=$1
 }
+# The busy tasks are stopped whenever the daemon has no need of them, which shortens the case.
 launch() {
-	seekerd --config /tmp/config --no-log >/dev/null 2>>daemon.err &
+	local line=''
+	kill -STOP $free $pinned
+	: >/tmp/said
+	seekerd --config /tmp/config --no-log >/dev/null 2>>/tmp/said &
 	daemon=$! paused=''
-	until seeker resume 2>/dev/null; do kill -0 $daemon || break; done
+	until [ -z "${line##*governing*}" ] && [ -n "$line" ]; do
+		kill -0 $daemon || { fail "seekerd did not start" && break; }
+		usleep 10000
+		read -r line </tmp/said
+		[ -z "$line" ] || line=$(cat /tmp/said)
+	done
+	kill -CONT $free $pinned
+}
+# ended: waits for the daemon, and keeps what it said.
+ended() {
+	kill -STOP $free $pinned
+	wait $daemon 2>/dev/null
+	cat /tmp/said >>daemon.err
 }
 # Keeps the journal as it is, to show in the end that the sequences had something to undo.
 note() { cat /run/seeker/journal 2>/dev/null >>/tmp/journals; }
@@ -83,7 +99,9 @@ replug() { hotplug $1 && hotplug $1; }
 pause() {
 	[ -n "$live" ] || return 0
 	note
+	kill -STOP $free $pinned
 	if [ -n "$paused" ]; then paused='' && seeker resume; else paused=yes && seeker pause; fi 2>>daemon.err
+	kill -CONT $free $pinned
 }
 reload() {
 	[ -n "$live" ] || return 0
@@ -94,12 +112,12 @@ reload() {
 crash_for_good() {
 	[ -n "$live" ] || return 0
 	kill -KILL $daemon
-	wait $daemon 2>/dev/null
+	ended
 	note
 	seeker restore 2>>daemon.err
 }
 crash() { [ -z "$live" ] || { crash_for_good; launch; }; }
-stop() { [ -z "$live" ] || { note; kill $daemon; wait $daemon; }; }
+stop() { [ -z "$live" ] || { note; kill $daemon; ended; }; }
 cap() { put "$1/scaling_$2" "$3"; rest 200000; }
 heat() {
 	echo 1400 >/sys/module/lab/parameters/thermal_mhz
@@ -143,8 +161,10 @@ play() {
 		echo 2200000 >"$file/scaling_max_freq"
 		echo 1100000 >"$file/scaling_min_freq"
 	done
-	echo $free >$groups/job/cgroup.procs
-	echo $free >$groups/cgroup.procs
+	read -r line </proc/$free/cpuset
+	[ $line = / ] || cpuset root
+	taskset -p -c 0-$((width - 1)) $free >/dev/null
+	taskset -p -c $pin $pinned >/dev/null
 	if [ -n "$live" ]; then
 		rm -f /run/seeker/journal
 		: >daemon.err
@@ -158,7 +178,7 @@ play() {
 	for step in $steps; do
 		IFS=: && set -- $step && unset IFS
 		"$@"
-		[ -z "$live" ] || { draw 60 && usleep $((drawn * 1000)); }
+		[ -z "$live" ] || { draw 40 && usleep $((drawn * 1000)); }
 	done
 	for file in "$cpus"/cpu[1-9]/online; do
 		read -r line <"$file"
@@ -175,20 +195,23 @@ play() {
 	for task in $free $pinned $$; do kill -0 $task || state="task $task has ended"; done
 }
 
+# Hotplug, cpusets and closing counters each wait for RCU.
+echo 1 >/sys/kernel/rcu_expedited
 echo +cpuset >$groups/cgroup.subtree_control
 mkdir $groups/job
 spin mem 1000 &
 free=$!
 spin cpu 1000 &
 pinned=$!
+sleep 0.2
+kill -STOP $free $pinned
 equal=0 narrowed=0 lowered=0 saved=0
 for round in $(seq $count); do
 	compose
 	pick classic budget && first=$picked
 	pick 0-$((width - 1)) 0-$((width - 1)) 0-$((width - 2)) && pin=$picked
-	pin_it() { echo $pinned >$groups/job/cgroup.procs && echo $pinned >$groups/cgroup.procs && taskset -p -c $pin $pinned >/dev/null; }
-	live='' && pin_it && play && wanted=$state
-	live=yes && pin_it && play
+	live='' && play && wanted=$state
+	live=yes && play
 	if [ "$state" = "$wanted" ]; then
 		equal=$((equal + 1))
 	else
