@@ -27,3 +27,9 @@ pub use journal::{CustodyError, Restored, RuntimeDir};
 pub use manual::{Manual, ManualError};
 pub use sysfs::FileError;
 pub use waiter::{Interrupts, Waiter};
+
+/// The checks that `fuzz/` runs.
+#[cfg(fuzzing)]
+pub mod fuzz {
+    pub use crate::counters::fuzz::perf_record;
+}

@@ -5,6 +5,8 @@
 mod accounts;
 mod cpu;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod group;
 mod own;
 mod pace;
