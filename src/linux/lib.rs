@@ -32,4 +32,5 @@ pub use waiter::{Interrupts, Waiter};
 #[cfg(fuzzing)]
 pub mod fuzz {
     pub use crate::counters::fuzz::perf_record;
+    pub use crate::journal::fuzz::journal;
 }

@@ -5,6 +5,8 @@
 
 mod entry;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod outcome;
 mod runtime;
 
@@ -27,6 +29,8 @@ pub const NAME: &str = "journal";
 const NEW_NAME: &str = "journal.new";
 /// The file is written afresh when it has this many lines more than twice its entries.
 const SPARE_LINES: usize = 2000;
+/// Twenty times what the masks of the most tasks that seeker tracks would take.
+const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Header {
@@ -90,6 +94,10 @@ impl Journal {
         let path = dir.path().join(NAME);
         let mut bytes = Vec::new();
         match dir.open(NAME, OFlag::O_RDONLY) {
+            Ok(file) if file.metadata().is_ok_and(|facts| facts.len() > MAX_BYTES) => {
+                let why = "is past the limit of 1 GiB, so it is not a journal of seeker's".into();
+                return Err(CustodyError::Unreadable { path, why });
+            }
             Ok(mut file) => {
                 _ = file.read_to_end(&mut bytes).map_err(FileError::on("read", &path))?
             }

@@ -52,3 +52,11 @@ fn a_version_2_journal_reads_whole() {
     };
     assert_eq!(ours, &[Khz(1_100_000)]);
 }
+
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = RuntimeDir::create(&folder.path().join("run")).unwrap();
+    dir.open(NAME, OFlag::O_WRONLY | OFlag::O_CREAT).unwrap().set_len(MAX_BYTES + 1).unwrap();
+    assert!(Journal::open(dir).unwrap_err().to_string().contains("limit of 1 GiB"));
+}
