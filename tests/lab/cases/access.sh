@@ -47,7 +47,7 @@ seeker resume
 cat /dev/zero >/var/log/seeker/ballast 2>/dev/null
 taskset -c 0 spin cpu,mem 300 --phase 300 &
 hears "log records are being dropped"
-eventually 20 "governing goes on with a full disk" is 1100000 truth cpu1.khz
+runs_at 1 1100000 "governing goes on with a full disk"
 kill $!
 seeker speed -p=0,0 2>refusal
 same "speed does not fight the daemon" "$? $(grep -c "process $daemon" refusal)" "1 1"

@@ -4,7 +4,6 @@
 # full: --cpus 3 --timeout 100 --param driver=setpolicy
 policy=$cpus/cpufreq/policy
 faults=/sys/module/lab/parameters
-runs_at() { eventually 20 "$3" is "$2" truth "cpu$1.khz"; }
 knob=scaling_max_freq theirs=2000000
 if [ "$(param driver)" = table ]; then
 	governor ondemand

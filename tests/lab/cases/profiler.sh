@@ -5,7 +5,7 @@ governor performance
 before=$(settings)
 taskset -c 1 spin mem 300 &
 start --max-slowdown 15
-eventually 20 "the task is slowed" is 1100000 truth cpu1.khz
+runs_at 1 1100000 "the task is slowed"
 
 share_counted() { count -c 1 instructions,cycles,ref-cycles sleep 1 | awk '{ ns[$1] = $2 } END { print ns["running_ns"] / ns["enabled_ns"] }'; }
 within "a profiler shares the counters" "$(share_counted)" 0.1 0.9
@@ -14,11 +14,11 @@ hears "the counters of CPU 1 give nothing"
 truth --reset && sleep 1 && snapshot
 same "a CPU whose counters are taken stays at the top" "$(last cpu1.busy_ns.2200000)" "$(last cpu1.busy_ns)"
 wait $!
-eventually 20 "and is slowed again afterwards" is 1100000 truth cpu1.khz
+runs_at 1 1100000 "and is slowed again afterwards"
 seeker pause
 same "a pause restores the clocks" "$(settings)" "$before"
 same "and frees the counters" "$(share_counted)" 1
 seeker resume
-eventually 20 "governing goes on" is 1100000 truth cpu1.khz
+runs_at 1 1100000 "governing goes on"
 stop
 same "settings" "$(settings)" "$before"

@@ -4,7 +4,7 @@
 p=$cpus/cpufreq/policy1
 faults=/sys/module/lab/parameters
 budget="--max-slowdown 15 --no-log"
-slowed() { eventually 20 "${1:-the task is slowed}" is 1100000 truth cpu1.khz; }
+slowed() { runs_at 1 1100000 "${1:-the task is slowed}"; }
 # save: reads until it has caught seeker's lowest ceiling, or its governor. Then it writes its own.
 save() {
 	until read -r limit <"$p/scaling_max_freq" && read -r chosen <"$p/scaling_governor" &&
