@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use seeker_core::Khz;
 
-use super::MAX_FREQ;
+use super::{GOVERNOR, MAX_FREQ};
 use crate::sysfs::{self, FileError};
 
 /// The request that limits nothing. Writing back a value once read could make a passing
@@ -14,6 +14,9 @@ pub const NO_LIMIT: Khz = Khz(i32::MAX as u32);
 
 /// A work item applies each request, usually within a millisecond.
 pub const PATIENCE: Duration = Duration::from_millis(300);
+
+/// The wait for that work item where the kernel cannot be made to apply a request at once.
+const USUAL_DELAY: Duration = Duration::from_millis(10);
 
 /// Drivers without a table round a limit to their own steps, by less than this.
 pub const ROUNDING: Khz = Khz(50_000);
@@ -24,6 +27,23 @@ pub fn read(policy: &Path) -> Result<Khz, FileError> {
 
 pub fn write(policy: &Path, request: Khz) -> Result<(), FileError> {
     sysfs::write(policy.join(MAX_FREQ), request.0)
+}
+
+/// Reads the limit with every request so far applied. Choosing the governor that a policy already
+/// has makes the kernel apply them at once.
+pub fn read_applied(policy: &Path) -> Result<Khz, FileError> {
+    let governor = policy.join(GOVERNOR);
+    if sysfs::write(&governor, sysfs::read::<String>(&governor)?).is_err() {
+        std::thread::sleep(USUAL_DELAY);
+    }
+    read(policy)
+}
+
+/// Whether the limit `found` gives way to a higher `request`, as only one from user space does.
+/// This must not wait for an answer, since a thermal limit that passed meanwhile would look the same.
+pub fn gives_way(policy: &Path, found: Khz, request: Khz) -> Result<bool, FileError> {
+    write(policy, request)?;
+    Ok(read_applied(policy)? > found)
 }
 
 /// Polls until `done` has accepted each item or `patience` has run out, and returns the rest.

@@ -165,23 +165,20 @@ fn is_rounded(policy: &Path) -> bool {
 fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
     // Below seeker's request lies a kernel limit, the driver's rounding, or somebody's new cap.
     // Only the last gives way when seeker's request is made again.
-    let mut doubtful = Vec::new();
     for ceiling in ceilings.iter_mut().filter(|ceiling| !ceiling.ours.contains(&ceiling.found)) {
-        match ceiling.ours.first() {
-            Some(&last) if ceiling.found < last => {
-                doubtful.extend(ceiling.write(last).then_some(ceiling))
-            }
-            Some(&last) if ceiling.found.0 - last.0 < ROUNDING.0 && is_rounded(ceiling.policy) => {}
+        ceiling.found = limit::read_applied(ceiling.policy).unwrap_or(ceiling.found);
+        let Ceiling { policy, found, ours, .. } = *ceiling;
+        match ours.first() {
+            _ if ours.contains(&found) => {}
+            Some(&last) if found < last => match limit::gives_way(policy, found, last) {
+                Ok(true) if ceiling.write(found) => ceiling.superseded(),
+                Ok(_) => {}
+                Err(error) => ceiling.outcome = Some(Outcome::failed(error)),
+            },
+            Some(&last) if found.0 - last.0 < ROUNDING.0 && is_rounded(policy) => {}
             _ => ceiling.superseded(),
         }
     }
-    limit::wait_for_each(doubtful, PATIENCE, |ceiling| {
-        let theirs = ceiling.risen();
-        if theirs && ceiling.write(ceiling.found) {
-            ceiling.superseded();
-        }
-        theirs
-    });
 
     let mut written = Vec::new();
     for ceiling in ceilings.iter_mut().filter(|ceiling| ceiling.outcome.is_none()) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use seeker_core::{CpuSet, Khz, Knob};
 
-use super::limit::{self, NO_LIMIT, PATIENCE};
+use super::limit::{self, NO_LIMIT};
 use super::watch::Watch;
 use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, Policy, SETSPEED, USERSPACE};
 use crate::journal::{Entry, Journal, Key};
@@ -208,7 +208,7 @@ fn find_administrators_caps<'a>(
     held: &'a mut [Held],
     journal: &mut Journal,
 ) -> Result<Vec<&'a mut Held>, FileError> {
-    let mut tried = Vec::new();
+    let mut kernels = Vec::new();
     for held in held.iter_mut().filter(|held| held.knob() == Knob::Ceiling) {
         if let Some(Entry::Ceiling { original, .. }) =
             journal.get(&Key::Ceiling(held.policy.dir.clone()))
@@ -217,26 +217,26 @@ fn find_administrators_caps<'a>(
             held.earlier = held.policy.cap.replace(*original);
             continue;
         }
-        let Some(cap) = held.policy.cap else { continue };
-        let Some(above) = held.policy.all_steps().into_iter().find(|&step| step > cap) else {
-            held.policy.cap = None;
-            continue;
-        };
-        (held.control, held.written, held.earlier) =
-            (Control::Ceiling { original: cap }, above, Some(cap));
+        let steps = held.policy.all_steps();
+        let with_step_above = |cap: Khz| Some((cap, *steps.iter().find(|&&step| step > cap)?));
+        // The limit that was surveyed may have passed since.
+        let capped = held.policy.cap.and_then(with_step_above).and_then(|(cap, _)| {
+            with_step_above(limit::read_applied(&held.policy.dir).unwrap_or(cap))
+        });
+        held.policy.cap = capped.map(|(cap, _)| cap);
+        let Some((cap, above)) = capped else { continue };
+        held.control = Control::Ceiling { original: cap };
+        (held.written, held.earlier) = (above, Some(cap));
         held.journal(journal);
         journal.commit()?;
-        // If this fails, so will the first speed that is set, and the policy is given up then.
-        if held.file.write(above.0).is_ok() {
-            tried.push((held, cap));
+        match limit::gives_way(&held.policy.dir, cap, above) {
+            Ok(false) => kernels.push(held),
+            Ok(true) if held.file.write(cap.0).is_ok() => {
+                (held.written, held.earlier) = (cap, Some(above));
+            }
+            // The first speed that is set will fail too, and the policy is given up then.
+            _ => {}
         }
     }
-    let gave_way = |(held, cap): &mut (&mut Held, Khz)| {
-        let rose = held.file.read().is_ok_and(|now| Khz(now) > *cap);
-        if rose && held.file.write(cap.0).is_ok() {
-            held.earlier = Some(std::mem::replace(&mut held.written, *cap));
-        }
-        rose
-    };
-    Ok(limit::wait_for_each(tried, PATIENCE, gave_way).into_iter().map(|(held, _)| held).collect())
+    Ok(kernels)
 }

@@ -79,6 +79,16 @@ hears "hides any higher cap"
 echo 0 >$faults/thermal_mhz
 stop
 same "the thermal limit is not made to last" "$(settings)" "$before"
+start $budget
+for order in pause resume; do
+	echo 1400 >$faults/thermal_mhz
+	seeker $order &
+	sleep 0.25
+	echo 0 >$faults/thermal_mhz
+	wait $!
+done
+stop
+same "nor is one that passes while seeker looks at it" "$(settings)" "$before"
 
 for options in "$budget" "--delta 4 --interval 125 --no-log"; do
 	echo 2200000 >"$p/scaling_min_freq"

@@ -5,6 +5,8 @@
 # full: --cpus 2 --param driver=setpolicy --param lag_us=30000
 # full: --cpus 4 --param little=2 --param domain=2
 
+# A governor that follows the load would add a delay of its own to a lift.
+governor performance
 before=$(settings)
 synth_bench verify >obedient
 same "the exit status" $? 0
