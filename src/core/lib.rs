@@ -6,21 +6,24 @@
 
 #![forbid(unsafe_code)]
 
+mod audit;
 pub mod budget;
 pub mod classic;
 mod cpuset;
 mod plan;
 mod policy;
-mod prefetch;
+mod ratio;
 mod reading;
 mod task;
 mod topology;
 mod units;
 
+pub use audit::{Audit, Pairs, Progress};
 pub use cpuset::{CpuId, CpuSet, MAX_CPUS};
-pub use plan::{Judgement, Move, Mutation, Plan, Reason, Settlement, State};
+pub use plan::{Judgement, Move, Mutation, Pair, Plan, Reason, Settlement, State};
 pub use policy::{Policy, PolicySettings, SettingsError};
+pub use ratio::{Interval, Ratio};
 pub use reading::{Counts, CpuLoad, Reading, Sample, Untracked};
 pub use task::{Hint, MAX_TASKS, Task, TaskId, Tasks, Tid};
 pub use topology::{CoreKind, Domain, DomainId, Knob, Topology};
-pub use units::{Joules, Khz, Moment, Slowdown, Watts};
+pub use units::{Joules, Khz, Moment, Seconds, Slowdown, Watts};

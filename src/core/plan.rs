@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, CpuId, CpuSet, Joules, Moment, TaskId};
+use crate::{Counts, CpuId, CpuSet, DomainId, Joules, Moment, Progress, TaskId};
 
 /// An index into [`Policy::frequencies`](crate::Policy::frequencies), slowest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -93,11 +93,25 @@ pub struct Settlement {
     pub reason: Reason,
 }
 
-/// A policy's output. It is kept from tick to tick, so that a steady state allocates nothing.
+/// A control span, and the governed span before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pair {
+    /// Of all the work on the machine.
+    pub progress: Progress,
+    /// The machine's energy for the same work, governed over ungoverned.
+    pub energy: Option<f64>,
+}
+
+/// A policy's output: a setting for each kind of knob, and what it has found.
+/// It is kept from tick to tick, so that a steady state allocates nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// Per domain, its state until further notice. It starts at the top state.
     pub states: Vec<State>,
+    /// The domains that seem to have ignored their last setting, and are to be told again.
+    pub repeats: Vec<DomainId>,
+    /// The least time between two samples of a CPU until further notice, if not the usual.
+    pub least_sample_period: Option<Duration>,
     /// Sets of CPUs for `moves` to name. Kept until the policy changes them.
     pub groups: Vec<CpuSet>,
     /// When to take the next reading. A tick may come earlier, or late.
@@ -112,6 +126,9 @@ pub struct Plan {
     pub settlements: Vec<Settlement>,
     /// The energy that this tick adds to the estimated saving, if the policy estimates one.
     pub saved: Option<Joules>,
+    /// The audit's pair, if this tick ends one, and the part of each task that ran in both spans.
+    pub pair: Option<Pair>,
+    pub progress: Vec<(TaskId, Progress)>,
 }
 
 impl Plan {
@@ -123,5 +140,8 @@ impl Plan {
         self.mutated = false;
         self.settlements.clear();
         self.saved = None;
+        self.repeats.clear();
+        self.pair = None;
+        self.progress.clear();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{DomainId, Khz, Plan, Reading, Slowdown, Topology, budget, classic};
+use crate::{DomainId, Khz, Knob, Plan, Reading, Slowdown, Topology, budget, classic};
 
 /// A way to govern one [`Topology`].
 pub trait Policy {
@@ -14,6 +14,22 @@ pub trait Policy {
     /// The first reading has no samples, may come at any moment of a run, and may hold tasks
     /// that are not listed as described. None of them is narrowed.
     fn step(&mut self, reading: &Reading, plan: &mut Plan);
+
+    /// Takes new settings or a changed machine, whose domains are all at their top speeds.
+    /// Returns false if a new policy must be built instead.
+    fn adapt(&mut self, _settings: &PolicySettings, _topology: &Topology) -> bool {
+        false
+    }
+
+    /// What it has measured of the machine's response, if it measures that.
+    fn calibration(&self) -> Option<budget::Calibration> {
+        None
+    }
+
+    /// Why it is not governing at present.
+    fn problem(&self) -> Option<String> {
+        None
+    }
 }
 
 /// An option that does not fit the machine. The text names the option and what it may be.
@@ -32,6 +48,21 @@ impl PolicySettings {
         match self {
             Self::Classic(settings) => classic::build(settings, topology),
             Self::Budget(settings) => budget::build(settings, topology),
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Classic(_) => "classic",
+            Self::Budget(_) => "budget",
+        }
+    }
+
+    /// How it would rather set speeds.
+    pub fn knob(&self) -> Knob {
+        match self {
+            Self::Classic(_) => Knob::Userspace,
+            Self::Budget(_) => Knob::Ceiling,
         }
     }
 
@@ -54,7 +85,7 @@ impl PolicySettings {
     pub fn shortest_tick(&self) -> Duration {
         match self {
             Self::Classic(settings) => settings.quantum,
-            Self::Budget(_) => budget::PROBE,
+            Self::Budget(settings) => settings.shortest_tick(),
         }
     }
 }

@@ -49,7 +49,7 @@ impl Domain {
     }
 }
 
-/// A snapshot. When the machine changes, a new one is made, and a new policy for it.
+/// A snapshot. When the machine changes, a new one is made.
 ///
 /// CPUs that are offline, left out by `--cpus` or yielded to another program are in no domain.
 /// There may be no domain at all.

@@ -1,7 +1,7 @@
 //! Quantities, each with only the arithmetic that makes sense for it.
 
 use std::fmt;
-use std::ops::{Add, AddAssign, Mul, Sub};
+use std::ops::{Add, AddAssign, Div, Mul, Neg, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -29,6 +29,87 @@ impl Khz {
 impl fmt::Display for Khz {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{:.0} MHz", self.hz() / 1e6))
+    }
+}
+
+/// A length of time for arithmetic. Unlike a [`Duration`], it may be below zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Seconds(pub f64);
+
+impl Seconds {
+    pub const ZERO: Self = Self(0.0);
+
+    pub fn min(self, other: Self) -> Self {
+        Self(self.0.min(other.0))
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self(self.0.max(other.0))
+    }
+
+    pub fn clamp(self, least: Self, most: Self) -> Self {
+        self.max(least).min(most)
+    }
+}
+
+impl From<Duration> for Seconds {
+    fn from(time: Duration) -> Self {
+        Self(time.as_secs_f64())
+    }
+}
+
+impl From<Seconds> for Duration {
+    /// Zero for a time below zero.
+    fn from(time: Seconds) -> Self {
+        Self::from_nanos((time.0 * 1e9).round() as u64)
+    }
+}
+
+impl Add for Seconds {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl AddAssign for Seconds {
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+impl Sub for Seconds {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+impl Neg for Seconds {
+    type Output = Self;
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl Mul<f64> for Seconds {
+    type Output = Self;
+    fn mul(self, factor: f64) -> Self {
+        Self(self.0 * factor)
+    }
+}
+
+impl Div<f64> for Seconds {
+    type Output = Self;
+    fn div(self, divisor: f64) -> Self {
+        Self(self.0 / divisor)
+    }
+}
+
+impl Div for Seconds {
+    type Output = f64;
+    fn div(self, other: Self) -> f64 {
+        self.0 / other.0
     }
 }
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use seeker_core::{
-    CpuLoad, Joules, Moment, Plan, Policy, PolicySettings, Reading, SettingsError, Topology, Watts,
+    CpuLoad, Joules, Moment, Pairs, Plan, Policy, PolicySettings, Reading, SettingsError, Topology,
+    Watts,
 };
 use seeker_log::{Description, Energy, Origin, Record};
 
@@ -21,6 +22,9 @@ const CGROUP_PERIOD: Duration = Duration::from_secs(10);
 const REST: Duration = Duration::from_secs(2);
 /// A tick is late if it comes this long after its deadline.
 const LATE: Duration = Duration::from_millis(5);
+/// A tick this late is a stall, which is shown as a problem for a while.
+const STALL: Duration = Duration::from_secs(1);
+const STALL_SHOWN: Duration = Duration::from_secs(300);
 
 type Build = Box<dyn Fn(&Topology) -> Result<Box<dyn Policy>, SettingsError>>;
 
@@ -49,6 +53,8 @@ struct Period {
 pub struct Engine {
     pub info: RunInfo,
     build: Build,
+    /// What `build` builds, if that is one of seeker's own policies.
+    settings: Option<PolicySettings>,
     policy: Box<dyn Policy>,
     /// Why the policy could not be built for the machine as it now is.
     misfit: Option<SettingsError>,
@@ -64,12 +70,16 @@ pub struct Engine {
     previous_start: Moment,
     cgroups_logged: Moment,
     watts: Option<Watts>,
+    /// When the last stall ended, and its length.
+    stall: Option<(Moment, Duration)>,
+    pairs: Pairs,
 }
 
 impl Engine {
     pub fn new(settings: &PolicySettings, topology: &Topology) -> Result<Self, SettingsError> {
         let mut engine = Self::with_policy(builder(settings), topology)?;
         (engine.ledger.budget, engine.quantum) = (settings.max_slowdown(), settings.quantum());
+        engine.settings = Some(settings.clone());
         Ok(engine)
     }
 
@@ -83,6 +93,7 @@ impl Engine {
         Ok(Self {
             info: RunInfo::default(),
             build: Box::new(build),
+            settings: None,
             policy,
             misfit: None,
             quantum: PERIOD,
@@ -97,6 +108,8 @@ impl Engine {
             previous_start: Moment::default(),
             cgroups_logged: Moment::default(),
             watts: None,
+            stall: None,
+            pairs: Pairs::default(),
         })
     }
 
@@ -110,6 +123,7 @@ impl Engine {
         build(topology)?;
         (self.ledger.budget, self.quantum) = (settings.max_slowdown(), settings.quantum());
         self.build = Box::new(build);
+        self.settings = Some(settings.clone());
         self.rules_changed = true;
         Ok(())
     }
@@ -138,8 +152,11 @@ impl Engine {
         log: &mut dyn Recorder,
     ) -> Result<Sampled, MachineError> {
         let sampled = machine.sample(&mut self.reading)?;
-        self.totals.late_ticks +=
-            u64::from(self.totals.ticks > 0 && self.now() - self.deadline() > LATE);
+        let lateness = self.now() - self.deadline();
+        self.totals.late_ticks += u64::from(self.totals.ticks > 0 && lateness > LATE);
+        if lateness > STALL && self.speeds.any_slowed() {
+            self.stall = Some((self.now(), lateness));
+        }
         self.totals.ticks += 1;
         if sampled == Sampled::Changed {
             self.start_afresh(machine.topology(), log);
@@ -152,14 +169,18 @@ impl Engine {
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
         let undisturbed = self.plan.resting && is_housekeeping(&self.reading);
+        let sample_period = self.plan.least_sample_period;
         self.plan.turn_over();
         self.policy.step(&self.reading, &mut self.plan);
 
-        let writes = self.speeds.writes(&self.plan.states, &*self.policy);
+        let writes = self.speeds.writes(&self.plan, &*self.policy);
         self.plan.resting |= undisturbed && writes.is_empty();
         self.totals.speed_changes += writes.len() as u64;
         if !writes.is_empty() {
             machine.set_speeds(writes)?;
+        }
+        if self.plan.least_sample_period != sample_period || sampled == Sampled::Changed {
+            machine.limit_sampling(self.plan.least_sample_period);
         }
         if !self.plan.moves.is_empty() {
             machine.place(&self.plan.moves, &self.plan.groups, &self.reading.tasks)?;
@@ -171,15 +192,14 @@ impl Engine {
 
     fn start_afresh(&mut self, topology: &Topology, log: &mut dyn Recorder) {
         self.speeds.end_period(self.now(), log);
-        let built = (self.build)(topology);
-        let (policy, misfit) = match built {
-            Ok(policy) => (policy, None),
-            Err(error) => (FullSpeed::boxed(topology, self.quantum), Some(error)),
-        };
-        self.misfit = misfit;
-        self.speeds = Speeds::new(topology, &*policy, self.now());
+        if !self.settings.as_ref().is_some_and(|settings| self.policy.adapt(settings, topology)) {
+            (self.policy, self.misfit) = match (self.build)(topology) {
+                Ok(policy) => (policy, None),
+                Err(error) => (FullSpeed::boxed(topology, self.quantum), Some(error)),
+            };
+        }
+        self.speeds = Speeds::new(topology, &*self.policy, self.now());
         self.plan = Plan { states: self.speeds.states(), ..Plan::default() };
-        self.policy = policy;
         log.record(self.now(), &Record::Description(self.description()));
     }
 
@@ -193,6 +213,9 @@ impl Engine {
         self.speeds.enter(&self.plan.states, now, log);
         // An observer's plan is never carried out, so it saves nothing.
         let saved = self.plan.saved.filter(|_| self.info.origin != Origin::Observed);
+        if let Some(pair) = self.plan.pair.filter(|_| self.info.origin != Origin::Observed) {
+            self.pairs += pair.progress.pair(pair.energy);
+        }
         accumulate(&mut self.period.used, self.reading.energy);
         accumulate(&mut self.totals.measured_joules, self.reading.energy);
         accumulate(&mut self.period.saved, saved);
@@ -254,7 +277,15 @@ impl Engine {
             .misfit
             .as_ref()
             .map(|error| format!("running at full speed, since the machine has changed: {error}"));
-        misfit.into_iter().chain(self.speeds.problem())
+        let stall = self.stall.filter(|&(ended, _)| self.now() - ended < STALL_SHOWN);
+        let stall = stall.map(|(_, length)| {
+            let seconds = length.as_secs_f64();
+            format!(
+                "seekerd did not run for {seconds:.1} s while clocks were slowed, so tasks may have \
+                 passed their budgets; use `seeker pause` before stopping it, and do not limit its CPU time"
+            )
+        });
+        misfit.into_iter().chain(stall).chain(self.policy.problem()).chain(self.speeds.problem())
     }
 
     pub fn totals(&self) -> Totals {
@@ -262,6 +293,8 @@ impl Engine {
             seconds: self.now().0.as_secs_f64(),
             estimated_worst_slowdown: self.ledger.worst(),
             tasks_seen: self.ledger.tasks_seen,
+            audit: self.policy.calibration().map(|_| self.pairs.audit()),
+            calibration: self.policy.calibration(),
             ..self.totals.clone()
         }
     }

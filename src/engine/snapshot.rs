@@ -3,7 +3,10 @@
 //! Field names are public through `--json`. Slowdowns, budgets and shares are fractions,
 //! and names have been escaped.
 
-use seeker_core::{CoreKind, CpuId, CpuSet, Hint, Joules, Khz, Knob, Reason, Slowdown, Tid, Watts};
+use seeker_core::budget::Calibration;
+use seeker_core::{
+    Audit, CoreKind, CpuId, CpuSet, Hint, Joules, Khz, Knob, Reason, Slowdown, Tid, Watts,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +25,9 @@ pub struct Snapshot {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub seconds: f64,
+    /// These two are `None` under a policy that makes no promise.
+    pub audit: Option<Audit>,
+    pub calibration: Option<Calibration>,
     pub measured_joules: Option<Joules>,
     pub estimated_saved_joules: Option<Joules>,
     pub estimated_worst_slowdown: Option<Worst>,

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use seeker_core::{
-    Counts, CpuSet, Domain, DomainId, Khz, Moment, Policy, Reading, State, Topology,
+    Counts, CpuSet, Domain, DomainId, Khz, Moment, Plan, Policy, Reading, State, Topology,
 };
 use seeker_log::Record;
 
@@ -66,6 +66,13 @@ impl Speeds {
         self.clocks.iter().map(|clock| clock.state).collect()
     }
 
+    pub fn any_slowed(&self) -> bool {
+        self.clocks
+            .iter()
+            .zip(self.topology.domains())
+            .any(|(clock, domain)| clock.asked < domain.top())
+    }
+
     /// With `check`, the speeds were really set, so the counters should show them.
     pub fn measure(&mut self, reading: &Reading, check: bool) {
         for load in &reading.cpus {
@@ -84,10 +91,16 @@ impl Speeds {
         }
     }
 
-    /// The writes that take the domains to `states`: none for a domain that is there already.
-    pub fn writes(&mut self, states: &[State], policy: &dyn Policy) -> &[(DomainId, Khz)] {
+    /// The writes that take the domains to the plan's states: none for one that is there already.
+    pub fn writes(&mut self, plan: &Plan, policy: &dyn Policy) -> &[(DomainId, Khz)] {
         self.writes.clear();
-        for (id, (clock, state)) in self.clocks.iter_mut().zip(states).enumerate() {
+        for &id in &plan.repeats {
+            // The kernel drops a request that changes nothing, so another must come between.
+            let below = policy.frequencies(id)[plan.states[id.0].0.saturating_sub(1)];
+            self.clocks[id.0].asked = below;
+            self.writes.push((id, below));
+        }
+        for (id, (clock, state)) in self.clocks.iter_mut().zip(&plan.states).enumerate() {
             let khz = policy.frequencies(DomainId(id))[state.0];
             if take(&mut clock.ask_again) || khz != clock.asked {
                 clock.asked = khz;

@@ -25,9 +25,8 @@ pub struct Vices {
     /// Its CPU time for changing one domain's speed.
     pub write_cost: Duration,
     /// What one sampling interrupt takes from a busy CPU. Under a millisecond.
+    /// As under Linux, the counters show it as the interrupted task's time, not as the daemon's.
     pub sample_cost: Duration,
-    /// That time is counted as the interrupted task's, and not as the daemon's own.
-    pub samples_hidden: bool,
 
     /// How many times faster than its figure the top step really is.
     pub boost: f64,
@@ -65,7 +64,6 @@ impl Default for Vices {
             read_cost: Duration::ZERO,
             write_cost: Duration::ZERO,
             sample_cost: Duration::ZERO,
-            samples_hidden: false,
             boost: 1.0,
             reference_rate: 1.0,
             energy_step: Duration::ZERO,

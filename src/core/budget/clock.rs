@@ -1,57 +1,52 @@
 //! One domain's clock: the ceiling asked for, and the speed that the counters show.
 
-use crate::{CoreKind, Domain, Khz, State};
+use super::calibration::Calibrator;
+use super::tuning::TUNING;
+use crate::{CoreKind, Domain, Khz, Seconds, State};
 
 /// Stands for the top step of any domain.
 pub const LIFTED: Khz = Khz(u32::MAX);
 
-/// The longest that a governor is given to follow a new ceiling, in seconds.
-const RISE: f64 = 0.02;
-
-/// How far two readings of an unchanged clock differ: the running median, as a fraction.
+/// A lift that the counters have not yet shown.
 #[derive(Clone, Copy, Debug)]
-pub struct Jitter(f64);
-
-impl Default for Jitter {
-    fn default() -> Self {
-        Self(0.01)
-    }
+struct Lift {
+    from_hz: f64,
+    /// The time lost on the way up so far, as if the clock had stood still and then jumped.
+    lag: Seconds,
+    /// The age at which it was last asked for again.
+    repeated: Seconds,
+    /// Whether the last reading showed a busy clock still at `from_hz`.
+    stuck: bool,
 }
 
-impl Jitter {
-    fn observe(&mut self, difference: f64) {
-        self.0 = (self.0 * if difference > self.0 { 1.05 } else { 1.0 / 1.05 }).clamp(1e-3, 0.05);
-    }
-
-    /// A reading further than this fraction from a speed was not taken at that speed.
-    pub fn tolerance(self) -> f64 {
-        0.005 + 4.0 * self.0
-    }
-}
-
-/// What a domain's clock was doing during a reading.
+/// What a clock was doing during a reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
-    Slowed,
-    /// The ceiling has just been lifted, and the clock may not have followed yet.
-    Rising,
+    /// At full speed: nothing in the reading is delay.
     Full,
+    /// Below that, and steady enough to measure.
+    Slowed,
+    /// It, or the rest of the chip, may still have been following a change.
+    Settling,
 }
 
 #[derive(Clone, Debug)]
 pub struct Clock {
     pub kind: CoreKind,
     pub steps: Vec<Khz>,
-    /// The speed with the ceiling lifted, in Hz: turbo, heat and the governor all move it.
+    /// The speed with the ceiling lifted: turbo, heat and the governor all move it.
     pub top_hz: f64,
+    pub pace: Pace,
+    /// Whether the last reading began after the usual lag.
+    pub has_settled: bool,
+    /// Whether, besides, a lift had come far enough to serve as a probe.
+    pub is_near_top: bool,
+    /// How long the ceiling had held when the last reading began, and when it ended.
+    pub age_before: Seconds,
+    pub age: Seconds,
     state: State,
-    /// The seconds for which `state` has held, up to the start of the current reading.
-    held: f64,
-    /// The same, since the clock last moved towards that state.
-    still: f64,
+    lift: Option<Lift>,
     last_hz: Option<f64>,
-    /// The share of a cycle that is left after its probe, as a running mean.
-    pub duty: f64,
 }
 
 impl Clock {
@@ -60,11 +55,14 @@ impl Clock {
             kind: domain.kind,
             steps: domain.steps.clone(),
             top_hz: domain.top().hz(),
+            pace: Pace::Full,
+            has_settled: true,
+            is_near_top: true,
+            age_before: TUNING.control,
+            age: TUNING.control,
             state: State(domain.steps.len() - 1),
-            held: RISE,
-            still: RISE,
+            lift: None,
             last_hz: None,
-            duty: 1.0,
         }
     }
 
@@ -80,18 +78,21 @@ impl Clock {
         if self.is_lifted() { LIFTED } else { self.steps[self.state.0] }
     }
 
-    pub fn pace(&self) -> Pace {
-        match self.is_lifted() {
-            false => Pace::Slowed,
-            true if self.still < RISE => Pace::Rising,
-            true => Pace::Full,
-        }
+    /// The steps that are below its full speed.
+    pub fn slower_steps(&self) -> &[Khz] {
+        let steps = &self.steps[..self.steps.len() - 1];
+        let limit = self.top_hz * (1.0 - TUNING.least_tolerance);
+        &steps[..steps.partition_point(|step| step.hz() < limit)]
     }
 
-    /// Whether a reading at `hz` was taken before the clock had come down to a new ceiling.
-    /// `schedutil`, for one, obeys only at the scheduler's next tick.
-    pub fn is_falling(&self, hz: f64, tolerance: f64) -> bool {
-        self.held < RISE && hz > self.ceiling().hz() * (1.0 + tolerance)
+    /// How long a busy clock has ignored a lift.
+    pub fn stuck_for(&self) -> Option<Seconds> {
+        self.lift.is_some_and(|lift| lift.stuck).then_some(self.age)
+    }
+
+    /// The least speed that it can have had since it was last seen.
+    pub fn least_hz(&self) -> f64 {
+        self.lift.map_or(self.ceiling().hz(), |lift| lift.from_hz).min(self.top_hz)
     }
 
     /// How much longer work that is bound by the clock takes at `step`, as a fraction.
@@ -99,37 +100,132 @@ impl Clock {
         (self.top_hz / step.hz() - 1.0).max(0.0)
     }
 
+    /// A measured speed, or the one asked for if they differ by no more than noise.
+    pub fn denoise(&self, hz: f64, tolerance: f64) -> f64 {
+        let asked = self.ceiling().hz().min(self.top_hz);
+        if (hz / asked - 1.0).abs() < tolerance { asked } else { hz }
+    }
+
     /// Asks for the slowest step that is at least `need`.
     pub fn set(&mut self, need: Khz) {
         let state =
             State(self.steps.partition_point(|&step| step < need).min(self.steps.len() - 1));
         if state != self.state {
-            (self.state, self.held, self.still, self.last_hz) = (state, 0.0, 0.0, None);
+            let from_hz = self.least_hz();
+            self.state = state;
+            self.age = Seconds::ZERO;
+            self.last_hz = None;
+            let lift = Lift { from_hz, lag: Seconds::ZERO, repeated: Seconds::ZERO, stuck: false };
+            self.lift = self.is_lifted().then_some(lift);
         }
     }
 
-    pub fn pass(&mut self, seconds: f64) {
-        self.held += seconds;
-        self.still += seconds;
+    /// Whether a lift should be asked for again. The waits double.
+    pub fn repeats_lift(&mut self, calibrator: &Calibrator) -> bool {
+        let Some(lift) = &mut self.lift else { return false };
+        let wait = lift.repeated.min(TUNING.longest_stuck).max(calibrator.patience());
+        let due = self.last_hz.is_some_and(|hz| hz < lift.from_hz * (1.0 + calibrator.tolerance()))
+            && self.age >= lift.repeated + wait;
+        if due {
+            lift.repeated = self.age;
+        }
+        due
     }
 
-    /// Takes in the speed that the domain ran at in this reading.
-    pub fn observe(&mut self, hz: f64, jitter: &mut Jitter) {
-        if let Some(last) = self.last_hz.filter(|_| self.still >= RISE) {
-            jitter.observe((hz / last - 1.0).abs());
+    /// Takes in a reading that lasted `span`, in which the domain ran for `busy` at `hz`.
+    pub fn observe(
+        &mut self,
+        span: Seconds,
+        busy: Seconds,
+        hz: Option<f64>,
+        calibrator: &mut Calibrator,
+    ) {
+        self.age_before = self.age;
+        self.age += span;
+        let tolerance = calibrator.tolerance();
+        if let Some(hz) = hz {
+            if let Some(last) = self.last_hz.replace(hz).filter(|_| self.pace != Pace::Settling) {
+                calibrator.see_jitter((hz / last - 1.0).abs());
+            }
+            self.follow_lift(span, busy, hz, calibrator);
+            if hz > self.top_hz * (1.0 + tolerance) {
+                self.top_hz = hz;
+            } else if self.is_lifted() && self.lift.is_none() && self.age >= TUNING.control {
+                // Only a long lift can lower full speed, or a slow rise would pass for it.
+                self.top_hz += (hz - self.top_hz) * (span / TUNING.top_memory).min(1.0);
+            }
         }
-        let (excess, tolerance) = (hz / self.top_hz - 1.0, jitter.tolerance());
-        // A governor may climb a step at a time, and a step on the way is not the top.
-        let climbed = self.last_hz.replace(hz).is_some_and(|last| hz > last * (1.0 + tolerance));
-        if self.pace() == Pace::Rising && climbed && excess < -tolerance {
-            self.still = 0.0;
+        let falling = hz.is_some_and(|hz| hz > self.ceiling().hz() * (1.0 + tolerance))
+            && self.age_before < calibrator.patience();
+        // A light load may be left slow by the machine's own governor, which is no delay.
+        let rising = self.lift.is_some_and(|lift| lift.stuck || self.age_before < TUNING.control);
+        self.has_settled = calibrator.has_settled(self.age_before);
+        let risen = |(lift, hz): (Lift, f64)| {
+            hz - lift.from_hz > TUNING.least_lift * (self.top_hz - lift.from_hz)
+        };
+        self.is_near_top = self.has_settled && self.lift.zip(hz).is_some_and(risen);
+        self.pace = match self.is_lifted() {
+            _ if !self.has_settled || falling => Pace::Settling,
+            true if rising => Pace::Settling,
+            true => Pace::Full,
+            false => Pace::Slowed,
+        };
+    }
+
+    fn follow_lift(&mut self, span: Seconds, busy: Seconds, hz: f64, calibrator: &mut Calibrator) {
+        let Some(lift) = &mut self.lift else { return };
+        let (tolerance, gap) = (calibrator.tolerance(), self.top_hz - lift.from_hz);
+        if gap > 0.0 {
+            lift.lag += span * ((self.top_hz - hz) / gap).min(1.0);
         }
-        match self.pace() {
-            _ if excess > tolerance => self.top_hz = hz,
-            Pace::Slowed => {}
-            Pace::Rising if excess < -tolerance => {}
-            Pace::Full if excess < -tolerance => self.top_hz = (self.top_hz + hz) / 2.0,
-            Pace::Rising | Pace::Full => self.top_hz += (hz - self.top_hz) / 16.0,
+        let unmoved =
+            (hz / lift.from_hz - 1.0).abs() < tolerance && self.age < TUNING.longest_doubt;
+        let is_busy = busy > span * TUNING.busy_clock;
+        lift.stuck = unmoved && is_busy;
+        if hz > self.top_hz * (1.0 - tolerance) {
+            if is_busy {
+                let repeated = lift.repeated > Seconds::ZERO;
+                calibrator.see_lift(lift.lag, gap / self.top_hz, repeated);
+            }
+            self.lift = None;
+        } else if !unmoved && self.age_before >= TUNING.control {
+            self.lift = None;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CpuSet, Knob};
+
+    /// A clock of 1 to 3 GHz that was slowed and lifted, after 5 ms at each of these speeds.
+    fn after(ghz: &[f64]) -> Clock {
+        let steps = vec![Khz(1_000_000), Khz(3_000_000)];
+        let domain =
+            Domain { cpus: CpuSet::default(), kind: CoreKind(0), steps, knob: Knob::Ceiling };
+        let (mut clock, mut calibrator, span) =
+            (Clock::new(&domain), Calibrator::default(), Seconds(0.005));
+        clock.set(Khz(0));
+        clock.set(LIFTED);
+        ghz.iter().for_each(|ghz| clock.observe(span, span, Some(ghz * 1e9), &mut calibrator));
+        clock
+    }
+
+    #[test]
+    fn only_a_long_lift_that_moved_the_clock_lowers_full_speed() {
+        for (case, ghz, top, pace) in [
+            ("slow to rise", &[2.0; 10][..], 3.0, Pace::Settling),
+            ("a failed lift", &[1.0; 400], 3.0, Pace::Settling),
+            ("a power limit", &[2.0; 400], 2.0, Pace::Full),
+            ("hidden boost", &[4.0], 4.0, Pace::Full),
+        ] {
+            let clock = after(ghz);
+            assert!(
+                (clock.top_hz / 1e9 - top).abs() < 0.02 && clock.pace == pace,
+                "{case}: {clock:?}"
+            );
+        }
+        assert!(after(&[1.0; 400]).stuck_for() > Some(Seconds(1.9)));
     }
 }

@@ -1,159 +1,137 @@
 //! What a task has shown of its delay at each step.
 //!
-//! Time per instruction is close to `a/f + b`, so extra time is close to the task's sensitivity
-//! times the clock's stretch. That line predicts the steps not tried; the rest speak for themselves.
+//! Time per instruction is close to a/f + b, so extra time is close to the task's *sensitivity*
+//! times the clock's stretch. That line, fitted by weighted least squares, predicts the steps not
+//! tried. A step that was tried has its own mean, shrunk towards the line while it is noisy.
 
+use super::tuning::TUNING;
 use crate::Khz;
 
+/// The most steps that a curve remembers.
 const POINTS: usize = 16;
-/// The most spans that a point remembers.
-const MEMORY: f32 = 100.0;
-/// No span is measured with less variance than this.
-pub const FINEST: f64 = 0.003 * 0.003;
-/// The variance of the sensitivity of a task not yet measured, which is taken to be 1.
-const IGNORANCE: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Point {
     khz: u32,
-    /// One over the variance of `extra`.
-    weight: f32,
+    /// How many spans it is worth.
+    spans: f32,
     stretch: f32,
     extra: f32,
 }
 
-/// Extra time as a fraction of base time, and its standard error.
+/// A value and its standard error.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
-    pub extra: f64,
+    pub value: f64,
     pub error: f64,
 }
 
 #[derive(Clone, Debug)]
-#[repr(C)]
 pub struct Curve {
-    is_taught: bool,
+    /// Before any span it is 1, with a variance of 1.
     sensitivity: f64,
-    sensitivity_variance: f64,
+    variance: f64,
     /// What noise alone adds to the error of `sensitivity`.
-    sensitivity_error: f64,
-    /// A running mean of the recent surprises, in standard errors.
+    noise_error: f64,
+    /// The variance of one span's measure.
+    span_variance: f64,
+    /// A running mean of the recent residuals, in standard errors.
     drift: f64,
-    /// How many times greater than stated the variance of its measurements has proved.
-    unruliness: f64,
     points: [Point; POINTS],
 }
 
 impl Default for Curve {
     fn default() -> Self {
         Self {
-            points: Default::default(),
-            is_taught: false,
             sensitivity: 1.0,
-            sensitivity_variance: IGNORANCE,
-            sensitivity_error: 1.0,
+            variance: 1.0,
+            noise_error: 1.0,
+            span_variance: 0.0,
             drift: 0.0,
-            unruliness: 1.0,
+            points: Default::default(),
         }
     }
 }
 
-/// The variance of a step's distance from the line.
+/// The variance of a step's true distance from the line.
 fn irregularity(stretch: f64) -> f64 {
-    (0.015 + 0.02 * stretch).powi(2)
+    (TUNING.irregularity + TUNING.irregularity_per_stretch * stretch).powi(2)
 }
 
 impl Curve {
-    pub const BUSY_BYTES: usize = std::mem::offset_of!(Self, sensitivity_error);
-
     /// The share of its time at full speed that scales with the clock, once that is known.
     pub fn sensitivity(&self) -> Option<f64> {
-        (self.sensitivity_variance < IGNORANCE / 4.0).then(|| self.sensitivity.min(1.0))
+        (self.variance < TUNING.known_sensitivity.powi(2)).then(|| self.sensitivity.min(1.0))
     }
 
-    /// The sensitivity that fits best, and its standard error from noise alone.
-    pub fn fitted(&self) -> (f64, f64) {
-        (self.sensitivity, self.sensitivity_error)
+    /// The sensitivity that fits best, and its error from noise alone.
+    pub fn fitted(&self) -> Estimate {
+        Estimate { value: self.sensitivity, error: self.noise_error }
     }
 
+    /// The extra time at `step`, as a fraction of base time.
     pub fn at(&self, step: Khz, stretch: f64) -> Estimate {
-        let point =
-            self.is_taught.then(|| self.points.iter().find(|point| point.khz == step.0)).flatten();
-        let Some(point) = point else {
-            let doubt = self.sensitivity().map_or(0.0, |_| {
-                irregularity(stretch) + self.sensitivity_variance * stretch * stretch
-            });
-            return Estimate { extra: self.sensitivity * stretch, error: doubt.sqrt() };
+        let line = self.sensitivity * stretch;
+        let Some(point) = self.points.iter().find(|point| point.khz == step.0) else {
+            let doubt = irregularity(stretch) + self.variance * stretch * stretch;
+            return Estimate {
+                value: line,
+                error: self.sensitivity().map_or(0.0, |_| doubt.sqrt()),
+            };
         };
-        let line = self.sensitivity * f64::from(point.stretch);
-        let variance = 1.0 / f64::from(point.weight);
+        let variance = self.span_variance / f64::from(point.spans);
         let trust = irregularity(stretch) / (irregularity(stretch) + variance);
-        let extra = line + trust * (f64::from(point.extra) - line);
-        Estimate { extra: extra.max(0.0), error: (trust * variance).sqrt() }
+        let residual = f64::from(point.extra) - self.sensitivity * f64::from(point.stretch);
+        Estimate { value: (line + trust * residual).max(0.0), error: (trust * variance).sqrt() }
     }
 
     /// Takes in one span, measured with a variance of `noise`.
     pub fn learn(&mut self, step: Khz, stretch: f64, extra: f64, noise: f64) {
-        let noise = noise * self.unruliness + FINEST;
+        let span_variance = noise + TUNING.finest_span.powi(2);
         let expected = self.at(step, stretch);
-        let surprise = (extra - expected.extra) / (noise + expected.error.powi(2)).sqrt();
-        let excess = surprise.powi(2).min(9.0) - 1.0;
-        self.unruliness = (self.unruliness * (1.0 + excess / 32.0)).clamp(1.0, 100.0);
-        // Chance alone gives the drift a deviation of a third. Bad news twice running shows a new
-        // phase. Good news must come three times: a task that spins for another brings much of it.
-        self.drift += (surprise.clamp(-4.5, 6.0) - self.drift) / 5.0;
-        if self.drift.abs() > 2.0 {
-            *self = Self { unruliness: self.unruliness, ..Self::default() };
-        }
-        self.is_taught = true;
-        self.record(step, stretch as f32, extra as f32, (1.0 / noise) as f32);
-        self.fit();
-    }
-
-    pub fn forget(&mut self) {
-        // On a crowded CPU this comes at every sample, and the points need not even be fetched.
-        if self.is_taught {
+        let error = (span_variance + expected.error.powi(2)).sqrt();
+        let residual = (extra - expected.value) / error;
+        // A run of residuals on one side shows a new phase, to which the old spans do not apply.
+        let residual = residual.clamp(-TUNING.most_good_news, TUNING.most_bad_news);
+        self.drift += (residual - self.drift) / TUNING.drift_spans;
+        if self.drift.abs() > TUNING.phase_drift {
             *self = Self::default();
         }
-    }
-
-    /// Takes all that it has learnt to have had `factor` times the variance that was stated.
-    pub fn doubt(&mut self, factor: f64) {
-        for point in &mut self.points {
-            point.weight = (point.weight / factor as f32).max(1.0);
-        }
+        // One wild span must not spoil the mean of many.
+        let extra = self.sensitivity().map_or(extra, |_| expected.value + residual * error);
+        self.span_variance = span_variance;
+        self.record(step, stretch as f32, extra as f32);
         self.fit();
     }
 
-    fn record(&mut self, step: Khz, stretch: f32, extra: f32, weight: f32) {
+    fn record(&mut self, step: Khz, stretch: f32, extra: f32) {
         // Old evidence fades, so that a step once found wanting is tried again.
-        for point in &mut self.points {
-            point.weight = (point.weight * 0.999).max(1.0);
-        }
-        let worth = |point: &Point| if point.khz == step.0 { -1.0 } else { point.weight };
+        self.points.iter_mut().for_each(|point| point.spans *= TUNING.curve_fading as f32);
+        let worth = |point: &Point| if point.khz == step.0 { -1.0 } else { point.spans };
         let point = self.points.iter_mut().min_by(|a, b| worth(a).total_cmp(&worth(b)));
         let point = point.expect("there are points");
         if point.khz != step.0 {
             *point = Point { khz: step.0, ..Point::default() };
         }
-        point.weight = (point.weight + weight).min(MEMORY * weight);
-        point.stretch += (stretch - point.stretch) * weight / point.weight;
-        point.extra += (extra - point.extra) * weight / point.weight;
+        point.spans = (point.spans + 1.0).min(TUNING.curve_spans as f32);
+        point.stretch += (stretch - point.stretch) / point.spans;
+        point.extra += (extra - point.extra) / point.spans;
     }
 
+    /// With weights w, the slope through the origin is Σwxy ÷ Σwx², and its variance 1 ÷ Σwx².
     fn fit(&mut self) {
-        let (mut sum, mut weight) = (1.0 / IGNORANCE, 1.0 / IGNORANCE);
-        let mut noise = 1.0 / IGNORANCE;
+        let (mut sum, mut weight, mut noise) = (1.0, 1.0, 1.0);
         for point in self.points.iter().filter(|point| point.khz != 0) {
             let stretch = f64::from(point.stretch);
-            let variance = irregularity(stretch) + 1.0 / f64::from(point.weight);
+            let measuring = self.span_variance / f64::from(point.spans);
+            let variance = irregularity(stretch) + measuring;
             sum += stretch * f64::from(point.extra) / variance;
             weight += stretch * stretch / variance;
-            noise += (stretch / variance).powi(2) / f64::from(point.weight);
+            noise += (stretch / variance).powi(2) * measuring;
         }
         self.sensitivity = (sum / weight).max(0.0);
-        self.sensitivity_variance = 1.0 / weight;
-        self.sensitivity_error = noise.sqrt() / weight;
+        self.variance = 1.0 / weight;
+        self.noise_error = noise.sqrt() / weight;
     }
 }
 
@@ -164,20 +142,19 @@ mod tests {
     #[test]
     fn one_step_predicts_another_and_a_new_phase_replaces_the_old() {
         let mut curve = Curve::default();
-        assert_eq!((curve.sensitivity(), curve.at(Khz(1000), 1.0).extra), (None, 1.0));
+        assert_eq!((curve.sensitivity(), curve.at(Khz(1000), 1.0).value), (None, 1.0));
         (0..50).for_each(|_| curve.learn(Khz(1500), 0.5, 0.05, 0.0));
-        assert!((curve.at(Khz(1000), 1.0).extra - 0.1).abs() < 0.01);
+        assert!((curve.at(Khz(1000), 1.0).value - 0.1).abs() < 0.01);
         (0..2).for_each(|_| curve.learn(Khz(1500), 0.5, 0.5, 0.0));
-        assert!((curve.at(Khz(1000), 1.0).extra - 1.0).abs() < 0.01);
+        assert!((curve.at(Khz(1000), 1.0).value - 1.0).abs() < 0.01);
     }
 
     #[test]
-    fn a_span_that_passed_for_exact_is_outweighed_once_doubted() {
+    fn a_span_that_passed_for_exact_is_outweighed_once_the_task_proves_noisy() {
         let mut curve = Curve::default();
         curve.learn(Khz(1900), 0.1, 0.2, 0.0);
-        curve.doubt(0.01 / FINEST);
         (0..100).for_each(|_| curve.learn(Khz(1700), 0.2, 0.05, 0.01));
-        assert!((curve.at(Khz(1500), 0.3).extra - 0.075).abs() < 0.02);
+        assert!((curve.at(Khz(1500), 0.3).value - 0.075).abs() < 0.02);
     }
 
     #[test]

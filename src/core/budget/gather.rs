@@ -4,18 +4,9 @@
 //! load that the kernel gave it, the kernel has no cause to undo the trade, and no task is left
 //! queued beside an idle CPU.
 
-use std::time::Duration;
-
-use super::tenant::{Tenant, Terms};
+use super::task::{TaskState, Terms};
+use super::tuning::TUNING;
 use crate::{CpuId, CpuSet, Hint, Moment, Move, Plan, Reading, TaskId, Topology};
-
-/// A move costs a task its caches, so trades are this far apart.
-const PERIOD: Duration = Duration::from_secs(1);
-/// Tasks that run less than this share of the time move about by themselves.
-const SETTLED: f64 = 0.2;
-/// The sensitivities below which a task gains from slow company, and above which it spoils it.
-const INSENSITIVE: f64 = 0.3;
-const SENSITIVE: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 struct Seat {
@@ -26,19 +17,19 @@ struct Seat {
 
 /// The settled tasks of one domain.
 #[derive(Clone, Debug, Default)]
-struct Company {
+struct Residents {
     /// Tasks trade only within a pool: one kind of core, beside the same memory.
     pool: (u8, usize),
     insensitive: Vec<Seat>,
     sensitive: Vec<Seat>,
     /// Whether a task that must stay keeps it fast anyway.
-    spoilt: bool,
+    pinned_fast: bool,
 }
 
 #[derive(Debug)]
 pub struct Gatherer {
     /// By domain; empty if no trade could ever pay.
-    companies: Vec<Company>,
+    domains: Vec<Residents>,
     order: Vec<usize>,
     cpus: usize,
     moved: Vec<TaskId>,
@@ -47,14 +38,14 @@ pub struct Gatherer {
 
 impl Gatherer {
     pub fn new(topology: &Topology) -> Self {
-        let domains = topology.domains();
-        let shared = domains.iter().filter(|domain| domain.cpus.len() > 1).count();
-        let company = |domain: &crate::Domain| Company {
+        let all = topology.domains();
+        let shared = all.iter().filter(|domain| domain.cpus.len() > 1).count();
+        let residents = |domain: &crate::Domain| Residents {
             pool: (domain.kind.0, topology.node_of(&domain.cpus)),
-            ..Company::default()
+            ..Residents::default()
         };
         Self {
-            companies: domains.iter().filter(|_| shared > 1).map(company).collect(),
+            domains: all.iter().filter(|_| shared > 1).map(residents).collect(),
             order: Vec::new(),
             cpus: topology.cpus().end(),
             moved: Vec::new(),
@@ -74,57 +65,66 @@ impl Gatherer {
     pub fn gather(
         &mut self,
         reading: &Reading,
+        topology: &Topology,
         listed: &[TaskId],
-        tenants: &[Tenant],
+        states: &[TaskState],
         plan: &mut Plan,
     ) {
-        if self.companies.is_empty() || reading.now < self.due {
+        if self.domains.is_empty() || reading.now < self.due {
             return;
         }
-        self.due = reading.now + PERIOD;
-        self.survey(reading, listed, tenants);
-        let companies = &self.companies;
+        self.due = reading.now + TUNING.trade_period.into();
+        self.survey(reading, topology, listed, states);
+        let domains = &self.domains;
         self.order.clear();
-        self.order.extend((0..companies.len()).filter(|&at| {
-            let company = &companies[at];
-            !company.insensitive.is_empty() && (company.spoilt || !company.sensitive.is_empty())
+        self.order.extend((0..domains.len()).filter(|&at| {
+            let residents = &domains[at];
+            !residents.insensitive.is_empty()
+                && (residents.pinned_fast || !residents.sensitive.is_empty())
         }));
         self.order.sort_unstable_by_key(|&at| {
-            (companies[at].pool, companies[at].spoilt, companies[at].sensitive.len(), at)
+            (domains[at].pool, domains[at].pinned_fast, domains[at].sensitive.len(), at)
         });
         let order = std::mem::take(&mut self.order);
         let mut rest = &order[..];
         while let Some(&first) = rest.first() {
-            let pool = self.companies[first].pool;
-            let size = rest.partition_point(|&at| self.companies[at].pool == pool);
+            let pool = self.domains[first].pool;
+            let size = rest.partition_point(|&at| self.domains[at].pool == pool);
             self.clear_out(&rest[..size], reading, plan);
             rest = &rest[size..];
         }
         self.order = order;
     }
 
-    fn survey(&mut self, reading: &Reading, listed: &[TaskId], tenants: &[Tenant]) {
-        for company in &mut self.companies {
-            company.insensitive.clear();
-            company.sensitive.clear();
-            company.spoilt = false;
+    fn survey(
+        &mut self,
+        reading: &Reading,
+        topology: &Topology,
+        listed: &[TaskId],
+        states: &[TaskState],
+    ) {
+        for residents in &mut self.domains {
+            residents.insensitive.clear();
+            residents.sensitive.clear();
+            residents.pinned_fast = false;
         }
         for &task in listed {
-            let tenant = &tenants[task.0];
-            let share = tenant.account.share;
-            let Some((cpu, domain)) = tenant.seat.filter(|_| share >= SETTLED) else { continue };
-            let sensitivity = match tenant.terms {
-                Terms::Budget => tenant.account.sensitivity().unwrap_or(1.0),
+            let state = &states[task.0];
+            let share = state.share;
+            let Some(cpu) = state.cpu().filter(|_| share >= TUNING.busy_task) else { continue };
+            let Some(domain) = topology.domain_of(cpu) else { continue };
+            let sensitivity = match state.terms {
+                Terms::Budget => state.curve.sensitivity().unwrap_or(1.0),
                 Terms::Hinted(Hint::Low) => 0.0,
                 Terms::Hinted(_) | Terms::Protected => 1.0,
             };
             let free = reading.tasks.get(task).is_some_and(|t| t.movable && t.allowed.len() > 1);
-            let company = &mut self.companies[domain.0];
-            if sensitivity < INSENSITIVE {
-                company.insensitive.push(Seat { task, cpu, share });
-            } else if sensitivity > SENSITIVE {
-                company.sensitive.push(Seat { task, cpu, share });
-                company.spoilt |= !free;
+            let residents = &mut self.domains[domain.0];
+            if sensitivity < TUNING.insensitive {
+                residents.insensitive.push(Seat { task, cpu, share });
+            } else if sensitivity > TUNING.sensitive {
+                residents.sensitive.push(Seat { task, cpu, share });
+                residents.pinned_fast |= !free;
             }
         }
     }
@@ -133,25 +133,25 @@ impl Gatherer {
     /// A domain gains nothing until all have gone, so it trades all or none.
     fn clear_out(&mut self, mut mixed: &[usize], reading: &Reading, plan: &mut Plan) {
         while let [taker, givers @ ..] = mixed
-            && !self.companies[*taker].spoilt
+            && !self.domains[*taker].pinned_fast
         {
             mixed = givers;
             let before = plan.moves.len();
             while let (Some(&leaver), Some(&giver)) =
-                (self.companies[*taker].sensitive.last(), mixed.last())
+                (self.domains[*taker].sensitive.last(), mixed.last())
             {
-                let offered = &mut self.companies[giver].insensitive;
+                let offered = &mut self.domains[giver].insensitive;
                 let Some(at) = offered.iter().position(|&seat| may_trade(seat, leaver, reading))
                 else {
                     mixed = &mixed[..mixed.len() - 1];
                     continue;
                 };
                 let comer = offered.swap_remove(at);
-                self.companies[*taker].sensitive.pop();
+                self.domains[*taker].sensitive.pop();
                 let trade = [(leaver.task, comer.cpu), (comer.task, leaver.cpu)];
                 plan.moves.extend(trade.map(|(task, cpu)| Move { task, to: Some(cpu.index()) }));
             }
-            if !self.companies[*taker].sensitive.is_empty() {
+            if !self.domains[*taker].sensitive.is_empty() {
                 plan.moves.truncate(before);
             }
             self.moved.extend(plan.moves[before..].iter().map(|step| step.task));

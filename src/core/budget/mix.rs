@@ -32,14 +32,20 @@ impl Mix {
         let mut here = TOP;
         while let Some(next) = best_bargain(offers, here) {
             if next.extra > allowed {
-                let work = (allowed - here.extra) / (next.extra - here.extra);
-                let share = work * (1.0 + next.extra) / (1.0 + allowed);
+                let share = Self::time_share(here.extra, next.extra, allowed);
                 return Self { cheap: next.step, quick: here.step, share, reason: Reason::Budget };
             }
             here = next;
         }
         let slowest = offers.first().is_none_or(|offer| offer.step == here.step);
         Self::only(here.step, if slowest { Reason::Slowest } else { Reason::Energy })
+    }
+
+    /// The share of the time to spend at the slower of two steps, whose extra times are `quick` and
+    /// `slow`, for a mean of `allowed`. A share w = (allowed − quick) ÷ (slow − quick) of the work
+    /// is done there, and takes w(1 + slow) of the whole time, 1 + allowed.
+    pub fn time_share(quick: f64, slow: f64, allowed: f64) -> f64 {
+        (allowed - quick) / (slow - quick) * (1.0 + slow) / (1.0 + allowed)
     }
 
     pub fn step(&self, draw: f64) -> Khz {

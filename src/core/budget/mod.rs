@@ -1,38 +1,47 @@
 //! The least energy that slows no task by more than its budget.
 //!
-//! Time is cut into *cycles* of under 200 ms (`calendar`). Each begins with a *probe*, a few
-//! milliseconds with every ceiling lifted, and each domain then holds one step until the next.
-//! A task's instruction rate in the probes, against its rate just before and after them, shows
-//! what the step cost it (`span`). That cost is charged to its `account`, which its budget fills,
-//! and teaches its `curve` of delay against speed. From that curve and the machine's `power`
-//! curve comes the `mix` of two steps that spends the task's income on the least energy.
-//! Tasks that may wait for each other form a `team`, which spends that income in step.
+//! Time is cut into *cycles* (`calendar`). Each begins with a *probe*, a few milliseconds with
+//! every ceiling lifted, and each domain then holds one step until the next. The parts fall into
+//! three groups, and the `governor` runs them all at each tick.
 //!
-//! Only the accounts keep the promise. The curves may be wrong: that wastes energy, not time.
+//! **The promise.** Each task has an account (`promise`), which earns its budget, pays for its
+//! delay, and refuses a step that it cannot cover. It knows no model.
+//!
+//! **Measurement** gives the charges. A task's `meter` compares its instruction rate in the probes
+//! with its rate beside them. Each `clock` shows what speed was really had, and `calibration` fits
+//! the probes to the machine. Longer lifts show the `bias` of the probes. The `auditor` compares
+//! governed spans with control spans, which measures the whole effect.
+//!
+//! **Estimation** only chooses what to try, so an error there wastes energy and not time. A task's
+//! `curve` of delay and the machine's `power` curve price each step. Its `planner` picks the `mix`
+//! of two steps that spends its income best, in step with its `team`.
 
-mod account;
+mod auditor;
+mod bias;
 mod calendar;
+mod calibration;
 mod clock;
 mod curve;
+mod domain;
 mod gather;
 mod governor;
-mod margin;
-mod market;
+mod median;
+mod meter;
 mod mix;
+mod planner;
 mod power;
-mod span;
-mod steadiness;
-mod strangers;
+mod promise;
+mod task;
 mod team;
-mod tenant;
+mod tuning;
+mod unplanned;
 
 use std::time::Duration;
 
-pub(crate) use self::calendar::PROBE;
+pub use self::calibration::Calibration;
+pub use self::mix::Offer;
+use self::tuning::TUNING;
 use crate::{Policy, SettingsError, Slowdown, Topology, Watts};
-
-/// The shortest phase of a task that the promise covers, in seconds.
-const PHASE: f64 = 0.2;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -41,20 +50,42 @@ pub struct Settings {
     pub quantum: Duration,
     /// The draw that the energy counter does not see.
     pub platform_watts: Option<Watts>,
+    /// Whether to run control spans.
+    pub audit: bool,
 }
 
 impl Settings {
     pub fn new(max_slowdown: Slowdown) -> Self {
-        Self { max_slowdown, quantum: Duration::from_millis(25), platform_watts: None }
+        Self { max_slowdown, quantum: Duration::from_millis(25), platform_watts: None, audit: true }
+    }
+
+    /// The least time that the policy means to leave between readings.
+    pub fn shortest_tick(&self) -> Duration {
+        TUNING.window.into()
+    }
+
+    fn check(&self) -> Result<(), SettingsError> {
+        if self.quantum.is_zero() {
+            return Err(SettingsError("--quantum must be above 0 ms".into()));
+        }
+        if self.platform_watts.is_some_and(|watts| !(watts.0.is_finite() && watts.0 >= 0.0)) {
+            return Err(SettingsError("--platform-watts must be a number, 0 or more".into()));
+        }
+        Ok(())
     }
 }
 
 pub fn build(settings: &Settings, topology: &Topology) -> Result<Box<dyn Policy>, SettingsError> {
-    if settings.quantum.is_zero() {
-        return Err(SettingsError("--quantum must be above 0 ms".into()));
-    }
-    if settings.platform_watts.is_some_and(|watts| !(watts.0.is_finite() && watts.0 >= 0.0)) {
-        return Err(SettingsError("--platform-watts must be a number, 0 or more".into()));
-    }
-    Ok(Box::new(governor::Governor::new(settings, topology)))
+    build_with_estimator(settings, topology, |_| {})
+}
+
+/// The same, with an estimator that may revise the price of every step. The promise holds
+/// whatever it says.
+pub fn build_with_estimator(
+    settings: &Settings,
+    topology: &Topology,
+    revise: impl FnMut(&mut [Offer]) + 'static,
+) -> Result<Box<dyn Policy>, SettingsError> {
+    settings.check()?;
+    Ok(Box::new(governor::Governor::new(settings, topology, Box::new(revise))))
 }

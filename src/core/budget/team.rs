@@ -6,97 +6,103 @@
 //!
 //! A member may take any step that is within the budget. Beyond that it may take only the next
 //! step down, and only in the cycles of lowest draw, on which all the nodes of a cluster agree.
+//! When seeker displaces one member, all of them pay.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::clock::{Clock, LIFTED};
 use super::curve::Curve;
 use super::mix::Mix;
-use crate::{Reason, Task};
+use super::tuning::TUNING;
+use crate::{Reason, Seconds, Task};
 
 /// Teams that hash alike are merged, which costs a little energy and no time.
-const TEAMS: usize = 256;
-/// A task that runs for less than this share of the time is not in a team.
-const BUSY: f64 = 0.25;
-/// The standard errors by which a sensitivity is rounded up.
-const CONFIDENCE: f64 = 2.5;
-/// How far a team of unlike members may go over the budget, of the one point that it is allowed.
-const LEEWAY: f64 = 0.003;
+pub const TEAMS: usize = 256;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct TeamId(usize);
-
-impl TeamId {
-    pub fn of(task: &Task) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (task.uid, &task.cgroup).hash(&mut hasher);
-        Self(hasher.finish() as usize % TEAMS)
-    }
+/// A number below [`TEAMS`].
+pub fn team_of(task: &Task) -> usize {
+    let mut hasher = DefaultHasher::new();
+    (task.uid, &task.cgroup).hash(&mut hasher);
+    hasher.finish() as usize % TEAMS
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Team {
-    members: u32,
+    pub members: u32,
+    /// The time that seeker took from its members in the last cycle.
+    pub displaced: Seconds,
     /// The most extra time that a member takes in the cycles when all keep within the budget.
-    lag: f64,
+    steady_extra: f64,
     /// Its members' sensitivities, each weighted by one over its variance, and those weights.
     sum: f64,
     weight: f64,
 }
 
-#[derive(Debug)]
-pub struct Teams([Team; TEAMS]);
-
-impl Default for Teams {
-    fn default() -> Self {
-        Self([Team::default(); TEAMS])
-    }
-}
-
-impl Teams {
-    pub fn entry(&mut self, id: TeamId) -> &mut Team {
-        &mut self.0[id.0]
-    }
-
-    /// `None` for a task that works alone.
-    pub fn get(&self, id: TeamId) -> Option<Team> {
-        Some(self.0[id.0]).filter(|team| team.members > 1)
-    }
-}
-
 impl Team {
-    pub fn enrol(&mut self, share: f64, lag: f64, curve: &Curve) {
-        if share >= BUSY {
-            let (sensitivity, error) = curve.fitted();
-            self.members += 1;
-            self.lag = self.lag.max(lag);
-            self.sum += sensitivity / error.powi(2);
-            self.weight += 1.0 / error.powi(2);
-        }
+    pub fn enrol(&mut self, curve: &Curve, steady_extra: f64, displaced: Seconds) {
+        let sensitivity = curve.fitted();
+        self.members += 1;
+        self.displaced += displaced;
+        self.steady_extra = self.steady_extra.max(steady_extra);
+        self.sum += sensitivity.value / sensitivity.error.powi(2);
+        self.weight += 1.0 / sensitivity.error.powi(2);
     }
 
-    /// A sensitivity that a member's true one is unlikely to pass. One rank of many that thinks
-    /// too little of its own holds up all the rest. Its fellows' may narrow the doubt.
+    /// An upper confidence bound on a member's sensitivity. One rank of many that thinks too little
+    /// of its own holds up all the rest. Its fellows' may narrow the doubt.
     fn sensitivity(self, curve: &Curve) -> f64 {
-        let (own, error) = curve.fitted();
-        let pooled = self.sum / self.weight + CONFIDENCE / self.weight.sqrt();
-        pooled.max(own).min(own + CONFIDENCE * error).min(1.0)
+        let own = curve.fitted();
+        let pooled = self.sum / self.weight + TUNING.team_errors / self.weight.sqrt();
+        pooled.max(own.value).min(own.value + TUNING.team_errors * own.error).min(1.0)
     }
 
-    /// The slowest that a member may go, and its lag.
+    /// The slowest that a member may go, and its extra time at the quicker of those two steps.
     pub fn limit(self, clock: &Clock, curve: &Curve, budget: f64) -> (Mix, f64) {
         let sensitivity = self.sensitivity(curve);
         let extra = |step| sensitivity * clock.stretch(step);
-        let steps = &clock.steps[..clock.steps.len() - 1];
+        let steps = clock.slower_steps();
         let (beyond, within) = steps.split_at(steps.partition_point(|&step| extra(step) > budget));
         let quick = within.first().copied().unwrap_or(LIFTED);
-        let lag = extra(quick);
-        let Some(&cheap) = beyond.last() else { return (Mix::only(quick, Reason::Slowest), lag) };
-        let share = |allowed: f64, lag: f64| {
-            ((allowed - lag) / (extra(cheap) - lag) * (1.0 + extra(cheap)) / (1.0 + allowed))
-                .min(1.0)
+        let steady = extra(quick);
+        let Some(&cheap) = beyond.last() else {
+            return (Mix::only(quick, Reason::Slowest), steady);
         };
-        let share = share(budget, lag).min(share(budget + LEEWAY, self.lag.clamp(lag, budget)));
-        (Mix { cheap, quick, share, reason: Reason::Budget }, lag)
+        // In the quicker cycles the job still waits for its slowest member.
+        let share = |allowed, steady| Mix::time_share(steady, extra(cheap), allowed).min(1.0);
+        let beside_slowest =
+            share(budget + TUNING.team_leeway, self.steady_extra.min(budget).max(steady));
+        (
+            Mix {
+                cheap,
+                quick,
+                share: share(budget, steady).min(beside_slowest),
+                reason: Reason::Budget,
+            },
+            steady,
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{CoreKind, CpuSet, Domain, Khz, Knob};
+
+    #[test]
+    fn a_member_leaves_room_for_a_fellow_that_is_always_slow() {
+        let steps = [1_000_000, 2_000_000, 2_400_000].map(Khz).into();
+        let clock = Clock::new(&Domain {
+            cpus: CpuSet::default(),
+            kind: CoreKind(0),
+            steps,
+            knob: Knob::Ceiling,
+        });
+        let limit = |fellow| {
+            let mut team = Team::default();
+            team.enrol(&Curve::default(), fellow, Seconds::ZERO);
+            team.limit(&clock, &Curve::default(), 0.05).0
+        };
+        assert_eq!((limit(0.0).cheap, limit(0.0).quick), (Khz(2_000_000), LIFTED));
+        assert!((0.28..0.29).contains(&limit(0.0).share) && limit(0.04).share < 0.1);
     }
 }

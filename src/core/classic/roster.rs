@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::{Level, Request};
-use crate::prefetch::{AHEAD, prefetch};
 use crate::{Counts, CpuId, CpuSet, Hint, Reading, State, Task, TaskId};
 
 /// Samples do not show a run queue, so a task counts as runnable once it has wanted a CPU for
@@ -134,15 +133,11 @@ impl Roster {
 
     /// Adds up the samples. `is_full` says whether a CPU had no idle time.
     pub fn count(&mut self, reading: &Reading, floor: &Floor, is_full: impl Fn(CpuId) -> bool) {
-        let mut later = reading.samples.iter().skip(AHEAD);
         for sharing in reading.samples.chunk_by(|a, b| a.cpu == b.cpu) {
             let Some(seat) = floor.seat(sharing[0].cpu) else { continue };
             // On a full CPU, a task that got its fair share wanted all of it.
             let rivals = if is_full(seat.cpu) { sharing.len() as u32 } else { 1 };
             for sample in sharing {
-                if let Some(later) = later.next() {
-                    prefetch(&self.entries[later.task.0], size_of::<Entry>());
-                }
                 let entry = self.list(sample.task);
                 entry.total += sample.total;
                 entry.clean += sample.clean;

@@ -122,7 +122,7 @@ impl Settings {
     }
 
     pub fn policy_name(&self) -> &'static str {
-        if self.policy.max_slowdown().is_some() { "budget" } else { "classic" }
+        self.policy.name()
     }
 
     /// The options that shape decisions, as the log and `seeker status` give them.

@@ -53,11 +53,10 @@ impl Kernel {
         let interrupted =
             running.map_or(0, |_| ((time - held) as f64 * self.daemon.sampling_share) as Nanos);
         let (taken, left) = (held + interrupted, time - held - interrupted);
-        let hidden = if self.vices.samples_hidden { interrupted } else { 0 };
         if taken > 0 {
             self.daemon.time += taken;
             self.joules.actual += pace.actual.watts.0 * taken as f64 / 1e9;
-            cpu.counters.count_own(overhead(taken - hidden, pace.actual));
+            cpu.counters.count_own(overhead(held, pace.actual));
         }
         let Some(running) = running else { return };
         let thread = &mut self.threads[running];
@@ -66,8 +65,8 @@ impl Kernel {
         self.joules.base += watts.base * time as f64 / 1e9;
         cpu.busy += time;
         let mut run = thread.run(left, taken, pace);
-        if hidden > 0 {
-            run += overhead(hidden, pace.actual);
+        if interrupted > 0 {
+            run += overhead(interrupted, pace.actual);
         }
         if run.time > 0 {
             cpu.counters.count(running, thread.life, run, self.daemon.window);

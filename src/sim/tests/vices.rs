@@ -191,23 +191,26 @@ fn a_barrier_passes_the_daemons_time_to_every_rank() {
 #[test]
 fn sparser_sampling_costs_less_and_loses_longer_windows() {
     let mut rig = Rig::busy(1, "sample_cost = '20us'", Work::CPU);
-    assert_eq!(rig.run(ms(100)).cpus[0].own, ms(2));
-    assert_near(rig.slowdowns()[0], 2.0 / 98.0);
+    rig.run(ms(100));
+    assert_eq!(rig.machine.daemon_time(), ms(2));
     rig.machine.limit_sampling(Some(ms(10)));
-    assert_eq!(rig.run(ms(101)).cpus[0].own, us(202));
+    rig.run(ms(101));
+    assert_eq!(rig.machine.daemon_time(), us(2202));
     rig.set(0, SLOW);
     let sample = rig.run(ms(100)).samples[0];
-    assert_eq!(sample.total.time - sample.clean.time, us(9202));
+    assert_eq!(sample.total.time - sample.clean.time, us(9000));
     // A span without a sample is still counted.
     rig.machine.limit_sampling(Some(ms(1000)));
-    assert_eq!(rig.run(ms(100)).samples[0].clean.time, us(99_998));
+    assert_eq!(rig.run(ms(100)).samples[0].clean.time, ms(100));
     rig.machine.limit_sampling(None);
-    assert_eq!(rig.run(ms(100)).cpus[0].own, ms(2));
+    let before = rig.machine.daemon_time();
+    rig.run(ms(100));
+    assert_eq!(rig.machine.daemon_time() - before, ms(2));
 }
 
 #[test]
 fn hidden_samples_pass_for_the_tasks_own_time() {
-    let mut rig = Rig::busy(1, "sample_cost = '20us'\nsamples_hidden = true", Work::CPU);
+    let mut rig = Rig::busy(1, "sample_cost = '20us'", Work::CPU);
     let reading = rig.run(ms(100));
     assert_eq!((reading.cpus[0].own, reading.samples[0].total.time), (ms(0), ms(100)));
     assert_near(rig.slowdowns()[0], 2.0 / 98.0);

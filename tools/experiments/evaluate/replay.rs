@@ -188,15 +188,17 @@ impl<'a> Replay<'a> {
 
         let span = end - from;
         let interrupts = nanos(span) * nanos(self.vices.sample_cost) / nanos(self.sampling);
-        let own = if from < held_until { span } else { Duration::from_nanos(interrupts) };
+        let own = if from < held_until { span } else { Duration::ZERO };
         let (time, top) = (span - own, workload.top());
+        // The counters show sampling interrupts as the task's own time.
+        let useful = time.saturating_sub(Duration::from_nanos(interrupts));
         let (nearest, point) = workload.at(core);
         let mut seconds = point.seconds;
         if memory_path != core {
             let late = |khz| workload.memory_path_seconds(khz, &self.vices);
             seconds += late(memory_path) - late(core);
         }
-        let work = time.as_secs_f64() * (top.seconds / seconds);
+        let work = useful.as_secs_f64() * (top.seconds / seconds);
         let worth =
             self.rhythm.instructions(copy.done + work) - self.rhythm.instructions(copy.done);
         copy.work[nearest] += work;

@@ -133,7 +133,10 @@ fn short_lived_processes_share_one_budget() {
 #[test]
 fn one_burst_of_short_work_does_not_end_the_saving() {
     let burst = Job { respawn: None, start: ms(5000), ..stream(30, 0) };
-    let outcome = run(Hardware::uniform(1, 2, &MHZ), vec![memory(), burst]);
+    let unaudited = budget::Settings { audit: false, ..budget::Settings::new(percent(5.0)) };
+    let (hardware, jobs) = (Hardware::uniform(1, 2, &MHZ), vec![memory(), burst]);
+    let (mut machine, mut engine) = rig(hardware, jobs, &PolicySettings::Budget(unaudited));
+    let outcome = run_to(&mut machine, &mut engine, 20);
     assert_within("slow", outcome.named("mem").share_at(..TOP), 0.92, 1.0);
 }
 

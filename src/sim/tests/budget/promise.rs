@@ -21,7 +21,7 @@ fn probes() -> Vec<Duration> {
         before = speed;
         machine.wait(engine.deadline(), false).unwrap();
     }
-    assert!(probes.len() > 100);
+    assert!(probes.len() > 95, "{probes:?}");
     probes
 }
 

@@ -95,13 +95,11 @@ fn judge(preset: Preset) {
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn skylake() {
     judge(Preset::Skylake);
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn sapphire_rapids() {
     judge(Preset::SapphireRapids);
 }
@@ -112,13 +110,11 @@ fn epyc_rome() {
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn hybrid_laptop() {
     judge(Preset::HybridLaptop);
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn raspberry_pi() {
     judge(Preset::RaspberryPi);
 }
@@ -133,7 +129,6 @@ fn memory_bound_work_has_something_to_save_on_every_preset() {
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn a_barrier_job_on_every_cpu_of_512_policies_ends_on_time_and_saves() {
     const RANKS: u32 = 512;
     const STEP_MS: u64 = 50;
@@ -209,7 +204,6 @@ fn random_vices(rng: &mut Rng, idle: Watts, busy: Watts) -> Vices {
         read_cost: delay(rng, 0.02),
         write_cost: delay(rng, 1.0),
         sample_cost: delay(rng, 0.02),
-        samples_hidden: false,
         boost: perhaps(rng, 1.0, 1.0..1.6),
         reference_rate: perhaps(rng, 1.0, 0.3..1.0),
         energy_step: delay(rng, 20.0),
@@ -283,6 +277,8 @@ fn breach(seed: u64) -> Option<String> {
     let worst_loss = 1.0 - steps[0].hz() / (steps[steps.len() - 1].hz() * vices.boost);
     let stuck = vices.mailbox_writes.map_or(Duration::ZERO, |_| vices.mailbox_window);
     let allowance = 2 * settings.quantum() + (2 * response(vices) + stuck).mul_f64(worst_loss);
+    // The counters show a sampling interrupt as the task's own time, so the promise leaves it out.
+    let sampling = vices.sample_cost.div_duration_f64(ms(1));
     // Only an audit finds a memory path that follows late, and that may take the first minute.
     let audit_needed = vices.memory_share > 0.0 && !vices.memory_lag.is_zero();
 
@@ -295,7 +291,8 @@ fn breach(seed: u64) -> Option<String> {
         // What a task left unspent in the first minute it may spend in the second.
         let unspent = (budget / 100.0 * early.2 - early.1).max(0.0);
         for ((minute, delay, base), credit) in [(early, 0.0), (late, unspent)] {
-            let allowed = (budget / 100.0 + TOLERANCE) * base + allowance.as_secs_f64() + credit;
+            let allowed =
+                (budget / 100.0 + TOLERANCE + sampling) * base + allowance.as_secs_f64() + credit;
             if delay > allowed && !(audit_needed && minute == "first") {
                 return Some(format!(
                     "seed {seed}: in the {minute} minute {} lost {delay:.3} s of {base:.1} s, \
@@ -322,7 +319,6 @@ fn try_seeds(seeds: Range<u64>) {
 }
 
 #[test]
-#[ignore = "the policy does not meet it yet"]
 fn the_promise_holds_under_random_vices() {
     try_seeds(0..100);
 }

@@ -1,0 +1,129 @@
+//! One clock domain as the policy knows it, and what all its parts know of the present tick.
+
+use super::calibration::Calibrator;
+use super::clock::{Clock, LIFTED, Pace};
+use super::promise::Charge;
+use super::tuning::TUNING;
+use super::unplanned::Unplanned;
+use crate::{Counts, Domain, Khz, Moment, Seconds};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tick {
+    pub now: Moment,
+    /// The longest time between ticks while a clock is slowed.
+    pub quantum: Seconds,
+    /// What is left of the cycle.
+    pub left: Seconds,
+    /// The shortest phase that the promise covers.
+    pub phase: Seconds,
+    /// See [`Calibrator::tolerance`].
+    pub tolerance: f64,
+    /// How long a clock stays slow after it is lifted.
+    pub lag: Seconds,
+    /// The share of a cycle that is left after its probe.
+    pub duty: f64,
+    /// See [`Beat::draw`](super::calendar::Beat::draw).
+    pub draw: f64,
+}
+
+impl Tick {
+    /// The most slack that can be saved up, so that an old task cannot be slowed for long.
+    pub fn savings(&self) -> Seconds {
+        self.phase * TUNING.savings_phases
+    }
+
+    /// The worst case of running for `time` at `step`, and until a lift then takes effect.
+    pub fn worst(&self, step: Khz, time: Seconds, clock: &Clock) -> Charge {
+        let (time, stretch) = (time.min(self.phase) + self.lag, clock.stretch(step));
+        Charge { time, delay: time * (stretch / (1.0 + stretch)) }
+    }
+}
+
+#[derive(Debug)]
+pub struct DomainState {
+    pub clock: Clock,
+    /// Work at the default budget or above, and work below it.
+    pub unplanned: [Unplanned; 2],
+    /// In this reading: all that ran, the part of it that is accounted for, and the clean windows.
+    pub total: Counts,
+    pub explained: Seconds,
+    pub clean: Counts,
+    /// Its busy time in this cycle.
+    pub ran: Seconds,
+    /// The CPUs that were busy in the last cycle.
+    pub busy: f64,
+    /// Whether this cycle's step is still to be chosen.
+    pub probing: bool,
+    /// The age that its lift must reach, for a task that has yet to be measured.
+    pub awaited: Option<Seconds>,
+    /// The greatest need of its work in this cycle.
+    pub need: Option<Khz>,
+    pub blind_until: Moment,
+}
+
+impl DomainState {
+    pub fn new(domain: &Domain) -> Self {
+        Self {
+            clock: Clock::new(domain),
+            unplanned: [Unplanned::default(), Unplanned::strict()],
+            total: Counts::default(),
+            explained: Seconds::ZERO,
+            clean: Counts::default(),
+            ran: Seconds::ZERO,
+            busy: 0.0,
+            probing: false,
+            awaited: None,
+            need: None,
+            blind_until: Moment::default(),
+        }
+    }
+
+    pub fn demand(&mut self, need: Khz) {
+        self.need = self.need.max(Some(need));
+    }
+
+    /// The running that each cycle's interrupts and kernel workers may take unaccounted.
+    pub fn background(&self, stride: u32) -> Seconds {
+        TUNING.background * self.busy.max(1.0) * f64::from(stride)
+    }
+
+    /// The worst case of some running in the last reading.
+    pub fn worst(&self, time: Seconds, tolerance: f64) -> Charge {
+        let hz = self.total.speed().map_or(self.clock.least_hz(), Khz::hz);
+        let lost = (1.0 - self.clock.denoise(hz, tolerance) / self.clock.top_hz).max(0.0);
+        Charge {
+            time,
+            delay: if self.clock.pace == Pace::Full { Seconds::ZERO } else { time * lost },
+        }
+    }
+
+    /// Asks the clock for what its work needs. In mid-cycle that is either no change or a lift,
+    /// which lets the tasks be measured.
+    pub fn set_ceiling(&mut self) {
+        let need = self.need.filter(|_| !self.probing).unwrap_or(LIFTED);
+        if !self.probing && need > self.clock.ceiling() {
+            self.need = Some(LIFTED);
+            self.clock.set(LIFTED);
+        } else {
+            self.clock.set(need);
+        }
+    }
+
+    /// How soon it must be read, if it is being probed or has just been slowed.
+    pub fn urgency(&self, calibrator: &Calibrator) -> Option<Seconds> {
+        let clock = &self.clock;
+        let measured = clock.age > Seconds::ZERO && clock.pace != Pace::Settling;
+        let idle = clock.age > Seconds::ZERO && self.total.time.is_zero();
+        if !self.probing && (measured || idle || clock.is_lifted() || clock.age > TUNING.control) {
+            return None;
+        }
+        let settled =
+            if calibrator.has_settled(clock.age) { Seconds::ZERO } else { calibrator.settling() };
+        Some(match settled.max(self.awaited.unwrap_or_default()) - clock.age {
+            wait if wait > TUNING.earliness => wait,
+            _ if measured => TUNING.window,
+            // A clock that is far behind is watched ever less closely.
+            _ => TUNING.window.max(clock.age.min(TUNING.control) * TUNING.late_window),
+        })
+    }
+}

@@ -1,0 +1,222 @@
+//! Charges all that ran in a reading to some account.
+
+use super::Governor;
+use crate::budget::calendar::BEAT;
+use crate::budget::clock::{LIFTED, Pace};
+use crate::budget::domain::Tick;
+use crate::budget::promise::Charge;
+use crate::budget::task::{TaskState, Terms};
+use crate::budget::tuning::TUNING;
+use crate::budget::unplanned::Unplanned;
+use crate::{
+    Counts, CpuLoad, Hint, Khz, Plan, Reading, Reason, Sample, Seconds, Settlement, TaskId,
+};
+
+impl Governor {
+    pub(super) fn book(&mut self, reading: &Reading, plan: &mut Plan) {
+        self.auditor.enter(reading, self.settings.platform_watts.unwrap_or_default());
+        self.follow_tasks(reading, plan);
+        self.read_clocks(reading);
+        let tick = self.tick();
+        let mut samples = &reading.samples[..];
+        for load in &reading.cpus {
+            let here = samples.iter().take_while(|sample| sample.cpu <= load.cpu).count();
+            for sample in samples.split_off(..here).unwrap_or_default() {
+                self.book_sample(sample, load, reading.span.into(), &tick, plan);
+            }
+        }
+        if self.fresh || reading.cpus.iter().any(|load| load.blind) {
+            self.book_unseen(reading, plan);
+        }
+        let mut delay = self.book_unplanned(reading, &tick);
+        plan.settlements.iter().for_each(|settlement| delay += Seconds(settlement.delay_seconds));
+        if !reading.span.is_zero() && reading.counting {
+            let own = reading.cpus.iter().map(|load| load.own).sum::<std::time::Duration>();
+            self.cycle.cost.time += own.into();
+            plan.saved = Some(self.prices.power.close(
+                reading.span.into(),
+                reading.energy,
+                delay + own.into(),
+            ));
+        }
+    }
+
+    fn follow_tasks(&mut self, reading: &Reading, plan: &mut Plan) {
+        self.tasks.resize_with(reading.tasks.end().max(self.tasks.len()), TaskState::default);
+        for &id in reading.tasks.departed() {
+            let task = &mut self.tasks[id.0];
+            settle(plan, id, task.depart(), task, LIFTED);
+            *task = TaskState::new(task.listed);
+        }
+        let describe = |(id, task): (TaskId, _)| {
+            let state = &mut self.tasks[id.0];
+            if state.describe(task, self.settings.max_slowdown)
+                && let Some(domain) = state.cpu().and_then(|cpu| self.topology.domain_of(cpu))
+                && state.account.budget() >= self.settings.max_slowdown.fraction()
+            {
+                // The rule that the domain was looking after may be gone.
+                self.domains[domain.0].unplanned[1] = Unplanned::strict();
+            }
+        };
+        match self.fresh {
+            true => reading.tasks.iter().for_each(describe),
+            false => reading.tasks.described().for_each(describe),
+        }
+    }
+
+    /// Totals the reading by domain, and follows each domain's real speed.
+    fn read_clocks(&mut self, reading: &Reading) {
+        for domain in &mut self.domains {
+            domain.total = Counts::default();
+            domain.clean = Counts::default();
+            domain.explained = Seconds::ZERO;
+        }
+        for load in &reading.cpus {
+            let Some(id) = self.topology.domain_of(load.cpu) else { continue };
+            let domain = &mut self.domains[id.0];
+            domain.total += load.total;
+            domain.explained += load.own.into();
+            domain.ran += load.total.time.saturating_sub(load.own).into();
+            if load.blind || !reading.counting {
+                domain.blind_until = reading.now + BEAT.into();
+                domain.demand(LIFTED);
+            }
+        }
+        for sample in &reading.samples {
+            if let Some(id) = self.topology.domain_of(sample.cpu) {
+                self.domains[id.0].clean += sample.clean;
+            }
+        }
+        for domain in &mut self.domains {
+            let speed = |counts: Counts| {
+                counts
+                    .speed()
+                    .filter(|_| Seconds::from(counts.time) >= TUNING.shortest_window)
+                    .map(Khz::hz)
+            };
+            let hz = speed(domain.clean).or_else(|| speed(domain.total));
+            domain.clock.observe(
+                reading.span.into(),
+                domain.total.time.into(),
+                hz,
+                &mut self.calibrator,
+            );
+        }
+    }
+
+    fn book_sample(
+        &mut self,
+        sample: &Sample,
+        load: &CpuLoad,
+        span: Seconds,
+        tick: &Tick,
+        plan: &mut Plan,
+    ) {
+        let Some(id) = self.topology.domain_of(sample.cpu) else { return };
+        let (task, domain) = (&mut self.tasks[sample.task.0], &mut self.domains[id.0]);
+        if task.terms == Terms::Hinted(Hint::Ignore) || sample.total.time.is_zero() {
+            return;
+        }
+        if !std::mem::replace(&mut task.listed, true) {
+            self.listed.push(sample.task);
+        }
+        let (time, budget) = (Seconds::from(sample.total.time), task.account.budget());
+        domain.explained += time;
+        let mut charge = task.run(sample, &domain.clock, &mut self.bias, tick);
+        if !load.own.is_zero() {
+            // Seeker took this CPU from the task for as much of its time as the task was using it.
+            let own = Seconds::from(load.own);
+            let displaced = own * (time / (span - own).max(time));
+            charge += task.displace(displaced);
+            self.auditor.displace(sample.task, displaced);
+            self.cycle.cost.displaced += displaced;
+            self.cycle.cost.payback +=
+                if budget > 0.0 { displaced / budget } else { Seconds::ZERO };
+        }
+        let fixed = task.fixed_need(&domain.clock);
+        if task.terms == Terms::Protected || (task.need.is_none() && fixed.is_none()) {
+            let (worst, strict) = (
+                domain.worst(time, tick.tolerance),
+                budget < self.settings.max_slowdown.fraction(),
+            );
+            domain.unplanned[usize::from(strict || budget == 0.0)].add(worst, budget);
+        }
+        if let Some((need, _)) = fixed {
+            domain.demand(need);
+        } else if let Some((need, _)) = task.need.filter(|_| !domain.clock.is_lifted()) {
+            if !task.affords(
+                domain.clock.ceiling(),
+                tick.quantum.min(tick.left),
+                &domain.clock,
+                tick,
+            ) {
+                task.need = Some((LIFTED, Reason::Budget));
+                domain.demand(LIFTED);
+            }
+            domain.demand(need);
+        }
+        settle(plan, sample.task, charge, task, domain.need.unwrap_or(LIFTED));
+    }
+
+    /// Where the counters missed some of the reading, the tasks are taken to have run as usual, and
+    /// are charged the worst case.
+    fn book_unseen(&mut self, reading: &Reading, plan: &mut Plan) {
+        for &id in &self.listed {
+            let task = &mut self.tasks[id.0];
+            let Some(domain) = task.cpu().and_then(|cpu| self.topology.domain_of(cpu)) else {
+                continue;
+            };
+            let clock = &self.domains[domain.0].clock;
+            if clock.pace != Pace::Full
+                && (self.fresh || self.domains[domain.0].blind_until > reading.now)
+            {
+                let charge = task.run_unseen(reading.span.into(), clock, reading.now);
+                settle(plan, id, charge, task, LIFTED);
+            }
+        }
+    }
+
+    /// Books the work that is in no sample, and returns its delay.
+    fn book_unplanned(&mut self, reading: &Reading, tick: &Tick) -> Seconds {
+        let (default, mut delay) = (self.settings.max_slowdown, Seconds::ZERO);
+        for work in &reading.untracked {
+            let Some(id) = self.topology.domain_of(work.cpu) else { continue };
+            let (domain, budget) = (&mut self.domains[id.0], work.budget.unwrap_or(default));
+            let worst = domain.worst(work.total.time.into(), tick.tolerance);
+            domain.unplanned[usize::from(budget < default)].add(worst, budget.fraction());
+            domain.explained += worst.time;
+            delay += worst.delay;
+        }
+        let span = Seconds::from(reading.span);
+        for domain in &mut self.domains {
+            let time = Seconds::from(domain.total.time);
+            if time > domain.explained {
+                let worst = domain.worst(time - domain.explained, tick.tolerance);
+                domain.unplanned[0].add(worst, default.fraction());
+                delay += worst.delay;
+            }
+            if let Some(speed) = domain.total.speed().filter(|_| span > Seconds::ZERO) {
+                let hz = domain.clock.denoise(speed.hz(), tick.tolerance);
+                self.prices.power.add(&domain.clock, time / span, hz);
+            }
+            let background = domain.background(self.calibrator.stride());
+            let kept =
+                domain.unplanned.each_mut().map(|work| work.book(background, &domain.clock, tick));
+            let idle = time == Seconds::ZERO && span >= TUNING.window * 2.0;
+            if idle || kept.contains(&false) {
+                domain.demand(LIFTED);
+            }
+        }
+        delay
+    }
+}
+
+pub(super) fn settle(plan: &mut Plan, id: TaskId, charge: Charge, task: &TaskState, granted: Khz) {
+    plan.settlements.push(Settlement {
+        task: id,
+        time: charge.time.into(),
+        delay_seconds: charge.delay.0,
+        sensitivity: task.curve.sensitivity(),
+        reason: task.reason(granted),
+    });
+}

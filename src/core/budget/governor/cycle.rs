@@ -1,0 +1,198 @@
+//! Moves through a cycle: the probe, the choice of steps, and the times of the ticks.
+//!
+//! ```text
+//!  lifted  ┌─────────┬───────┐                                      ┌──
+//!          │ settles │ probe │ settles │ flank │  quanta …  │ flank │
+//!  slowed ─┘                 └──────────────────────────────────────┘
+//! ```
+
+use super::booking::settle;
+use super::{Cycle, Governor};
+use crate::budget::auditor::Arm;
+use crate::budget::calendar::{BEAT, Beat};
+use crate::budget::clock::{LIFTED, Pace};
+use crate::budget::domain::DomainState;
+use crate::budget::team::Team;
+use crate::budget::tuning::TUNING;
+use crate::{Plan, Reading, Seconds};
+
+impl Governor {
+    pub(super) fn advance(&mut self, reading: &Reading, plan: &mut Plan) {
+        let age = Seconds::from(self.now - self.cycle.began);
+        let early = TUNING.earliness;
+        if self.fresh || self.now + early.into() >= self.cycle.ends {
+            self.auditor.end_control(age, self.now, plan);
+            self.end_cycle(age.max(TUNING.window), plan);
+            self.begin_cycle(Beat::at(reading.wall + early.into()), reading);
+            self.gatherer.gather(reading, &self.topology, &self.listed, &self.tasks, plan);
+            return;
+        }
+        if age + early >= TUNING.window && self.domains.iter().any(|domain| domain.probing) {
+            self.end_probes(age);
+        }
+        if self.cycle.is_control
+            && self.auditor.arm.is_none()
+            && age + early >= self.control_settling()
+        {
+            self.auditor.arm = Some(Arm::Control);
+            self.domains.iter_mut().for_each(|domain| domain.probing = false);
+        }
+    }
+
+    fn control_settling(&self) -> Seconds {
+        self.calibrator.settling() + TUNING.control_settling
+    }
+
+    fn end_cycle(&mut self, length: Seconds, plan: &mut Plan) {
+        let tick = self.tick();
+        self.teams.fill(Team::default());
+        for id in &self.listed {
+            let task = &mut self.tasks[id.0];
+            task.end_cycle(length, &mut self.teams[task.team], &tick);
+        }
+        self.listed.retain(|&id| {
+            let task = &mut self.tasks[id.0];
+            let charge = task.wait_for(&self.teams[task.team], length);
+            if charge.delay > Seconds::ZERO {
+                settle(plan, id, charge, task, LIFTED);
+            }
+            task.listed
+        });
+        for domain in &mut self.domains {
+            let background = domain.background((length / BEAT).max(1.0) as u32);
+            domain
+                .unplanned
+                .iter_mut()
+                .for_each(|work| work.end_cycle(background, length, self.now));
+            // The cycle after a rest begins with the work, and may be too short to judge by.
+            domain.busy = std::mem::take(&mut domain.ran) / length.max(BEAT);
+        }
+        self.prices.power.age(length);
+        self.bias.learn();
+        if self.cycle.slowed {
+            let busy: f64 = self.domains.iter().map(|domain| domain.busy).sum();
+            self.calibrator.see_cycle(self.cycle.cost, busy);
+            self.prices.overhead =
+                self.calibrator.own_share() / busy.max(1.0) * self.prices.power.busy_share();
+        }
+        if let Err(why) = self.calibrator.review() {
+            self.stand_down(why, Seconds::ZERO);
+        }
+        if let Some(loss) = self.auditor.take_loss() {
+            let why =
+                format!("the audit measured that governing cost {:.1} % more energy", 100.0 * loss);
+            self.stand_down(why, Seconds::ZERO);
+        }
+    }
+
+    fn begin_cycle(&mut self, beat: Beat, reading: &Reading) {
+        let (stride, now) = (self.calibrator.stride(), self.now);
+        let governs = self.standing_down().is_none();
+        let is_busy = |domain: &DomainState| domain.busy >= TUNING.light_domain;
+        self.light =
+            if self.domains.iter().any(is_busy) { 0 } else { self.light.saturating_add(1) };
+        let trusted = self.bias.share().is_none_or(|share| share < TUNING.notable_bias);
+        let audits = self.settings.audit && self.light == 0 && reading.counting;
+        let is_control = audits && self.auditor.begin_cycle(beat, stride, trusted, now);
+        if !audits {
+            self.auditor.skip(now);
+        }
+        for domain in &mut self.domains {
+            domain.probing = governs && is_busy(domain) && now >= domain.blind_until;
+            domain.need = (!domain.probing || is_control).then_some(LIFTED);
+            domain.awaited = None;
+        }
+        let end = match is_control {
+            true => beat.later(TUNING.control_beats),
+            false if self.light > 0 => beat.later(self.light.min(TUNING.longest_doze)),
+            false => beat.next(stride),
+        };
+        let ends = now + end.start().saturating_sub(reading.wall);
+        self.cycle =
+            Cycle { began: now, ends, draw: beat.draw(stride), is_control, ..Cycle::default() };
+        self.prices.optimism = TUNING.least_optimism + TUNING.mean_optimism * beat.luck();
+    }
+
+    /// Chooses a step for each domain whose probe, now `age` old, has seen enough.
+    fn end_probes(&mut self, age: Seconds) {
+        let (tick, settling) = (self.tick(), self.calibrator.settling());
+        for domain in &mut self.domains {
+            let arrived = domain.clock.pace == Pace::Full || domain.clock.is_near_top;
+            domain.awaited = (!arrived && domain.ran > Seconds::ZERO).then_some(Seconds::ZERO);
+        }
+        for task in self.listed.iter().map(|id| &self.tasks[id.0]) {
+            let Some(id) = task.cpu().and_then(|cpu| self.topology.domain_of(cpu)) else {
+                continue;
+            };
+            let domain = &mut self.domains[id.0];
+            if task.awaits_probe(self.cycle.began) && age < settling + TUNING.longest_probe {
+                domain.awaited.get_or_insert_default();
+            } else if task.awaits_check()
+                && !self.cycle.is_control
+                && age < settling + TUNING.longest_probe + TUNING.check_settling
+            {
+                domain.awaited = Some(settling + TUNING.check_settling);
+            }
+        }
+        let is_ready = |domain: &DomainState| domain.probing && domain.awaited.is_none();
+        for id in &self.listed {
+            let task = &mut self.tasks[id.0];
+            let Some(id) = task.cpu().and_then(|cpu| self.topology.domain_of(cpu)) else {
+                continue;
+            };
+            let domain = &mut self.domains[id.0];
+            if task.need.is_some() && is_ready(domain) {
+                let need =
+                    task.choose(self.teams[task.team], &mut self.prices, &domain.clock, &tick);
+                domain.demand(need);
+            }
+        }
+        for domain in self.domains.iter_mut().filter(|domain| is_ready(domain)) {
+            let needs = domain
+                .unplanned
+                .each_mut()
+                .map(|work| work.choose(&mut self.prices, &domain.clock, &tick));
+            let idle = (domain.ran == Seconds::ZERO).then_some(LIFTED);
+            domain.need = domain.need.max(needs[0]).max(needs[1]).max(idle).or(Some(LIFTED));
+            domain.probing = false;
+        }
+    }
+
+    /// Sets the time of the next tick.
+    pub(super) fn schedule(&mut self, plan: &mut Plan) {
+        let left = Seconds::from(self.cycle.ends - self.now);
+        let urgent = self
+            .domains
+            .iter()
+            .filter_map(|domain| domain.urgency(&self.calibrator))
+            .reduce(Seconds::min);
+        let slowed = self.domains.iter().any(|domain| !domain.clock.is_lifted());
+        let is_rising =
+            |domain: &DomainState| domain.clock.pace != Pace::Full && !domain.total.time.is_zero();
+        let rising = self.domains.iter().any(is_rising);
+        let in_control = self.auditor.arm == Some(Arm::Control);
+        let to_flank = left - TUNING.window;
+        let pause = match urgent {
+            _ if in_control => left,
+            _ if self.cycle.is_control => {
+                let to_control = self.control_settling() - (self.now - self.cycle.began).into();
+                urgent.map_or(to_control, |urgent| urgent.min(to_control))
+            }
+            _ if to_flank < TUNING.window / 2.0 => left,
+            Some(urgent) => urgent.min(to_flank),
+            None if slowed || rising || self.gatherer.is_moving() => {
+                to_flank / (to_flank / self.tick().quantum).ceil()
+            }
+            None => left,
+        };
+        plan.next = self.now + pause.into();
+        plan.least_sample_period = in_control.then(|| TUNING.control_sampling.into());
+        let quiet = |domain: &DomainState| {
+            !domain.probing && domain.ran.max(domain.total.time.into()) < TUNING.background
+        };
+        plan.resting = self.listed.is_empty() && !slowed && self.domains.iter().all(quiet);
+        if plan.resting {
+            self.light = 0;
+        }
+    }
+}

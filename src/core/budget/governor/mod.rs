@@ -1,0 +1,189 @@
+//! The policy's tick: book what ran, move through the cycle, and set each domain's ceiling.
+
+mod booking;
+mod cycle;
+
+use super::Settings;
+use super::auditor::Auditor;
+use super::bias::Bias;
+use super::calibration::{Calibration, Calibrator, OwnCost};
+use super::domain::{DomainState, Tick};
+use super::gather::Gatherer;
+use super::planner::{Estimator, Prices};
+use super::power::Power;
+use super::task::TaskState;
+use super::team::{TEAMS, Team};
+use super::tuning::TUNING;
+use crate::{
+    DomainId, Khz, Moment, Plan, Policy, PolicySettings, Reading, Seconds, TaskId, Topology,
+};
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Cycle {
+    began: Moment,
+    ends: Moment,
+    draw: f64,
+    is_control: bool,
+    /// Whether any clock has been slowed in it.
+    slowed: bool,
+    cost: OwnCost,
+}
+
+/// A time in which every clock is left alone.
+#[derive(Clone, Debug)]
+struct StandDown {
+    why: String,
+    length: Seconds,
+    until: Moment,
+}
+
+pub struct Governor {
+    settings: Settings,
+    topology: Topology,
+    domains: Vec<DomainState>,
+    tasks: Vec<TaskState>,
+    /// The tasks that ran in this cycle, or much in the last.
+    listed: Vec<TaskId>,
+    teams: Vec<Team>,
+    prices: Prices,
+    calibrator: Calibrator,
+    bias: Bias,
+    auditor: Auditor,
+    gatherer: Gatherer,
+    cycle: Cycle,
+    /// How many cycles in a row have begun with every domain light, since the last rest.
+    light: u32,
+    stand_down: Option<StandDown>,
+    /// Whether the next reading is the first of this topology.
+    fresh: bool,
+    now: Moment,
+    write_cost: Option<Seconds>,
+}
+
+impl Governor {
+    pub fn new(settings: &Settings, topology: &Topology, revise: Estimator) -> Self {
+        Self {
+            settings: settings.clone(),
+            topology: topology.clone(),
+            domains: topology.domains().iter().map(DomainState::new).collect(),
+            tasks: Vec::new(),
+            listed: Vec::new(),
+            teams: vec![Team::default(); TEAMS],
+            prices: Prices::new(Power::new(topology, settings.platform_watts), revise),
+            calibrator: Calibrator::default(),
+            bias: Bias::default(),
+            auditor: Auditor::default(),
+            gatherer: Gatherer::new(topology),
+            cycle: Cycle::default(),
+            light: 0,
+            stand_down: None,
+            fresh: true,
+            now: Moment::default(),
+            write_cost: None,
+        }
+    }
+
+    fn tick(&self) -> Tick {
+        let calibrator = &self.calibrator;
+        Tick {
+            now: self.now,
+            quantum: Seconds::from(self.settings.quantum) * f64::from(calibrator.stride()),
+            left: (self.cycle.ends - self.now).into(),
+            phase: calibrator.phase(),
+            tolerance: calibrator.tolerance(),
+            lag: calibrator.settling(),
+            duty: 1.0 - (calibrator.probe() / calibrator.period()).min(TUNING.most_probe_share),
+            draw: self.cycle.draw,
+        }
+    }
+
+    /// Leaves the clocks alone for `least`, or for twice as long as the last time if that was lately.
+    fn stand_down(&mut self, why: String, least: Seconds) {
+        let length = match &self.stand_down {
+            Some(last) if last.until > self.now => least.max((last.until - self.now).into()),
+            Some(last) if Seconds::from(self.now - last.until) < TUNING.longest_stand_down => {
+                least.max(last.length * 2.0)
+            }
+            _ => least,
+        };
+        let length = length.clamp(TUNING.stand_down, TUNING.longest_stand_down);
+        self.stand_down = Some(StandDown { why, length, until: self.now + length.into() });
+    }
+
+    fn standing_down(&self) -> Option<&StandDown> {
+        self.stand_down.as_ref().filter(|stand_down| self.now < stand_down.until)
+    }
+
+    fn set_ceilings(&mut self, plan: &mut Plan) {
+        plan.states.resize(self.domains.len(), Default::default());
+        let mut stuck = None;
+        for (id, (domain, state)) in self.domains.iter_mut().zip(&mut plan.states).enumerate() {
+            domain.set_ceiling();
+            *state = domain.clock.state();
+            self.cycle.slowed |= !domain.clock.is_lifted();
+            if domain.clock.repeats_lift(&self.calibrator) {
+                plan.repeats.push(DomainId(id));
+            }
+            let too_long = domain.clock.stuck_for().filter(|&time| time > TUNING.longest_stuck);
+            stuck = too_long.map(|time| (DomainId(id), time)).or(stuck);
+        }
+        if let Some((id, time)) = stuck {
+            let cpus = &self.topology[id].cpus;
+            let why = format!(
+                "the clock of CPU {cpus} stayed slow for over a second after its ceiling was lifted"
+            );
+            self.stand_down(why, time * TUNING.stand_down_per_stuck);
+        }
+    }
+}
+
+impl Policy for Governor {
+    fn frequencies(&self, domain: DomainId) -> &[Khz] {
+        &self.topology[domain].steps
+    }
+
+    fn step(&mut self, reading: &Reading, plan: &mut Plan) {
+        self.now = reading.now;
+        self.write_cost = reading.write_cost.map(Seconds::from);
+        self.book(reading, plan);
+        self.gatherer.release(reading, plan);
+        self.advance(reading, plan);
+        self.set_ceilings(plan);
+        self.schedule(plan);
+        self.fresh = false;
+    }
+
+    /// Every account, and every domain that is as it was, keeps what it has learnt.
+    fn adapt(&mut self, settings: &PolicySettings, topology: &Topology) -> bool {
+        let PolicySettings::Budget(settings) = settings else { return false };
+        let mut old: Vec<_> = self.domains.drain(..).map(Some).collect();
+        for domain in topology.domains() {
+            let id = domain.cpus.iter().next().and_then(|cpu| self.topology.domain_of(cpu));
+            let same =
+                id.filter(|&id| self.topology[id] == *domain).and_then(|id| old[id.0].take());
+            self.domains.push(same.unwrap_or_else(|| DomainState::new(domain)));
+        }
+        self.prices.power.adapt(topology, settings.platform_watts);
+        self.gatherer = Gatherer::new(topology);
+        self.topology = topology.clone();
+        self.settings = settings.clone();
+        self.auditor.skip(self.now);
+        self.fresh = true;
+        true
+    }
+
+    fn calibration(&self) -> Option<Calibration> {
+        Some(Calibration {
+            write_seconds: self.write_cost,
+            probe_bias: self.bias.share(),
+            ..self.calibrator.report(self.settings.quantum.into())
+        })
+    }
+
+    fn problem(&self) -> Option<String> {
+        let StandDown { why, .. } = self.standing_down()?;
+        Some(format!(
+            "every clock is left alone for now, because {why}; seeker will try again later"
+        ))
+    }
+}

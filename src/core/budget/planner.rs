@@ -1,0 +1,134 @@
+//! Chooses the step that some work would like. Its account may still refuse.
+
+use super::clock::{Clock, LIFTED};
+use super::curve::Curve;
+use super::domain::Tick;
+use super::mix::{Mix, Offer};
+use super::power::Power;
+use super::promise::Account;
+use super::team::Team;
+use super::tuning::TUNING;
+use crate::{Khz, Reason, Seconds};
+
+pub type Estimator = Box<dyn FnMut(&mut [Offer])>;
+
+/// What each step would cost, in time and in energy.
+pub struct Prices {
+    pub power: Power,
+    /// How many standard errors of doubt a step is given the benefit of in this cycle.
+    pub optimism: f64,
+    /// The share of the machine's energy that seeker itself takes while it slows a clock.
+    pub overhead: f64,
+    revise: Estimator,
+    offers: Vec<Offer>,
+}
+
+impl Prices {
+    pub fn new(power: Power, revise: Estimator) -> Self {
+        Self { power, optimism: 0.0, overhead: 0.0, revise, offers: Vec::new() }
+    }
+
+    /// Each price is a lower confidence bound, so that a step which might be the best gets tried.
+    fn offers(&mut self, curve: &Curve, clock: &Clock, slowest: Khz) -> &[Offer] {
+        self.offers.clear();
+        for &step in clock.slower_steps().iter().filter(|&&step| step >= slowest) {
+            let (time, power) = (curve.at(step, clock.stretch(step)), self.power.at(clock, step));
+            let time_hope = self.optimism * TUNING.time_optimism * time.error;
+            let power_hope = self.optimism * power.error;
+            self.offers.push(Offer {
+                step,
+                extra: (time.value - time_hope / 2.0).max(0.0),
+                energy: (1.0 + time.value - time_hope) * (power.value - power_hope) + self.overhead,
+            });
+        }
+        (self.revise)(&mut self.offers);
+        &self.offers
+    }
+}
+
+/// What a choice rests on, besides the curve.
+#[derive(Clone, Copy)]
+pub struct Means<'a> {
+    pub account: &'a Account,
+    /// The share of the time for which the work runs.
+    pub share: f64,
+    /// The delay that it suffers at any step, as a fraction of base time.
+    pub overhead: f64,
+    pub team: Option<Team>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Planner {
+    mix: Mix,
+    /// In a team: the slowest that it may go.
+    limit: Option<Mix>,
+    /// In a team: its extra time at the quicker step of `limit`.
+    pub steady_extra: f64,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        Self { mix: Mix::only(LIFTED, Reason::Unmeasured), limit: None, steady_extra: 0.0 }
+    }
+}
+
+impl Planner {
+    pub fn step(&self, draw: f64) -> (Khz, Reason) {
+        let limit = self.limit.map_or(Khz(0), |limit| limit.step(draw));
+        (self.mix.step(draw).max(limit), self.mix.reason)
+    }
+
+    /// Chooses afresh. If `test`, it tries a gentle step even where the top seems best.
+    pub fn plan(
+        &mut self,
+        means: Means,
+        curve: &Curve,
+        test: bool,
+        prices: &mut Prices,
+        clock: &Clock,
+        tick: &Tick,
+    ) {
+        let income = (means.account.budget() - means.overhead).max(0.0) / tick.duty;
+        let allowed = income + self.steering(means, curve, clock, tick);
+        let limit = means
+            .team
+            .map(|team| team.limit(clock, curve, allowed.min(TUNING.team_share * income)));
+        self.limit = limit.map(|limit| limit.0);
+        self.steady_extra = limit.map_or(0.0, |limit| limit.1);
+        let slowest = self.limit.map_or(Khz(0), |limit| limit.cheap);
+        self.mix = Mix::best(prices.offers(curve, clock, slowest), allowed.max(0.0));
+        if self.mix.reason == Reason::Slowest && slowest > clock.steps[0] {
+            self.mix.reason = Reason::Budget;
+        }
+        if test
+            && self.mix.cheap == LIFTED
+            && let Some(step) = gentlest_test(clock)
+        {
+            let offer = Offer { step, extra: clock.stretch(step), energy: 0.0 };
+            self.mix = Mix { reason: self.mix.reason, ..Mix::best(&[offer], allowed.max(0.0)) };
+        }
+    }
+
+    /// What to add to the income, so that the slack comes to rest where it covers a whole cycle at
+    /// the slower step: as expected, and at worst with the allowance.
+    fn steering(&self, means: Means, curve: &Curve, clock: &Clock, tick: &Tick) -> f64 {
+        let (time, stretch) = (tick.phase * means.share.min(1.0), clock.stretch(self.mix.cheap));
+        let delay = |extra: f64| time * (extra / (1.0 + extra));
+        let expected = delay(curve.at(self.mix.cheap, stretch).value);
+        let reserve: Seconds =
+            expected.max(delay(stretch) - tick.quantum).min(tick.savings() / 2.0);
+        let horizon = TUNING.horizon.max(tick.phase * TUNING.horizon_cycles);
+        let budget = means.account.budget();
+        ((means.account.slack() - reserve) / horizon)
+            .clamp(-budget * TUNING.most_thrift, budget * TUNING.most_haste)
+    }
+}
+
+/// The fastest step that is slow enough to show a task's sensitivity.
+pub fn gentlest_test(clock: &Clock) -> Option<Khz> {
+    clock
+        .slower_steps()
+        .iter()
+        .copied()
+        .rfind(|&step| clock.stretch(step) >= TUNING.telling_stretch)
+}

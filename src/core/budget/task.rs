@@ -1,0 +1,368 @@
+//! One task as the policy knows it: its terms, its account, and what it now needs.
+
+use super::bias::{Bias, Correction};
+use super::calendar::BEAT;
+use super::clock::{Clock, LIFTED, Pace};
+use super::curve::Curve;
+use super::domain::Tick;
+use super::meter::{Meter, Window};
+use super::planner::{Means, Planner, Prices, gentlest_test};
+use super::promise::{Account, Charge};
+use super::team::{Team, team_of};
+use super::tuning::TUNING;
+use crate::{CoreKind, CpuId, Hint, Khz, Moment, Reason, Sample, Seconds, Slowdown, Task};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Terms {
+    #[default]
+    Budget,
+    Protected,
+    Hinted(Hint),
+}
+
+/// Where a task last ran.
+#[derive(Clone, Copy, Debug)]
+struct Seat {
+    cpu: CpuId,
+    at: Moment,
+    /// Its running in the reading at that moment.
+    time: Seconds,
+    kind: CoreKind,
+    top_hz: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TaskState {
+    pub terms: Terms,
+    pub team: usize,
+    seat: Option<Seat>,
+    /// Whether it is in the governor's list of tasks that ran lately.
+    pub listed: bool,
+    /// The slowest step that it takes in this cycle, and why; `None` if no plan foresaw it.
+    pub need: Option<(Khz, Reason)>,
+    /// The part of the last cycle for which it ran.
+    pub share: f64,
+    pub account: Account,
+    /// In this cycle: its running, and the time that seeker took from it.
+    ran: Seconds,
+    displaced: Seconds,
+    /// A running mean of the time that seeker takes from it or its team, as a share of its own.
+    overhead: f64,
+    /// The ceiling of the open span.
+    step: Option<Khz>,
+    /// The share of the worst case that the open span is expected to cost.
+    expected: f64,
+    /// Its running since it last planned, and since its curve last learnt.
+    plan_age: Seconds,
+    untested: Seconds,
+    /// Its rate at full speed: lately, and when its curve last learnt.
+    top_rate: f64,
+    tested_rate: f64,
+    meter: Meter,
+    correction: Correction,
+    planner: Planner,
+    pub curve: Curve,
+}
+
+impl TaskState {
+    /// For a slot that may still be in the governor's list.
+    pub fn new(listed: bool) -> Self {
+        Self { listed, ..Self::default() }
+    }
+
+    pub fn cpu(&self) -> Option<CpuId> {
+        self.seat.map(|seat| seat.cpu)
+    }
+
+    /// Returns whether its budget has changed.
+    pub fn describe(&mut self, task: &Task, default: Slowdown) -> bool {
+        let budget = task.budget.unwrap_or(default);
+        let terms = match task.hint {
+            _ if budget == Slowdown::NONE => Terms::Protected,
+            Some(hint) => Terms::Hinted(hint),
+            None => Terms::Budget,
+        };
+        let changed = budget.fraction() != self.account.budget();
+        if changed || terms != self.terms {
+            self.need = self.need.map(|(_, reason)| (LIFTED, reason));
+            self.plan_age = BEAT;
+        }
+        self.terms = terms;
+        self.team = team_of(task);
+        self.account.set_budget(budget.fraction());
+        changed
+    }
+
+    /// The step that its terms fix, whatever its account holds.
+    pub fn fixed_need(&self, clock: &Clock) -> Option<(Khz, Reason)> {
+        match self.terms {
+            Terms::Budget | Terms::Hinted(Hint::Ignore) => None,
+            Terms::Protected => Some((LIFTED, Reason::Protected)),
+            Terms::Hinted(Hint::High) => Some((LIFTED, Reason::Hinted)),
+            Terms::Hinted(Hint::Mid) => Some((clock.steps[clock.steps.len() / 2], Reason::Hinted)),
+            Terms::Hinted(Hint::Low) => Some((clock.steps[0], Reason::Hinted)),
+        }
+    }
+
+    /// Books one sample, and returns all that this settles.
+    pub fn run(&mut self, sample: &Sample, clock: &Clock, bias: &mut Bias, tick: &Tick) -> Charge {
+        let mut settled = Charge::default();
+        if self.seat.is_some_and(|seat| seat.kind != clock.kind) {
+            // What was measured on one kind of core says nothing of another.
+            settled += self.abandon();
+            self.curve = Curve::default();
+        }
+        let time = Seconds::from(sample.total.time);
+        self.seat = Some(Seat {
+            cpu: sample.cpu,
+            at: tick.now,
+            time,
+            kind: clock.kind,
+            top_hz: clock.top_hz,
+        });
+        self.ran += time;
+        self.plan_age += time;
+        self.untested += time;
+        let clean = Seconds::from(sample.clean.time);
+        let window =
+            (clean >= TUNING.shortest_window && sample.clean.instructions > 0).then(|| Window {
+                rate: sample.clean.instructions as f64 / clean.0,
+                hz: clock.denoise(sample.clean.cycles as f64 / clean.0, tick.tolerance),
+                length: clean,
+            });
+        if clock.pace == Pace::Full {
+            settled += self.account.book(Charge { time, delay: Seconds::ZERO });
+            if let Some(window) = window {
+                self.top_rate +=
+                    (window.rate - self.top_rate) * (time / TUNING.prompt_retest).min(1.0);
+                // Only a window as brief as the probe's compares fairly with it.
+                let is_late =
+                    clock.age_before + TUNING.earliness >= tick.lag + TUNING.check_settling;
+                if is_late && clean < TUNING.window * 3.0 {
+                    let delay = self.correction.check(clock.age_before, window.rate, bias);
+                    settled += self.account.book(Charge { time: Seconds::ZERO, delay });
+                }
+                settled += self.close(window, clock, bias, tick);
+            }
+        } else {
+            settled += self.follow(window.filter(|_| clock.has_settled), clock, bias, tick);
+            if !clock.is_lifted() {
+                self.correction.interrupt();
+            }
+            let hz = clock.denoise(sample.total.cycles as f64 / time.0, tick.tolerance);
+            self.account.run_slowed(time, hz);
+        }
+        if self.meter.unseen(tick.now) >= 1.0
+            && self.account.open(clock.top_hz).time > Seconds::ZERO
+        {
+            settled += self.abandon();
+        }
+        settled
+    }
+
+    /// Takes in a window below full speed. A move between a slow clock and a quick one, or a lift
+    /// that has come most of the way, serves as a probe.
+    fn follow(
+        &mut self,
+        window: Option<Window>,
+        clock: &Clock,
+        bias: &Bias,
+        tick: &Tick,
+    ) -> Charge {
+        let mut settled = Charge::default();
+        let Some(window) = window else { return settled };
+        match self.meter.last() {
+            Some(last) if window.is_probe_for(last, clock.top_hz) => {
+                settled = self.close(window, clock, bias, tick);
+                if clock.pace != Pace::Slowed {
+                    return settled;
+                }
+            }
+            _ if clock.pace != Pace::Slowed => return settled,
+            Some(last) if last.is_probe_for(window, clock.top_hz) => {
+                settled = self.abandon();
+                self.meter.open(last, tick.now, tick.phase);
+            }
+            _ => {}
+        }
+        self.step.get_or_insert(clock.ceiling());
+        self.meter.add(window);
+        settled
+    }
+
+    /// Settles the open span by a probe, which opens the next.
+    fn close(&mut self, probe: Window, clock: &Clock, bias: &Bias, tick: &Tick) -> Charge {
+        let open = self.account.open(clock.top_hz);
+        let mut settled = Charge::default();
+        if open.time > Seconds::ZERO {
+            let stretch = open.delay / (open.time - open.delay);
+            let verdict = self.meter.judge(probe, stretch, tick.now);
+            let measured = verdict.map(|verdict| {
+                self.correction.correct(verdict.measured, open.time, stretch, probe.rate, bias)
+            });
+            settled = self.account.settle(measured, clock.top_hz);
+            if let Some((extra, step)) =
+                verdict.and_then(|verdict| verdict.extra).zip(self.step.take())
+            {
+                let added =
+                    self.correction.added_gain(extra.max(0.0).ln_1p(), stretch.ln_1p(), bias);
+                let extra = (1.0 + extra) * added.exp() - 1.0;
+                // The clock's lag makes the span a little quicker than its step.
+                let scale = clock.stretch(step).min(2.0 * stretch) / stretch;
+                let expected = self.curve.at(step, stretch).value.min(stretch);
+                let variance = self.meter.variance() * (1.0 + expected).powi(2);
+                self.curve.learn(step, stretch * scale, extra * scale, variance);
+                self.untested = Seconds::ZERO;
+                self.top_rate = probe.rate;
+                self.tested_rate = probe.rate;
+            }
+        }
+        self.meter.open(probe, tick.now, tick.phase);
+        settled
+    }
+
+    /// Settles the open span with no measurement.
+    fn abandon(&mut self) -> Charge {
+        self.step = None;
+        self.meter.abandon();
+        self.account.settle(None, self.seat.map_or(1.0, |seat| seat.top_hz))
+    }
+
+    /// Settles the open span of a task that has ended. No later choice rests on that, so it is
+    /// reported at what it probably cost.
+    pub fn depart(&mut self) -> Charge {
+        let worst = self.abandon();
+        let share = self.curve.sensitivity().map_or(1.0, |_| self.expected);
+        Charge { delay: worst.delay * share, ..worst }
+    }
+
+    /// Books what it would usually have run in a reading of `span` that the counters partly missed.
+    pub fn run_unseen(&mut self, span: Seconds, clock: &Clock, now: Moment) -> Charge {
+        let seen = self.seat.filter(|seat| seat.at == now).map_or(Seconds::ZERO, |seat| seat.time);
+        self.account
+            .run_slowed((span * self.share.min(1.0) - seen).max(Seconds::ZERO), clock.least_hz());
+        self.abandon()
+    }
+
+    /// Books time in which seeker ran in its place.
+    pub fn displace(&mut self, time: Seconds) -> Charge {
+        self.displaced += time;
+        self.account.book(Charge { time, delay: time })
+    }
+
+    /// Whether a probe that began at `began` should go on for its sake.
+    pub fn awaits_probe(&self, began: Moment) -> bool {
+        self.share >= TUNING.busy_task && !self.meter.probed_since(began)
+    }
+
+    pub fn awaits_check(&self) -> bool {
+        self.share >= TUNING.busy_task
+            && self.terms == Terms::Budget
+            && self.correction.wants_check()
+    }
+
+    /// Ends a cycle of this length, and enrols it in its team if it was busy.
+    pub fn end_cycle(&mut self, length: Seconds, team: &mut Team, tick: &Tick) {
+        self.share = self.ran / length;
+        self.listed =
+            std::mem::take(&mut self.ran) >= TUNING.background * (length / BEAT).max(1.0).floor();
+        self.need =
+            self.listed.then(|| (LIFTED, self.need.map_or(Reason::Unmeasured, |need| need.1)));
+        // Delay that a task asked for is not held against it.
+        let most_debt =
+            if self.terms == Terms::Budget { Seconds(f64::INFINITY) } else { Seconds::ZERO };
+        self.account.limit(most_debt, tick.savings());
+        if self.share >= TUNING.busy_task {
+            team.enrol(&self.curve, self.planner.steady_extra, self.displaced);
+        }
+    }
+
+    /// Books the time that seeker took from its fellows in that cycle.
+    pub fn wait_for(&mut self, team: &Team, length: Seconds) -> Charge {
+        let own = std::mem::take(&mut self.displaced);
+        let all = if self.share >= TUNING.busy_task { team.displaced } else { own };
+        self.overhead += (all / length - self.overhead) / TUNING.cost_cycles;
+        self.account.book(Charge { time: Seconds::ZERO, delay: all - own })
+    }
+
+    /// Whether it can take `time` more at `step`: at worst, by the promise, and as expected,
+    /// without a debt.
+    pub fn affords(&self, step: Khz, time: Seconds, clock: &Clock, tick: &Tick) -> bool {
+        let (next, open) =
+            (tick.worst(step, time * self.share.min(1.0), clock), self.account.open(clock.top_hz));
+        let spare = (open.delay + next.delay) * (1.0 - self.expected);
+        // One of the promise's two quanta is for this, and the other for late ticks.
+        step == LIFTED || self.account.covers(next, spare.min(tick.quantum), clock.top_hz)
+    }
+
+    /// The slowest step from `wanted` up that it can afford for the whole cycle, or failing that
+    /// the gentlest for a part of it.
+    fn affordable(&mut self, wanted: Khz, clock: &Clock, tick: &Tick) -> Khz {
+        let stretch = clock.stretch(wanted);
+        if stretch == 0.0 {
+            return LIFTED;
+        }
+        // A delay is extra ÷ (1 + extra) of the time, and its worst case likewise.
+        let extra = self.curve.at(wanted, stretch).value;
+        self.expected = (extra * (1.0 + stretch) / (stretch * (1.0 + extra))).min(1.0);
+        let mut steps = clock.slower_steps().iter().copied().filter(|&step| step >= wanted);
+        let gentlest =
+            steps.clone().next_back().filter(|&step| self.affords(step, tick.quantum, clock, tick));
+        steps
+            .find(|&step| self.affords(step, tick.left, clock, tick))
+            .or(gentlest)
+            .unwrap_or(LIFTED)
+    }
+
+    /// The step for this cycle.
+    pub fn choose(&mut self, team: Team, prices: &mut Prices, clock: &Clock, tick: &Tick) -> Khz {
+        let need = self.fixed_need(clock).unwrap_or_else(|| {
+            // Planning only after some running makes the cost follow the CPUs, not the tasks.
+            if self.plan_age > BEAT / 2.0 {
+                self.plan_age = Seconds::ZERO;
+                let test = self.is_test_due(clock);
+                let team = (team.members > 1).then_some(team);
+                let means = Means {
+                    account: &self.account,
+                    share: self.share,
+                    overhead: self.overhead,
+                    team,
+                };
+                self.planner.plan(means, &self.curve, test, prices, clock, tick);
+            }
+            let (wanted, reason) = self.planner.step(tick.draw);
+            let step = self.affordable(wanted, clock, tick);
+            (step, if step == wanted { reason } else { Reason::Budget })
+        });
+        self.need = Some(need);
+        need.0
+    }
+
+    /// At the top speed nothing is learnt, so a task found to be best left there could stay for ever.
+    fn is_test_due(&mut self, clock: &Clock) -> bool {
+        if self.untested < TUNING.prompt_retest {
+            return false;
+        }
+        if (self.top_rate / self.tested_rate).ln().abs() > TUNING.changed_rate {
+            self.curve = Curve::default();
+        }
+        let stretch = gentlest_test(clock).map_or(0.0, |step| clock.stretch(step));
+        self.curve.sensitivity().is_none()
+            || self.untested > TUNING.routine_retest * stretch.min(0.4)
+    }
+
+    /// Why it has its frequency, on a domain whose neediest task asked for `granted`.
+    pub fn reason(&self, granted: Khz) -> Reason {
+        match (self.terms, self.need) {
+            (Terms::Protected, _) => Reason::Protected,
+            (_, Some((need, _))) if need < granted => Reason::Neighbour,
+            (Terms::Hinted(_), _) => Reason::Hinted,
+            (_, Some((_, reason)))
+                if reason == Reason::Energy || self.curve.sensitivity().is_some() =>
+            {
+                reason
+            }
+            _ => Reason::Unmeasured,
+        }
+    }
+}

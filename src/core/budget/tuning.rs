@@ -1,0 +1,360 @@
+//! Every tuned number of the budget policy. A plain `f64` is a fraction or a count, as it says.
+
+use crate::{Seconds, Watts};
+
+pub struct Tuning {
+    // Probes.
+    /// The length of a probe's reading, and of the slow readings beside it: a few samples. Equal
+    /// lengths make the errors of comparing them symmetric.
+    pub window: Seconds,
+    /// Less clean running than this is under one sample, and gives no rate.
+    pub shortest_window: Seconds,
+    /// A tick this early is on time, since the wall clock is slewed against the timer.
+    pub earliness: Seconds,
+    /// How long a probe waits for a task's turn on a shared CPU: a few time slices.
+    pub longest_probe: Seconds,
+    /// A clock that is still settling is next read after this share of the wait so far.
+    pub late_window: f64,
+    /// The share of the way to full speed that a probe must come. Some governors climb by steps.
+    pub least_lift: f64,
+    /// The most that a gain is scaled up to another speed, since its noise is scaled too.
+    pub most_extrapolation: f64,
+
+    // Measuring a span.
+    /// Two rates or speeds this close are the same, however quiet the counters seem.
+    pub least_tolerance: f64,
+    /// A difference of more than this many times the usual noise is no accident.
+    pub tolerance_noises: f64,
+    /// How far noise may carry a gain beyond what a change of clock could cause.
+    pub gain_leeway: f64,
+    /// With fewer windows than this, a span seldom goes both up and down.
+    pub least_noise_windows: u32,
+    /// The most that one span adds to the noise, so that a pause in a program is not taken for it.
+    pub most_noise: f64,
+    /// The readings that an estimate of noise covers: enough to know it to a fifth.
+    pub noise_spans: f64,
+    /// The spans that a task's usual gain covers.
+    pub usual_spans: f64,
+    /// The most spans in a row for which that may stand in. Three come by chance once in hundreds.
+    pub most_spoilt: u32,
+    /// The share of ends that must be believable for the rest to count as outliers.
+    pub least_believed: f64,
+    /// The believable ends that a new task is credited with, so that early bad luck does not decide
+    /// that.
+    pub assumed_ends: f64,
+    /// The most noise that is believed, over the median gap between a span's ends. Even noise gives
+    /// about 1.
+    pub noise_per_gap: f64,
+    /// A median of noise, until it is known.
+    pub first_median: f64,
+    /// Its least value, so that it can soon grow again.
+    pub least_median: f64,
+
+    // The account.
+    /// The part of the promise's 0.5 % of base time that is left to noise. The rest is for long
+    /// tails.
+    pub measuring_error: f64,
+    /// The standard errors that must fit in that or be held back. Neighbouring spans share a probe,
+    /// so it is worth 3.5.
+    pub margin_errors: f64,
+    /// The most slack that can be saved, in shortest phases: twice the worst case of a slow cycle.
+    pub savings_phases: f64,
+
+    // Calibration.
+    /// The most noise in a measured speed. Beyond that, neighbouring steps could not be told apart.
+    pub most_jitter: f64,
+    /// A lag this short falls in the sample that the machine drops at each change anyway.
+    pub harmless_lag: Seconds,
+    /// How long past twice its usual lag a clock may take: two ticks of the slowest scheduler.
+    pub patience: Seconds,
+    /// How long work takes to settle, over the time that seeker takes from it in a cycle.
+    pub disturbance: f64,
+    /// The lifts that the mean lag and the share of failures cover.
+    pub lift_memory: f64,
+    /// The lifted time over which full speed is averaged.
+    pub top_memory: Seconds,
+    /// A load above which the kernel's governors ask for full speed.
+    pub busy_clock: f64,
+    /// A clock that ignores a lift for longer than this cannot be governed.
+    pub longest_stuck: Seconds,
+    /// After this long, a stuck clock is at its new full speed. Firmware may refuse requests for 60
+    /// s.
+    pub longest_doubt: Seconds,
+    /// The stride doubles when probes would take more of the time than this, which halves their
+    /// share.
+    pub most_probe_share: f64,
+    /// The most of a task's budget that seeker's own CPU time may take.
+    pub own_share_of_budget: f64,
+    /// The most CPU time that seeker may take, over that of the work, even on an idle CPU.
+    pub own_share_of_work: f64,
+    /// The cycles over which its own cost is averaged.
+    pub cost_cycles: f64,
+    /// The room that a shorter stride must leave before it is taken.
+    pub stride_hysteresis: f64,
+    /// In beats: 5.5 s. Few programs' phases are longer.
+    pub longest_stride: u32,
+    /// The least time for which the clocks are left alone after a fault.
+    pub stand_down: Seconds,
+    /// The most, so that a mended machine is governed again within the hour.
+    pub longest_stand_down: Seconds,
+    /// How many times as long as a clock was stuck they are left alone, which repays that at 2 %.
+    pub stand_down_per_stuck: f64,
+
+    // The bias of probes, and the audit.
+    /// How long into a lift the caches and memory are taken to have followed. An uncore takes 10 to
+    /// 20 ms.
+    pub check_settling: Seconds,
+    /// The worst case of delay that a task may run up before a long lift first checks its probes.
+    pub first_check: Seconds,
+    /// The same, beyond which the control spans are checks enough.
+    pub last_check: Seconds,
+    /// How much it grows from one check to the next.
+    pub check_growth: f64,
+    /// The checks that a bias needs, by their effective number.
+    pub least_bias_checks: f64,
+    /// A bias must be this many half-widths above zero. It is tested often, so 95 % is too little.
+    pub bias_confidence: f64,
+    /// The weight that earlier checks keep at each new one.
+    pub bias_memory: f64,
+    /// Probes that miss less of the worst case than this are trusted.
+    pub notable_bias: f64,
+    /// A lift this long has let the whole chip settle.
+    pub control: Seconds,
+    /// The length of a control span: the fewest beats that hold that.
+    pub control_beats: u32,
+    /// The first part of a control span, which is not measured.
+    pub control_settling: Seconds,
+    /// The time between samples in a control span: a tenth of their usual cost.
+    pub control_sampling: Seconds,
+    /// The length of the governed span: enough cycles to hold both steps of a mix in proportion.
+    pub governed_beats: u32,
+    /// The beats to each control span at first: 11 s, which costs 3 % of the saving.
+    pub frequent_audit: u32,
+    /// The same once the probes are trusted, at half the cost.
+    pub rare_audit: u32,
+    /// The fewest cycles to each control span.
+    pub least_audit_cycles: u32,
+    /// The pairs that the probes must agree with to be trusted.
+    pub trusted_pairs: u64,
+    /// The weight that earlier pairs keep, in deciding whether to stand down.
+    pub audit_memory: f64,
+
+    // A task's curve.
+    /// No span or reading is taken to be more exact than this.
+    pub finest_span: f64,
+    /// How far a real step's extra time strays from the line, in measured sweeps.
+    pub irregularity: f64,
+    /// What each unit of stretch adds to that.
+    pub irregularity_per_stretch: f64,
+    /// The standard error below which a sensitivity is shown and explored from.
+    pub known_sensitivity: f64,
+    /// The most spans that a step's mean covers.
+    pub curve_spans: f64,
+    /// The weight that the other steps keep at each span.
+    pub curve_fading: f64,
+    /// The spans over which residuals are averaged. Chance gives that mean a deviation of a third.
+    pub drift_spans: f64,
+    /// The mean residual that shows a new phase.
+    pub phase_drift: f64,
+    /// The most that a residual counts for, so that it takes two to show a costlier phase.
+    pub most_bad_news: f64,
+    /// Likewise three for a cheaper one, since a task that spins for another brings much good news.
+    pub most_good_news: f64,
+
+    // Planning.
+    /// A surplus or a debt is spread over this much running, to keep the pace even.
+    pub horizon: Seconds,
+    /// Or over this many cycles, if that is longer, lest it overshoot.
+    pub horizon_cycles: f64,
+    /// The share of its budget that a task in debt may forgo. The rest keeps it measured.
+    pub most_thrift: f64,
+    /// The share by which it may pass its budget to spend savings.
+    pub most_haste: f64,
+    /// The standard errors by which a step's power is always hoped to be lower.
+    pub least_optimism: f64,
+    /// The mean of a random addition, which now and then retries a step that bad luck condemned.
+    pub mean_optimism: f64,
+    /// Hope about time, over that about power. It is paid for from the budget.
+    pub time_optimism: f64,
+    /// The least stretch of the clock that shows a task's sensitivity.
+    pub telling_stretch: f64,
+    /// The running at the top after which a task is tested, if it is unmeasured or has changed.
+    pub prompt_retest: Seconds,
+    /// Otherwise this, times the test's stretch, so that tests cost under 0.1 %.
+    pub routine_retest: Seconds,
+    /// The logarithm of a change in rate, or in power per CPU, that shows different work.
+    pub changed_rate: f64,
+    /// A task that runs for this share of the time is waited for, is in a team, and may be moved.
+    pub busy_task: f64,
+    /// With less of one CPU's work than this, watching a domain costs more than slowing it saves.
+    pub light_domain: f64,
+    /// The most beats between ticks while every domain is light.
+    pub longest_doze: u32,
+
+    // Teams and gathering.
+    /// The share of its budget that a member plans for. A job goes at the pace of the one that errs
+    /// most.
+    pub team_share: f64,
+    /// The standard errors by which a member's sensitivity is rounded up.
+    pub team_errors: f64,
+    /// How far a team of unlike members may go over, of the one point that it is allowed.
+    pub team_leeway: f64,
+    /// A move costs a task its caches, so trades are this far apart.
+    pub trade_period: Seconds,
+    /// The sensitivity below which a task gains from slow company.
+    pub insensitive: f64,
+    /// The sensitivity above which it spoils that.
+    pub sensitive: f64,
+
+    // Unplanned work.
+    /// The running in a beat that is put down to interrupts and kernel workers. Else no clock could
+    /// slow.
+    pub background: Seconds,
+    /// Work that has come twice is expected for this many of its gaps.
+    pub visit_gaps: f64,
+    /// The longest such wait, or every monitoring agent would keep a clock fast.
+    pub visit_wait: Seconds,
+    /// The least wait for work with a stricter budget of its own.
+    pub strict_wait: Seconds,
+    /// The longest.
+    pub longest_strict_wait: Seconds,
+
+    // Power.
+    /// Without a counter, the draw of a busy CPU at the top speed: typical of a server's core.
+    pub busy_watts: Watts,
+    /// Without a counter or `--platform-watts`, the fixed draw for each CPU.
+    pub fixed_watts: Watts,
+    /// Without a counter, the share of the modelled saving that is counted on. Real voltages have a
+    /// floor.
+    pub unmetered_trust: f64,
+    /// Until the counter shows otherwise, the share of its watts that busy CPUs draw.
+    pub busy_power_share: f64,
+    /// The standard error of that share. This and the next three span the measured sweeps.
+    pub scale_doubt: f64,
+    /// The same of a turbo range or a bend in the curve, as a share of all the power.
+    pub bend_doubt: f64,
+    /// The width of a bend, as a share of the top speed.
+    pub bend_width: f64,
+    /// The same of one step alone.
+    pub step_doubt: f64,
+    /// The error of a reading of power, until it is known.
+    pub first_power_noise: f64,
+    /// The least variance that a second adds to the level.
+    pub least_wander: f64,
+    /// The factor by which each reading moves that.
+    pub wander_step: f64,
+    /// The time over which the load is averaged: a few cycles.
+    pub load_memory: Seconds,
+    /// The time over which what was learnt fades, since other work draws other power.
+    pub power_memory: Seconds,
+}
+
+pub const TUNING: Tuning = Tuning {
+    window: Seconds(0.005),
+    shortest_window: Seconds(0.0005),
+    earliness: Seconds(0.0005),
+    longest_probe: Seconds(0.036),
+    late_window: 0.1,
+    least_lift: 0.7,
+    most_extrapolation: 3.0,
+    least_tolerance: 0.005,
+    tolerance_noises: 4.0,
+    gain_leeway: 0.05,
+    least_noise_windows: 4,
+    most_noise: 0.3,
+    noise_spans: 32.0,
+    usual_spans: 32.0,
+    most_spoilt: 2,
+    least_believed: 0.5,
+    assumed_ends: 6.0,
+    noise_per_gap: 1.5,
+    first_median: 0.01,
+    least_median: 0.001,
+    measuring_error: 0.0035,
+    margin_errors: 4.3,
+    savings_phases: 1.25,
+    most_jitter: 0.05,
+    harmless_lag: Seconds(0.001),
+    patience: Seconds(0.02),
+    disturbance: 3.0,
+    lift_memory: 64.0,
+    top_memory: Seconds(0.5),
+    busy_clock: 0.8,
+    longest_stuck: Seconds(1.0),
+    longest_doubt: Seconds(90.0),
+    most_probe_share: 0.06,
+    own_share_of_budget: 0.2,
+    own_share_of_work: 0.03,
+    cost_cycles: 4.0,
+    stride_hysteresis: 1.3,
+    longest_stride: 32,
+    stand_down: Seconds(60.0),
+    longest_stand_down: Seconds(3600.0),
+    stand_down_per_stuck: 60.0,
+    check_settling: Seconds(0.04),
+    first_check: Seconds(0.1),
+    last_check: Seconds(3.0),
+    check_growth: 1.6,
+    least_bias_checks: 2.5,
+    bias_confidence: 1.25,
+    bias_memory: 0.95,
+    notable_bias: 0.02,
+    control: Seconds(0.25),
+    control_beats: 2,
+    control_settling: Seconds(0.06),
+    control_sampling: Seconds(0.01),
+    governed_beats: 8,
+    frequent_audit: 64,
+    rare_audit: 128,
+    least_audit_cycles: 4,
+    trusted_pairs: 8,
+    audit_memory: 0.95,
+    finest_span: 0.003,
+    irregularity: 0.015,
+    irregularity_per_stretch: 0.02,
+    known_sensitivity: 0.5,
+    curve_spans: 100.0,
+    curve_fading: 0.999,
+    drift_spans: 5.0,
+    phase_drift: 2.0,
+    most_bad_news: 6.0,
+    most_good_news: 4.5,
+    horizon: Seconds(5.0),
+    horizon_cycles: 3.0,
+    most_thrift: 0.9,
+    most_haste: 0.5,
+    least_optimism: 0.3,
+    mean_optimism: 0.5,
+    time_optimism: 0.6,
+    telling_stretch: 0.04,
+    prompt_retest: Seconds(1.0),
+    routine_retest: Seconds(250.0),
+    changed_rate: 0.3,
+    busy_task: 0.2,
+    light_domain: 0.25,
+    longest_doze: 3,
+    team_share: 0.94,
+    team_errors: 2.5,
+    team_leeway: 0.003,
+    trade_period: Seconds(1.0),
+    insensitive: 0.3,
+    sensitive: 0.5,
+    background: Seconds(0.004),
+    visit_gaps: 4.0,
+    visit_wait: Seconds(2.0),
+    strict_wait: Seconds(60.0),
+    longest_strict_wait: Seconds(3600.0),
+    busy_watts: Watts(6.0),
+    fixed_watts: Watts(2.0),
+    unmetered_trust: 0.75,
+    busy_power_share: 0.7,
+    scale_doubt: 0.4,
+    bend_doubt: 0.03,
+    bend_width: 0.15,
+    step_doubt: 0.01,
+    first_power_noise: 0.03,
+    least_wander: 1e-6,
+    wander_step: 1.1,
+    load_memory: Seconds(0.5),
+    power_memory: Seconds(1800.0),
+};
