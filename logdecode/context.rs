@@ -13,6 +13,8 @@ pub struct Context {
     description: Option<Description>,
     domains: HashMap<u32, usize>,
     names: HashMap<u32, String>,
+    /// Each task's process, user and escaped cgroup.
+    owners: HashMap<u32, (u32, u32, String)>,
     /// The task of the last entry, if that was its exit. It keeps its name until the next.
     leaving: Option<u32>,
 }
@@ -21,10 +23,14 @@ impl Context {
     pub fn note(&mut self, entry: &Entry) {
         if let Some(tid) = self.leaving.take() {
             self.names.remove(&tid);
+            self.owners.remove(&tid);
         }
         match &entry.record {
             Record::Description(new) => self.describe(entry.at, new),
             Record::Pid(pid) => drop(self.names.insert(pid.tid, pid.name.to_string())),
+            Record::Owner(r) => {
+                drop(self.owners.insert(r.tid, (r.pid, r.uid, r.cgroup.to_string())))
+            }
             Record::Exit { tid } => self.leaving = Some(*tid),
             _ => {}
         }
@@ -37,6 +43,7 @@ impl Context {
         if self.description.as_ref().is_some_and(other) || at < self.now {
             self.run += 1;
             self.names.clear();
+            self.owners.clear();
         }
         let domains = new.domains.iter().enumerate();
         self.domains = domains.flat_map(|(n, d)| d.cpus.iter().map(move |&cpu| (cpu, n))).collect();
@@ -55,6 +62,19 @@ impl Context {
     /// Escaped, so it is one line of printable text.
     pub fn name(&self, tid: u32) -> Option<&str> {
         self.names.get(&tid).map(String::as_str)
+    }
+
+    /// A task's process, user and escaped cgroup. Logs of the first release do not have them.
+    pub fn owner(&self, tid: u32) -> (Option<u32>, Option<u32>, Option<&str>) {
+        let owner = self.owners.get(&tid);
+        owner
+            .map_or((None, None, None), |(pid, uid, cgroup)| (Some(*pid), Some(*uid), Some(cgroup)))
+    }
+
+    /// The draw that the run was told its energy counter does not see.
+    pub fn platform_watts(&self) -> Option<f64> {
+        let mut options = self.description()?.options.iter();
+        options.find(|(name, _)| name == "platform-watts")?.1.parse().ok()
     }
 
     /// An index into the description's domains.

@@ -10,7 +10,7 @@ use seeker_toolkit::csv_text;
 use crate::Context;
 use crate::ascii::{self, Field};
 use crate::rows::{Value, rows};
-use crate::schema::Kind;
+use crate::schema::{ADDED, Kind};
 
 const BUFFER: usize = 64 << 10;
 
@@ -50,6 +50,7 @@ impl Printer {
                 names.push(column.name);
             }
         }
+        names.sort_by_key(|name| ADDED.contains(name));
         let place = |kind: &Kind, name| kind.columns().iter().position(|c| c.name == name);
         let places = |kind| names.iter().map(|&name| place(kind, name)).collect();
         Ok(Self {

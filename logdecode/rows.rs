@@ -72,6 +72,12 @@ pub fn rows<E>(
             each(Kind::$kind, &[context.run().into(), entry.at.as_millis().into(), $($value.into()),+])
         };
     }
+    macro_rules! task_row {
+        ($kind:ident of $tid:expr, $($value:expr),+) => {{
+            let (pid, uid, cgroup) = context.owner($tid);
+            row!($kind: $($value),+, pid, uid, cgroup)
+        }};
+    }
     let us = |span: Duration| span.as_micros();
     match &entry.record {
         Record::Description(r) => {
@@ -84,15 +90,19 @@ pub fn rows<E>(
                 |(d, number)| row!(Domain: number, d.kind, &d.cpus, &d.states_khz, &d.steps_khz),
             )
         }
-        Record::Sch(r) => row!(Sch: r.interval, r.tid, context.name(r.tid), r.cpu, r.instructions,
+        Record::Sch(r) => {
+            task_row!(Sch of r.tid, r.interval, r.tid, context.name(r.tid), r.cpu, r.instructions,
             r.cycles, r.ref_cycles, us(r.run_time), f64::from(r.ipc_eighths) / 8.0, r.requested,
-            r.given, r.state),
+            r.given, r.state)
+        }
         Record::Pid(r) => row!(Pid: r.tid, context.name(r.tid)),
         Record::Mut(r) => row!(Mut: r.interval, &r.requested, &r.given),
         Record::State(r) => row!(State: r.cpu, r.state, context.khz(r.cpu, r.state), r.ms),
-        Record::Usage(r) => row!(Usage: r.tid, context.name(r.tid), r.cpu, r.instructions,
+        Record::Usage(r) => {
+            task_row!(Usage of r.tid, r.tid, context.name(r.tid), r.cpu, r.instructions,
             r.cycles, us(r.run_time), r.budget, r.slowdown, r.sensitivity,
-            r.reason.as_deref().map(printable).as_ref()),
+            r.reason.as_deref().map(printable).as_ref())
+        }
         Record::Energy(r) => row!(Energy: us(r.span), r.used_joules, r.saved_joules),
         Record::Cgroup(r) => {
             row!(Cgroup: &r.path.to_string(), us(r.run_time), r.joules, r.slowdown)
@@ -101,6 +111,14 @@ pub fn rows<E>(
         Record::Exit { tid } => row!(Exit: *tid, context.name(*tid)),
         Record::Notice(text) => row!(Notice: &printable(text)),
         Record::Dropped(count) => row!(Dropped: *count),
+        Record::Owner(r) => task_row!(Owner of r.tid, r.tid),
+        Record::Audit(r) => {
+            let [slowdown, saving] =
+                [r.slowdown, r.saving].map(|all| all.map_or([None; 3], |all| all.map(Some)));
+            let covers = if context.platform_watts().is_some() { "machine" } else { "package" };
+            row!(Audit: r.cgroup.as_ref().map(Name::to_string).as_ref(), r.pairs, slowdown[0],
+                slowdown[1], slowdown[2], saving[0], saving[1], saving[2], covers)
+        }
         _ => Ok(()),
     }
 }

@@ -36,6 +36,8 @@ pub enum Kind {
     Exit,
     Notice,
     Dropped,
+    Owner,
+    Audit,
 }
 
 /// A table's columns, after the two that every table starts with.
@@ -51,6 +53,13 @@ macro_rules! columns {
 
 const TID: &str = "the thread's id";
 const NAME: &str = "the thread's name, escaped";
+const PID: &str = "its process's id";
+const UID: &str = "its user's id";
+const CGROUP: &str = "its cgroup's path, escaped";
+
+/// Columns that were added to older tables. Where all kinds share a header these come last,
+/// so that no older column moves.
+pub const ADDED: [&str; 3] = ["pid", "uid", "cgroup"];
 
 impl Kind {
     pub fn all() -> &'static [Self] {
@@ -96,6 +105,9 @@ impl Kind {
                 requested: Integer "the state asked for",
                 given: Integer "the state given; absent if no state had a CPU",
                 state: Integer "the state that it ran in",
+                pid: Integer PID,
+                uid: Integer UID,
+                cgroup: Text CGROUP,
             }),
             Self::Pid => ("pid", columns! { tid: Integer TID, name: Text NAME }),
             Self::Mut => ("mut", columns! {
@@ -120,6 +132,9 @@ impl Kind {
                 estimated_slowdown: Real "since it was first seen, as a fraction",
                 estimated_sensitivity: Real "the share of its time that scales with the clock",
                 reason: Text "why it has its frequency",
+                pid: Integer PID,
+                uid: Integer UID,
+                cgroup: Text CGROUP,
             }),
             Self::Energy => ("energy", columns! {
                 span_us: Integer "the microseconds covered, up to ms",
@@ -141,6 +156,23 @@ impl Kind {
             Self::Notice => ("notice", columns! { text: Text "what the operator was told" }),
             Self::Dropped => ("dropped", columns! {
                 records: Integer "lost to a full or slow disk since the previous such row",
+            }),
+            Self::Owner => ("owner", columns! {
+                tid: Integer TID,
+                pid: Integer PID,
+                uid: Integer UID,
+                cgroup: Text CGROUP,
+            }),
+            Self::Audit => ("audit", columns! {
+                cgroup: Text "the cgroup's path, escaped; absent for the whole machine",
+                pairs: Integer "of control and governed spans, since the run began",
+                slowdown: Real "measured, as a fraction",
+                slowdown_low: Real "the low end of its 95 % interval",
+                slowdown_high: Real "the high end",
+                saving: Real "measured, as a fraction",
+                saving_low: Real "the low end of its 95 % interval",
+                saving_high: Real "the high end",
+                saving_covers: Text "package, or with --platform-watts machine",
             }),
         }
     }

@@ -6,6 +6,23 @@ groups:
       - record: instance:seeker_estimated_saved_watts:deriv5m
         expr: deriv(seeker_estimated_saved_joules[5m]) unless resets(seeker_ticks_total[5m]) > 0
 
+      # The audit's whole interval must be on the wrong side. The promise allows half a point for measuring error.
+      - alert: SeekerMeasuredSlowdown
+        expr: seeker_measured_slowdown_ratio{bound="low"} > ignoring (bound) (seeker_mean_budget_ratio + 0.005)
+        for: 15m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The audit on {{ $labels.instance }} measures more slowdown than the budgets allow. `seeker status` shows each cgroup's, and `seeker pause` gives full speed."
+
+      - alert: SeekerMeasuredLoss
+        expr: seeker_measured_saving_ratio{bound="high"} < 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The audit on {{ $labels.instance }} measures that seekerd costs energy. Stop it there."
+
       - alert: SeekerDown
         expr: up{job="seeker"} == 0
         for: 5m

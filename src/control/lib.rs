@@ -16,4 +16,7 @@ pub use budgets::{Budgets, RuleStatus};
 pub use client::{Client, ClientError, SOCKET, runtime_dir};
 pub use message::{MAX_REQUEST_BYTES, Mode, Reply, Request, Status};
 pub use percent::fraction_warning;
-pub use seeker_engine::{CgroupStatus, DomainStatus, Snapshot, TaskStatus, Totals, Worst};
+pub use seeker_engine::{
+    BusyTask, CgroupStatus, Covers, DomainStatus, Pooled, Snapshot, TaskStatus, Totals, Worst,
+    audit_text, interval_text,
+};

@@ -95,8 +95,9 @@ impl Status {
     /// What a user other than the daemon's owner may see.
     pub fn for_user(mut self, uid: u32) -> Self {
         self.warnings.clear();
-        let Snapshot { totals, tasks, cgroups, .. } = &mut self.snapshot;
+        let Snapshot { totals, tasks, busiest, cgroups, .. } = &mut self.snapshot;
         tasks.retain(|task| task.uid == uid);
+        busiest.retain(|task| task.uid == uid);
         cgroups.retain(|cgroup| tasks.iter().any(|task| task.cgroup == cgroup.path));
         totals.estimated_worst_slowdown.take_if(|worst| worst.uid != uid);
         self

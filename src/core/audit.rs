@@ -37,6 +37,20 @@ pub struct Audit {
 }
 
 impl Pairs {
+    /// Pools runs that had the same control spans, as the nodes of a job do. Their errors may be
+    /// the same too, so n such runs give no narrower an interval than one of them.
+    pub fn concurrent(runs: impl IntoIterator<Item = Self>) -> Self {
+        let (mut sum, mut most, mut count) = (Self::default(), 0, 0.0);
+        for run in runs.into_iter().filter(|run| run.count > 0) {
+            sum += run;
+            most = run.count.max(most);
+            count += 1.0;
+        }
+        sum.time.inflate(count);
+        sum.energy.inflate(count);
+        Self { count: most, ..sum }
+    }
+
     pub fn audit(&self) -> Audit {
         let change = |ratio: &Ratio, sign: f64| {
             let ratio = ratio.interval(LEAST_PAIRS)?;

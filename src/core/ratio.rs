@@ -46,6 +46,13 @@ impl Ratio {
         self.yy *= keep * keep;
     }
 
+    /// Multiplies the variance by `factor`, as that much fewer observations would.
+    pub(crate) fn inflate(&mut self, factor: f64) {
+        self.xx *= factor;
+        self.xy *= factor;
+        self.yy *= factor;
+    }
+
     /// How many observations of equal weight it is worth: Kish's effective sample size.
     pub fn size(&self) -> f64 {
         if self.xx > 0.0 { self.x * self.x / self.xx } else { 0.0 }

@@ -94,6 +94,10 @@ pub struct Reading {
     pub cpus: Vec<CpuLoad>,
     /// The part of `cpus` that is in no sample, as far as its cgroup is known.
     pub untracked: Vec<Untracked>,
+    /// The running time of CPUs that are not counted, such as those that `--cpus` leaves out.
+    pub unwatched: Duration,
+    /// While the counters are released, each cgroup's running time by the kernel's own accounts.
+    pub accounted: Vec<(Arc<[u8]>, Duration)>,
     /// The mean CPU time that changing one domain's speed takes, the kernel's worker included.
     pub write_cost: Option<Duration>,
     /// What the processor packages and memory used in `span`, where there is a counter.
@@ -107,5 +111,7 @@ impl Reading {
         self.samples.clear();
         self.cpus.clear();
         self.untracked.clear();
+        self.unwatched = Duration::ZERO;
+        self.accounted.clear();
     }
 }

@@ -94,7 +94,7 @@ impl Daemon {
                 Moment::default(),
                 format!("serving metrics at http://{}/metrics", listener.local_addr()?),
             );
-            server::serve_metrics(listener, link.clone())?;
+            server::serve_metrics(listener, link.clone(), fixed.cgroup_metrics)?;
         }
         let governing = fixed.mode == Mode::Governing;
         let socket = match (!virtual_time)

@@ -36,6 +36,10 @@ impl Daemon {
             self.inbox.orders.try_iter().take(self.inbox.orders.len()).collect::<Vec<_>>()
         {
             let reply = if request == Request::Status {
+                // While paused the ticks are rare, and a job that has just ended needs its totals.
+                if self.paused {
+                    self.tick()?;
+                }
                 Reply::Status(Box::new(self.status()))
             } else {
                 let outcome = self.obey(request);
@@ -56,6 +60,8 @@ impl Daemon {
                 Ok("stopped on request".into())
             }
             Request::Pause => {
+                // What the counters hold would be lost with them.
+                self.tick()?;
                 self.paused = true;
                 let restored = self.target.pause();
                 ensure!(

@@ -58,9 +58,14 @@ impl Machine for Simulated {
         let sampled = self.simulator.sample(reading)?;
         self.now = reading.now;
         if self.changed || self.paused.is_some() {
-            reading.samples.clear();
+            // As on a real machine, the kernel's accounts stand in for the counters.
+            for sample in reading.samples.drain(..) {
+                let cgroup = reading.tasks.get(sample.task).map(|task| task.cgroup[..].into());
+                reading.accounted.extend(cgroup.map(|cgroup| (cgroup, sample.total.time)));
+            }
+            let untracked = reading.untracked.drain(..);
+            reading.accounted.extend(untracked.map(|work| (work.cgroup, work.total.time)));
             reading.cpus.clear();
-            reading.untracked.clear();
         }
         if std::mem::take(&mut self.changed) {
             self.let_go(&reading.tasks)?;

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use seeker_control::{Mode, Status, Totals};
+use seeker_control::{CgroupStatus, Covers, Mode, Status, Totals, audit_text};
+use seeker_core::Audit;
+use seeker_core::budget::Calibration;
 use seeker_linux::Restored;
 use seeker_log::WriterStatus;
 use seeker_sim::Outcome;
 use serde::Serialize;
-
-/// The most tasks that a real run's text lists.
-const LISTED: usize = 8;
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -30,6 +29,11 @@ enum Figures {
     },
     Simulated {
         policy: String,
+        audit: Option<Audit>,
+        saving_covers: Covers,
+        calibration: Option<Box<Calibration>>,
+        problems: Vec<String>,
+        cgroups: Vec<CgroupStatus>,
         #[serde(flatten)]
         outcome: Outcome,
         dropped_records: u64,
@@ -45,9 +49,16 @@ impl Summary {
     ) -> Self {
         status.dropped_records = log.dropped;
         let figures = match simulation {
-            Some(outcome) => {
-                Figures::Simulated { policy: status.policy, outcome, dropped_records: log.dropped }
-            }
+            Some(outcome) => Figures::Simulated {
+                policy: status.policy,
+                audit: status.snapshot.totals.audit,
+                saving_covers: status.snapshot.totals.saving_covers,
+                calibration: status.snapshot.totals.calibration.map(Box::new),
+                problems: status.problems,
+                cgroups: status.snapshot.cgroups,
+                outcome,
+                dropped_records: log.dropped,
+            },
             None => Figures::Real {
                 simulated: false,
                 status: Box::new(status),
@@ -65,8 +76,17 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.figures {
-            Figures::Simulated { outcome, dropped_records, .. } => {
-                writeln!(f, "{}", outcome.to_string().trim_end())?;
+            Figures::Simulated {
+                outcome, audit, saving_covers, problems, dropped_records, ..
+            } => {
+                let truth = outcome.to_string();
+                let (heading, truth) = truth.split_once('\n').unwrap_or_default();
+                writeln!(f, "{heading}")?;
+                if let Some(audit) = audit {
+                    writeln!(f, "  audit: {}", audit_text(audit, *saving_covers))?;
+                }
+                writeln!(f, "{}", truth.trim_end())?;
+                problems.iter().try_for_each(|problem| writeln!(f, "  problem: {problem}"))?;
                 if *dropped_records > 0 {
                     writeln!(f, "The log lacks {dropped_records} records that the disk refused.")?;
                 }
@@ -95,6 +115,17 @@ fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::
         f,
         "{verb} for {seconds:.1} s: {tasks_seen} tasks seen, {speed_changes} changes of speed {made}."
     )?;
+    match &totals.audit {
+        Some(audit) => {
+            writeln!(f, "  audit           {}", audit_text(audit, totals.saving_covers))?
+        }
+        None if governed => {}
+        None => writeln!(
+            f,
+            "  energy saved    cannot be known: an observer slows nothing, and so has no audit; \
+             `seeker trial` measures it"
+        )?,
+    }
     match totals.measured_joules {
         Some(used) => {
             writeln!(f, "  energy used     {:.1} J, {:.1} W (measured)", used.0, used.0 / seconds)?
@@ -104,9 +135,9 @@ fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::
     if governed {
         match (totals.estimated_saved_joules, status.max_slowdown) {
             (Some(saved), _) => {
-                let share = totals
-                    .measured_joules
-                    .map(|used| format!(", {:.1} %", 100.0 * saved.0 / (used.0 + saved.0)));
+                let share = totals.estimated_saving().map(|share| {
+                    format!(", {:.1} % of the {}'s", 100.0 * share, totals.saving_covers)
+                });
                 writeln!(
                     f,
                     "  energy saved    {:.1} J{} (estimated)",
@@ -137,9 +168,7 @@ fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::
         "  own cost        {:.3} s of CPU (measured), {late_ticks} of {ticks} ticks late",
         status.cpu_seconds
     )?;
-    let mut tasks: Vec<_> = status.snapshot.tasks.iter().collect();
-    tasks.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
-    for (rank, task) in tasks.into_iter().take(if governed { 0 } else { LISTED }).enumerate() {
+    for (rank, task) in status.snapshot.busiest.iter().filter(|_| !governed).enumerate() {
         let (label, ipc) = (
             if rank == 0 { "busiest tasks" } else { "" },
             task.ipc.map(|ipc| format!(", IPC {ipc:.2}")),

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use seeker_core::{Joules, Moment, Slowdown};
+use seeker_core::{Joules, Moment, Pairs, Progress, Slowdown};
 use seeker_log::{Cgroup, Name, Record};
 
+use crate::rules::lineage;
 use crate::snapshot::escaped;
-use crate::{CgroupStatus, Recorder};
+use crate::{CgroupStatus, Pooled, Recorder, Rules, recorder};
 
 /// Past this many, the half that has been quiet longest is forgotten. The log keeps their totals.
 const MAX_CGROUPS: usize = 4096;
@@ -20,6 +21,8 @@ pub(crate) struct Tally {
     /// The running time whose delay has been estimated.
     pub settled: Duration,
     pub delay_seconds: f64,
+    /// The cgroup's budget at the latest of this running.
+    pub budget: Option<Slowdown>,
 }
 
 impl Tally {
@@ -46,6 +49,7 @@ impl AddAssign for Tally {
         accumulate(&mut self.energy, other.energy);
         self.settled += other.settled;
         self.delay_seconds += other.delay_seconds;
+        self.budget = other.budget.or(self.budget);
     }
 }
 
@@ -54,6 +58,10 @@ struct Entry {
     tally: Tally,
     active: Moment,
     logged: bool,
+    /// The audit of the tasks directly in it, and of those and all below it.
+    pairs: Pairs,
+    subtree: Pairs,
+    pairs_logged: u64,
 }
 
 #[derive(Debug, Default)]
@@ -64,10 +72,46 @@ impl Cgroups {
         if tally.is_empty() {
             return;
         }
-        if let Some(entry) = self.0.get_mut(path) {
+        self.update(path, now, log, |entry| {
             entry.tally += tally;
-            (entry.active, entry.logged) = (now, false);
-            return;
+            entry.logged = false;
+        });
+    }
+
+    /// Adds one pair of the audit, from each task's cgroup and progress.
+    ///
+    /// The tasks of a cgroup share the pair's luck, so together they make one observation.
+    pub fn add_pair<'a>(
+        &mut self,
+        tasks: impl Iterator<Item = (&'a [u8], Progress)>,
+        energy: Option<f64>,
+        now: Moment,
+        log: &mut dyn Recorder,
+    ) {
+        let mut direct = BTreeMap::<&[u8], Progress>::new();
+        tasks.for_each(|(path, progress)| *direct.entry(path).or_default() += progress);
+        let mut subtrees = BTreeMap::<&[u8], Progress>::new();
+        for (path, progress) in direct {
+            self.update(path, now, log, |entry| entry.pairs += progress.pair(energy));
+            for path in lineage(path) {
+                *subtrees.entry(if path.is_empty() { b"/" } else { path }).or_default() += progress;
+            }
+        }
+        for (path, progress) in subtrees {
+            self.update(path, now, log, |entry| entry.subtree += progress.pair(energy));
+        }
+    }
+
+    fn update(
+        &mut self,
+        path: &[u8],
+        now: Moment,
+        log: &mut dyn Recorder,
+        change: impl FnOnce(&mut Entry),
+    ) {
+        if let Some(entry) = self.0.get_mut(path) {
+            entry.active = now;
+            return change(entry);
         }
         if self.0.len() >= MAX_CGROUPS {
             self.record(now, log);
@@ -75,7 +119,8 @@ impl Cgroups {
             entries.sort_by_key(|(_, entry)| entry.active);
             self.0.extend(entries.drain(MAX_CGROUPS / 2..));
         }
-        self.0.insert(path.to_vec(), Entry { tally, active: now, logged: false });
+        let entry = Entry { active: now, logged: true, ..Entry::default() };
+        change(self.0.entry(path.to_vec()).or_insert(entry));
     }
 
     /// Logs the totals that have changed.
@@ -90,25 +135,38 @@ impl Cgroups {
             };
             log.record(now, &Record::Cgroup(totals));
         }
+        for (path, entry) in &mut self.0 {
+            if std::mem::replace(&mut entry.pairs_logged, entry.pairs.count) != entry.pairs.count {
+                log.record(now, &recorder::audit(Some(path), entry.pairs.audit()));
+            }
+        }
     }
 
     /// The totals, with what the tasks have `unfiled` added in.
     pub fn status<'a>(
         &'a self,
         unfiled: impl Iterator<Item = (&'a [u8], Tally)>,
-        budget: impl Fn(&[u8]) -> Option<Slowdown>,
+        rules: Option<&Rules>,
+        audited: bool,
     ) -> Vec<CgroupStatus> {
         let mut all: BTreeMap<&[u8], Tally> =
             self.0.iter().map(|(path, entry)| (path.as_slice(), entry.tally)).collect();
         for (path, tally) in unfiled.filter(|(_, tally)| !tally.is_empty()) {
             *all.entry(path).or_default() += tally;
         }
-        let status = |(path, tally): (&[u8], Tally)| CgroupStatus {
-            path: escaped(path),
-            cpu_seconds: tally.run_time.as_secs_f64(),
-            joules: tally.energy,
-            slowdown: tally.slowdown(),
-            budget: budget(path),
+        let status = |(path, tally): (&[u8], Tally)| {
+            let (entry, rule) = (self.0.get(path), rules.and_then(|rules| rules.of_cgroup(path)));
+            let subtree = entry.map(|entry| entry.subtree).filter(|sums| sums.count > 0);
+            CgroupStatus {
+                path: escaped(path),
+                cpu_seconds: tally.run_time.as_secs_f64(),
+                joules: tally.energy,
+                slowdown: tally.slowdown(),
+                budget: rule.or(tally.budget),
+                has_rule: rule.is_some(),
+                audit: audited.then(|| entry.map(|entry| entry.pairs.audit()).unwrap_or_default()),
+                subtree_audit: subtree.map(|sums| Pooled { audit: sums.audit(), sums }),
+            }
         };
         all.into_iter().map(status).collect()
     }

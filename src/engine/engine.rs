@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use seeker_core::{
-    CpuLoad, Joules, Moment, Pairs, Plan, Policy, PolicySettings, Reading, SettingsError, Topology,
-    Watts,
+    CpuLoad, Hint, Joules, Moment, Pairs, Plan, Policy, PolicySettings, Reading, Seconds,
+    SettingsError, Topology, Untracked, Watts, budget,
 };
 use seeker_log::{Description, Energy, Origin, Record};
 
 use crate::cgroups::accumulate;
 use crate::full_speed::FullSpeed;
 use crate::ledger::Ledger;
-use crate::recorder::record_mutation;
+use crate::recorder::{self, record_mutation};
 use crate::speeds::Speeds;
-use crate::{Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals};
+use crate::{Covers, Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals};
 
 /// How often running totals go to the log.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -168,6 +168,8 @@ impl Engine {
         }
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
+        untrack_ignored(&mut self.reading);
+
         let undisturbed = self.plan.resting && is_housekeeping(&self.reading);
         let sample_period = self.plan.least_sample_period;
         self.plan.turn_over();
@@ -206,16 +208,23 @@ impl Engine {
     fn record(&mut self, log: &mut dyn Recorder) {
         let now = self.now();
         self.ledger.judged = self.misfit.is_none() && !self.plan.states.is_empty();
-        self.ledger.enter(&self.reading, &self.plan, log);
+        self.plan.pair = self.plan.pair.filter(|_| self.is_audited());
+        self.ledger.enter(&self.reading, &self.plan, &self.rules, log);
         if self.plan.mutated {
             record_mutation(now, &mut self.plan.mutation, log);
         }
         self.speeds.enter(&self.plan.states, now, log);
         // An observer's plan is never carried out, so it saves nothing.
         let saved = self.plan.saved.filter(|_| self.info.origin != Origin::Observed);
-        if let Some(pair) = self.plan.pair.filter(|_| self.info.origin != Origin::Observed) {
+        if let Some(pair) = self.plan.pair {
             self.pairs += pair.progress.pair(pair.energy);
+            log.record(now, &recorder::audit(None, self.pairs.audit()));
         }
+        let platform = self.reading.energy.and(self.platform_watts());
+        accumulate(
+            &mut self.totals.platform_joules,
+            platform.map(|watts| watts * self.reading.span),
+        );
         accumulate(&mut self.period.used, self.reading.energy);
         accumulate(&mut self.totals.measured_joules, self.reading.energy);
         accumulate(&mut self.period.saved, saved);
@@ -227,6 +236,25 @@ impl Engine {
             self.cgroups_logged = now;
             self.ledger.cgroups.record(now, log);
         }
+    }
+
+    fn budget_settings(&self) -> Option<&budget::Settings> {
+        if let Some(PolicySettings::Budget(settings)) = &self.settings {
+            Some(settings)
+        } else {
+            None
+        }
+    }
+
+    fn platform_watts(&self) -> Option<Watts> {
+        self.budget_settings()?.platform_watts
+    }
+
+    /// An observer's control spans are like all its others, so it has no audit.
+    fn is_audited(&self) -> bool {
+        let asked = self.budget_settings().map(|settings| settings.audit);
+        asked.unwrap_or_else(|| self.policy.calibration().is_some())
+            && self.info.origin != Origin::Observed
     }
 
     fn end_period(&mut self, log: &mut dyn Recorder) {
@@ -293,7 +321,11 @@ impl Engine {
             seconds: self.now().0.as_secs_f64(),
             estimated_worst_slowdown: self.ledger.worst(),
             tasks_seen: self.ledger.tasks_seen,
-            audit: self.policy.calibration().map(|_| self.pairs.audit()),
+            audit: self.is_audited().then(|| self.pairs.audit()),
+            saving_covers: Covers::given(self.platform_watts()),
+            mean_budget: self.ledger.mean_budget(),
+            idle_joules: self.ledger.idle,
+            other_joules: self.ledger.other,
             calibration: self.policy.calibration(),
             ..self.totals.clone()
         }
@@ -306,14 +338,31 @@ impl Engine {
 
     pub fn snapshot(&self, most_tasks: usize) -> Snapshot {
         let recent = self.now() - self.previous_start;
+        let allowance = self.policy.calibration().map_or(Seconds::ZERO, |it| it.allowance_seconds);
         Snapshot {
             totals: self.totals(),
             watts: self.watts,
             domains: self.speeds.status(recent),
-            tasks: self.ledger.tasks(&self.reading.tasks, recent, most_tasks),
-            cgroups: self.ledger.cgroup_status(|path| self.rules.of_cgroup(path)),
+            tasks: self.ledger.tasks(&self.reading.tasks, recent, most_tasks, allowance),
+            busiest: self.ledger.busiest(),
+            cgroups: self.ledger.cgroup_status(&self.rules, self.is_audited()),
         }
     }
+}
+
+/// The work of a task that asked to be ignored is only its cgroup's, but it keeps its budget.
+fn untrack_ignored(reading: &mut Reading) {
+    let Reading { tasks, samples, untracked, .. } = reading;
+    samples.retain(|sample| {
+        let ignored = tasks.get(sample.task).filter(|task| task.hint == Some(Hint::Ignore));
+        untracked.extend(ignored.map(|task| Untracked {
+            cpu: sample.cpu,
+            cgroup: task.cgroup[..].into(),
+            total: sample.total,
+            budget: task.budget,
+        }));
+        ignored.is_none()
+    });
 }
 
 /// Even an idle machine runs for a few milliseconds a second, which is no reason to stop resting.

@@ -5,25 +5,35 @@ use std::mem::take;
 use std::time::Duration;
 
 use seeker_core::{
-    Counts, CpuId, Joules, Moment, Plan, Reading, Reason, Slowdown, Task, TaskId, Tasks, Tid,
+    Counts, CpuId, Hint, Joules, Moment, Plan, Reading, Reason, Seconds, Slowdown, Task, TaskId,
+    Tasks, Tid,
 };
-use seeker_log::{Name, Pid, Record, Usage};
+use seeker_log::{Name, Owner, Pid, Record, Usage};
 
-use crate::cgroups::{Cgroups, Tally};
+use crate::cgroups::{Cgroups, Tally, accumulate};
+use crate::sharing::Shares;
 use crate::snapshot::escaped;
-use crate::{CgroupStatus, Recorder, TaskStatus, Worst, recorder};
+use crate::standing::{Standing, promised};
+use crate::{BusyTask, CgroupStatus, Recorder, Rules, TaskStatus, Worst, recorder};
 
+/// How many of the tasks that have run most are listed.
+const BUSIEST: usize = 8;
 /// A shorter run says little: the promise allows it two quanta on top of its budget.
 const LONG_ENOUGH_TO_RANK: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 struct Account {
     tid: Tid,
+    pid: Tid,
     uid: u32,
     name: Vec<u8>,
     cgroup: Vec<u8>,
     budget: Option<Slowdown>,
+    cgroup_budget: Option<Slowdown>,
+    standing: Standing,
     cpu: Option<CpuId>,
+    /// Since it was first seen.
+    counts: Counts,
     /// This period's counts, and the previous one's.
     period: Counts,
     previous: Counts,
@@ -35,14 +45,18 @@ struct Account {
 }
 
 impl Account {
-    fn new(task: &Task) -> Self {
+    fn new(task: &Task, promised: Option<Slowdown>) -> Self {
         Self {
             tid: task.tid,
+            pid: task.pid,
             uid: task.uid,
             name: task.name.clone(),
             cgroup: task.cgroup.clone(),
             budget: None,
+            cgroup_budget: None,
+            standing: Standing::new(promised),
             cpu: None,
+            counts: Counts::default(),
             period: Counts::default(),
             previous: Counts::default(),
             filed: Tally::default(),
@@ -78,6 +92,16 @@ impl Account {
         })
     }
 
+    fn busy(&self) -> BusyTask {
+        BusyTask {
+            tid: self.tid,
+            uid: self.uid,
+            name: escaped(&self.name),
+            cpu_seconds: self.counts.time.as_secs_f64(),
+            ipc: self.counts.ipc(),
+        }
+    }
+
     fn file(&mut self, cgroups: &mut Cgroups, now: Moment, log: &mut dyn Recorder) {
         self.filed += self.unfiled;
         cgroups.add(&self.cgroup, take(&mut self.unfiled), now, log);
@@ -108,6 +132,13 @@ pub(crate) struct Ledger {
     accounts: Vec<Option<Account>>,
     pub cgroups: Cgroups,
     worst_departed: Option<Worst>,
+    busiest_departed: Vec<BusyTask>,
+    /// The energy that is in no cgroup's.
+    pub idle: Option<Joules>,
+    pub other: Option<Joules>,
+    /// The base time of all work under a budget, and the delay that it was allowed.
+    base: Seconds,
+    allowed: Seconds,
     pub tasks_seen: u64,
     /// The budget of tasks that have none of their own. Classic policies have none.
     pub budget: Option<Slowdown>,
@@ -125,7 +156,7 @@ impl Ledger {
         self.accounts.get_mut(task.0)?.as_mut()
     }
 
-    pub fn enter(&mut self, reading: &Reading, plan: &Plan, log: &mut dyn Recorder) {
+    pub fn enter(&mut self, reading: &Reading, plan: &Plan, rules: &Rules, log: &mut dyn Recorder) {
         self.accounts.resize_with(reading.tasks.end().max(self.accounts.len()), || None);
         // A task's last settlement may come with its departure.
         self.settle(plan);
@@ -133,15 +164,18 @@ impl Ledger {
             self.close(id, reading, log);
         }
         for (id, task) in reading.tasks.described() {
-            self.describe(id, task, reading.now, log);
+            match task.hint {
+                Some(Hint::Ignore) => self.close(id, reading, log),
+                _ => self.describe(id, task, rules, reading.now, log),
+            }
         }
-        let joules_per_cycle = joules_per_cycle(reading);
-        for sample in &reading.samples {
-            let Some(account) = self.account(sample.task) else { continue };
-            account.cpu = Some(sample.cpu);
-            account.period += sample.total;
-            let energy = joules_per_cycle.map(|rate| Joules(rate * sample.total.cycles as f64));
-            account.unfiled += Tally { run_time: sample.total.time, energy, ..Tally::default() };
+        self.book(reading, rules, log);
+        if let Some(pair) = plan.pair {
+            let tasks = plan
+                .progress
+                .iter()
+                .filter_map(|&(id, progress)| Some((&reading.tasks.get(id)?.cgroup[..], progress)));
+            self.cgroups.add_pair(tasks, pair.energy, reading.now, log);
         }
         for judgement in &plan.judgements {
             let hinted = reading.tasks.get(judgement.task).is_some_and(|task| task.hint.is_some());
@@ -151,9 +185,50 @@ impl Ledger {
         }
     }
 
+    /// Books the running and the energy of all work, tracked or not.
+    fn book(&mut self, reading: &Reading, rules: &Rules, log: &mut dyn Recorder) {
+        let shares = Shares::of(reading);
+        let shares = shares.as_ref();
+        accumulate(&mut self.idle, shares.map(|shares| shares.idle));
+        accumulate(&mut self.other, shares.map(|shares| shares.other));
+        let tally =
+            |run_time, energy, budget| Tally { run_time, energy, budget, ..Tally::default() };
+        for sample in &reading.samples {
+            let Some(account) = self.account(sample.task) else { continue };
+            account.cpu = Some(sample.cpu);
+            account.period += sample.total;
+            account.counts += sample.total;
+            let energy = shares.map(|shares| shares.counted(&sample.total));
+            account.unfiled += tally(sample.total.time, energy, account.cgroup_budget);
+        }
+        for work in &reading.untracked {
+            let (time, energy) =
+                (work.total.time, shares.map(|shares| shares.counted(&work.total)));
+            let budget = self.budget_of(&work.cgroup, rules);
+            self.cgroups.add(&work.cgroup, tally(time, energy, budget), reading.now, log);
+            if let Some(budget) = budget.map(|budget| work.budget.unwrap_or(budget)) {
+                self.base += time.into();
+                self.allowed += Seconds::from(time) * budget.fraction();
+            }
+        }
+        for &(ref path, time) in &reading.accounted {
+            let energy = shares.map(|shares| shares.timed(time));
+            // Nothing is slowed during a pause.
+            let settled = if self.budget.is_some() { time } else { Duration::ZERO };
+            let tally = Tally { settled, ..tally(time, energy, self.budget_of(path, rules)) };
+            self.cgroups.add(path, tally, reading.now, log);
+        }
+    }
+
+    fn budget_of(&self, cgroup: &[u8], rules: &Rules) -> Option<Slowdown> {
+        self.budget.map(|default| rules.of_cgroup(cgroup).unwrap_or(default))
+    }
+
     fn settle(&mut self, plan: &Plan) {
         for settlement in &plan.settlements {
-            let Some(account) = self.account(settlement.task) else { continue };
+            let Some(Some(account)) = self.accounts.get_mut(settlement.task.0) else { continue };
+            self.base += Seconds::from(settlement.time) - Seconds(settlement.delay_seconds);
+            self.allowed += account.standing.settle(settlement);
             account.unfiled.settled += settlement.time;
             account.unfiled.delay_seconds += settlement.delay_seconds;
             account.sensitivity = settlement.sensitivity;
@@ -161,10 +236,26 @@ impl Ledger {
         }
     }
 
-    fn describe(&mut self, id: TaskId, task: &Task, now: Moment, log: &mut dyn Recorder) {
+    fn describe(
+        &mut self,
+        id: TaskId,
+        task: &Task,
+        rules: &Rules,
+        now: Moment,
+        log: &mut dyn Recorder,
+    ) {
         let new = self.accounts[id.0].is_none();
         self.tasks_seen += u64::from(new);
-        let account = self.accounts[id.0].get_or_insert_with(|| Account::new(task));
+        let budget = self.budget.map(|default| task.budget.unwrap_or(default));
+        let (promised, cgroup_budget) =
+            (promised(task, budget), self.budget_of(&task.cgroup, rules));
+        let account = self.accounts[id.0].get_or_insert_with(|| Account::new(task, promised));
+        if new || (account.pid, account.uid, &account.cgroup) != (task.pid, task.uid, &task.cgroup)
+        {
+            let cgroup = Name(task.cgroup.clone());
+            let owner = Owner { tid: task.tid.0, pid: task.pid.0, uid: task.uid, cgroup };
+            log.record(now, &Record::Owner(owner));
+        }
         if new || account.name != task.name {
             account.name.clone_from(&task.name);
             log.record(now, &Record::Pid(Pid { tid: task.tid.0, name: Name(task.name.clone()) }));
@@ -174,7 +265,10 @@ impl Ledger {
             account.cgroup.clone_from(&task.cgroup);
         }
         account.uid = task.uid;
-        account.budget = self.budget.map(|default| task.budget.unwrap_or(default));
+        account.pid = task.pid;
+        account.budget = budget;
+        account.cgroup_budget = cgroup_budget;
+        account.standing.promise(promised);
     }
 
     fn close(&mut self, id: TaskId, reading: &Reading, log: &mut dyn Recorder) {
@@ -184,6 +278,7 @@ impl Ledger {
         if account.rank() > self.worst_departed.as_ref().map(|worst| worst.slowdown) {
             self.worst_departed = account.worst();
         }
+        rank_busy(&mut self.busiest_departed, &account);
         log.record(reading.now, &Record::Exit { tid: account.tid.0 });
     }
 
@@ -206,8 +301,24 @@ impl Ledger {
             .max_by(|a, b| a.slowdown.total_cmp(&b.slowdown))
     }
 
+    pub fn mean_budget(&self) -> Option<f64> {
+        (self.base > Seconds::ZERO).then(|| self.allowed / self.base)
+    }
+
+    pub fn busiest(&self) -> Vec<BusyTask> {
+        let mut busiest = self.busiest_departed.clone();
+        self.accounts.iter().flatten().for_each(|account| rank_busy(&mut busiest, account));
+        busiest
+    }
+
     /// The `most` busiest tasks of the last two periods, which have lasted for `span`.
-    pub fn tasks(&self, tasks: &Tasks, span: Duration, most: usize) -> Vec<TaskStatus> {
+    pub fn tasks(
+        &self,
+        tasks: &Tasks,
+        span: Duration,
+        most: usize,
+        allowance: Seconds,
+    ) -> Vec<TaskStatus> {
         let with_account =
             |(id, task): (TaskId, _)| Some((task, self.accounts.get(id.0)?.as_ref()?));
         let mut busiest: Vec<(&Task, &Account)> = tasks.iter().filter_map(with_account).collect();
@@ -228,18 +339,18 @@ impl Ledger {
             sensitivity: account.sensitivity,
             reason: account.reason,
             hint: task.hint,
+            over_budget: account.standing.is_over(allowance),
         };
         busiest.into_iter().take(most).map(status).collect()
     }
 
-    pub fn cgroup_status(&self, rule: impl Fn(&[u8]) -> Option<Slowdown>) -> Vec<CgroupStatus> {
+    pub fn cgroup_status(&self, rules: &Rules, audited: bool) -> Vec<CgroupStatus> {
         let unfiled = self
             .accounts
             .iter()
             .flatten()
             .map(|account| (account.cgroup.as_slice(), account.unfiled));
-        self.cgroups
-            .status(unfiled, |path| self.budget.map(|default| rule(path).unwrap_or(default)))
+        self.cgroups.status(unfiled, self.budget.and(Some(rules)), audited)
     }
 }
 
@@ -247,11 +358,16 @@ pub(crate) fn share(part: Duration, whole: Duration) -> f64 {
     if whole.is_zero() { 0.0 } else { part.div_duration_f64(whole).min(1.0) }
 }
 
-/// Energy is shared out by cycles. While less than one CPU is busy, only that part of it is,
-/// or a task that wakes on an idle machine would be charged for all the idling.
-fn joules_per_cycle(reading: &Reading) -> Option<f64> {
-    let energy = reading.energy?;
-    let mut all = Counts::default();
-    reading.cpus.iter().for_each(|cpu| all += cpu.total);
-    (all.cycles > 0).then(|| energy.0 * share(all.time, reading.span) / all.cycles as f64)
+/// Enters a task in a list of the [`BUSIEST`]. One that slept and was forgotten may be there already.
+fn rank_busy(busiest: &mut Vec<BusyTask>, account: &Account) {
+    let seconds = account.counts.time.as_secs_f64();
+    let same =
+        |task: &&mut BusyTask| task.tid == account.tid && task.name == escaped(&account.name);
+    if let Some(task) = busiest.iter_mut().find(same) {
+        task.cpu_seconds += seconds;
+    } else if seconds > busiest.get(BUSIEST - 1).map_or(0.0, |last| last.cpu_seconds) {
+        busiest.push(account.busy());
+    }
+    busiest.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+    busiest.truncate(BUSIEST);
 }

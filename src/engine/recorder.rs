@@ -1,7 +1,7 @@
 //! Where the loop's records go.
 
-use seeker_core::{Judgement, Moment, Mutation, State, Tid};
-use seeker_log::{Mut, Record, Sch};
+use seeker_core::{Audit, Interval, Judgement, Moment, Mutation, State, Tid};
+use seeker_log::{Mut, Name, Record, Sch};
 
 pub trait Recorder {
     fn record(&mut self, at: Moment, record: &Record);
@@ -38,6 +38,16 @@ pub(crate) fn sch(tid: Tid, judgement: &Judgement) -> Record {
         requested: state_number(judgement.requested),
         given: judgement.given.map(state_number),
         state: state_number(judgement.state),
+    })
+}
+
+pub(crate) fn audit(cgroup: Option<&[u8]>, audit: Audit) -> Record {
+    let numbers = |Interval { mean, low, high }| [mean, low, high];
+    Record::Audit(seeker_log::Audit {
+        cgroup: cgroup.map(|path| Name(path.into())),
+        pairs: audit.pairs,
+        slowdown: audit.slowdown.map(numbers),
+        saving: audit.saving.map(numbers),
     })
 }
 

@@ -5,7 +5,7 @@
 
 use seeker_core::budget::Calibration;
 use seeker_core::{
-    Audit, CoreKind, CpuId, CpuSet, Hint, Joules, Khz, Knob, Reason, Slowdown, Tid, Watts,
+    Audit, CoreKind, CpuId, CpuSet, Hint, Joules, Khz, Knob, Pairs, Reason, Slowdown, Tid, Watts,
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub struct Snapshot {
     pub domains: Vec<DomainStatus>,
     /// The busiest first.
     pub tasks: Vec<TaskStatus>,
+    /// The few that have run most since the start, ended or not.
+    #[serde(default)]
+    pub busiest: Vec<BusyTask>,
     pub cgroups: Vec<CgroupStatus>,
 }
 
@@ -25,16 +28,69 @@ pub struct Snapshot {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub seconds: f64,
-    /// These two are `None` under a policy that makes no promise.
+    /// `None` unless the run has control spans.
     pub audit: Option<Audit>,
+    /// Whose energy each saving is a share of.
+    #[serde(default)]
+    pub saving_covers: Covers,
+    /// The tasks' budgets, weighted by their running: what the audit's slowdown is held against.
+    pub mean_budget: Option<f64>,
+    /// `None` under a policy that makes no promise.
     pub calibration: Option<Calibration>,
     pub measured_joules: Option<Joules>,
+    /// The parts of that which are in no cgroup's: for idling, and for work of no known cgroup.
+    pub idle_joules: Option<Joules>,
+    pub other_joules: Option<Joules>,
+    /// What `--platform-watts` adds to the measured energy.
+    pub platform_joules: Option<Joules>,
     pub estimated_saved_joules: Option<Joules>,
     pub estimated_worst_slowdown: Option<Worst>,
     pub tasks_seen: u64,
     pub speed_changes: u64,
     pub ticks: u64,
     pub late_ticks: u64,
+}
+
+impl Totals {
+    /// As a share of what [`Self::saving_covers`] would have used.
+    pub fn estimated_saving(&self) -> Option<f64> {
+        let saved = self.estimated_saved_joules?;
+        let whole = self.measured_joules? + self.platform_joules.unwrap_or_default() + saved;
+        (whole.0 > 0.0).then(|| saved.0 / whole.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Covers {
+    /// What the energy counter sees: the processor packages and memory.
+    #[default]
+    Package,
+    /// That, and the stated draw of the rest.
+    Machine,
+}
+
+impl Covers {
+    pub fn given<T>(platform_watts: Option<T>) -> Self {
+        if platform_watts.is_some() { Self::Machine } else { Self::Package }
+    }
+}
+
+/// An audit, with the sums that let it be pooled with others.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Pooled {
+    #[serde(flatten)]
+    pub audit: Audit,
+    pub sums: Pairs,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BusyTask {
+    pub tid: Tid,
+    pub uid: u32,
+    pub name: String,
+    pub cpu_seconds: f64,
+    pub ipc: Option<f64>,
 }
 
 /// The most slowed of the tasks that ran for a second or more.
@@ -82,6 +138,9 @@ pub struct TaskStatus {
     pub sensitivity: Option<f64>,
     pub reason: Option<Reason>,
     pub hint: Option<Hint>,
+    /// Whether its estimated delay under its present budget is past the promise.
+    #[serde(default)]
+    pub over_budget: bool,
 }
 
 /// The tasks directly in one cgroup, since the run began.
@@ -93,7 +152,15 @@ pub struct CgroupStatus {
     pub joules: Option<Joules>,
     /// Estimated.
     pub slowdown: Option<f64>,
+    /// Its rule's, or else the one that it had when it last ran.
     pub budget: Option<Slowdown>,
+    /// Whether a rule covers it now.
+    #[serde(default)]
+    pub has_rule: bool,
+    /// Its slowdown, and the machine's saving while it ran.
+    pub audit: Option<Audit>,
+    /// The same for it and all below it together, once there is a pair.
+    pub subtree_audit: Option<Pooled>,
 }
 
 pub(crate) fn escaped(name: &[u8]) -> String {

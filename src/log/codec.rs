@@ -21,11 +21,13 @@ const HEALTH: u8 = 8;
 const EXIT: u8 = 9;
 const NOTICE: u8 = 10;
 const DROPPED: u8 = 11;
+const OWNER: u8 = 12;
+const AUDIT: u8 = 13;
 
 const ORIGINS: [Origin; 3] = [Origin::Governed, Origin::Observed, Origin::Simulated];
 
 pub fn is_known(kind: u8) -> bool {
-    kind <= DROPPED
+    kind <= AUDIT
 }
 
 pub fn kind(record: &Record) -> u8 {
@@ -42,6 +44,8 @@ pub fn kind(record: &Record) -> u8 {
         Record::Exit { .. } => EXIT,
         Record::Notice(_) => NOTICE,
         Record::Dropped(_) => DROPPED,
+        Record::Owner(_) => OWNER,
+        Record::Audit(_) => AUDIT,
     }
 }
 
@@ -81,6 +85,10 @@ pub fn encode(record: &Record, history: &mut History, out: &mut Vec<u8>) {
         Record::Exit { tid } => put(out, tid),
         Record::Notice(text) => put(out, text),
         Record::Dropped(count) => put(out, count),
+        Record::Owner(r) => put(out, (r.tid, r.pid, r.uid, &r.cgroup.0)),
+        Record::Audit(r) => {
+            put(out, (r.cgroup.as_ref().map(|path| &path.0), r.pairs, r.slowdown, r.saving))
+        }
     }
 }
 
@@ -135,6 +143,14 @@ fn decode_bincode(kind: u8, input: &mut &[u8]) -> Option<Record> {
         EXIT => Record::Exit { tid: take(input)? },
         NOTICE => Record::Notice(take(input)?),
         DROPPED => Record::Dropped(take(input)?),
+        OWNER => {
+            let (tid, pid, uid, cgroup) = take(input)?;
+            Record::Owner(Owner { tid, pid, uid, cgroup: Name(cgroup) })
+        }
+        AUDIT => {
+            let (cgroup, pairs, slowdown, saving): (Option<_>, _, _, _) = take(input)?;
+            Record::Audit(Audit { cgroup: cgroup.map(Name), pairs, slowdown, saving })
+        }
         _ => return None,
     })
 }

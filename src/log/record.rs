@@ -132,6 +132,26 @@ pub struct Health {
     pub late_ticks: u64,
 }
 
+/// Whose a task is. Written when it first appears in a file and when any of this changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub tid: u32,
+    pub pid: u32,
+    pub uid: u32,
+    pub cgroup: Name,
+}
+
+/// What the audit has measured since the run began.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Audit {
+    /// `None` for the whole machine.
+    pub cgroup: Option<Name>,
+    pub pairs: u64,
+    /// As fractions: the mean, and the low and high ends of its 95 % interval.
+    pub slowdown: Option<[f64; 3]>,
+    pub saving: Option<[f64; 3]>,
+}
+
 /// One thing that a log says. Later releases may add kinds.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -153,4 +173,6 @@ pub enum Record {
     Notice(String),
     /// Records that the disk could not take since the previous such record.
     Dropped(u64),
+    Owner(Owner),
+    Audit(Audit),
 }

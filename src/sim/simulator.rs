@@ -237,7 +237,9 @@ impl Simulator {
         if let Some(&running) = cpu.queue.front().filter(|_| self.kernel.daemon.window > WINDOW) {
             counters.close_window(running);
         }
-        if counters.total.time > 0 && self.topology.cpus().contains(id) {
+        if !self.topology.cpus().contains(id) {
+            reading.unwatched += Duration::from_nanos(counters.total.time);
+        } else if counters.total.time > 0 {
             let error = self.error();
             let counts = |tally: Tally| tally.counts(reference, error);
             let own = Duration::from_nanos(counters.own);

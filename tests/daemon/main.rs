@@ -1,5 +1,6 @@
 //! seekerd and its commands, as far as they go without governing. The lab has the rest.
 
+mod accounts;
 mod budgets;
 mod control;
 mod doctor;

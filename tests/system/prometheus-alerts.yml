@@ -3,6 +3,29 @@ rule_files: [../../packaging/prometheus/alerts.yml]
 tests:
   - interval: 1m
     input_series:
+      - {series: 'seeker_measured_slowdown_ratio{instance="bad",bound="low"}', values: 0.07x99}
+      - {series: 'seeker_measured_slowdown_ratio{instance="fine",bound="low"}', values: 0.07x99}
+      - {series: 'seeker_measured_slowdown_ratio{instance="fine",bound="high"}', values: 0.2x99}
+      - {series: 'seeker_mean_budget_ratio{instance="bad"}', values: 0.05x99}
+      - {series: 'seeker_mean_budget_ratio{instance="fine"}', values: 0.1x99}
+      - {series: 'seeker_measured_saving_ratio{instance="bad",bound="high"}', values: -0.01x99}
+      - {series: 'seeker_measured_saving_ratio{instance="fine",bound="high"}', values: 0.01x99}
+      - {series: 'seeker_measured_saving_ratio{instance="fine",bound="mean"}', values: -0.01x99}
+    alert_rule_test:
+      - alertname: SeekerMeasuredSlowdown
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations:
+              summary: "The audit on bad measures more slowdown than the budgets allow. `seeker status` shows each cgroup's, and `seeker pause` gives full speed."
+      - alertname: SeekerMeasuredLoss
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {instance: bad, bound: high, severity: warning}
+            exp_annotations:
+              summary: "The audit on bad measures that seekerd costs energy. Stop it there."
+  - interval: 1m
+    input_series:
       - {series: 'up{job="seeker",instance="bad"}', values: 0x20}
       - {series: 'up{job="seeker",instance="fine"}', values: 0 0 1x18}
     alert_rule_test:

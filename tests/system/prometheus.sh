@@ -10,9 +10,13 @@ promtool check rules "$shipped/alerts.yml" && promtool test rules "$root/tests/s
 same "the rules fire when they should, and only then" $? 0
 
 metrics=$(free_port)
-seekerd --max-slowdown 5% --simulate --realtime --duration 5min --no-log --runtime-dir run --metrics "$metrics" >/dev/null 2>&1 &
+seekerd --max-slowdown 5% --simulate --realtime --duration 5min --no-log --runtime-dir run --metrics "$metrics" --cgroup-metrics >/dev/null 2>&1 &
 daemon=$!
 eventually 20 "seekerd serves metrics" curl -f --noproxy '*' -o page "http://127.0.0.1:$metrics/metrics"
+seeker budget --runtime-dir run --cgroup / 5%
+has() { curl -f --noproxy '*' -o page "http://127.0.0.1:$metrics/metrics" && grep -F "$1" page; }
+# The first interval takes four or five pairs, 11 s apart.
+eventually 120 "a cgroup with a rule has an audit of its own" has 'seeker_cgroup_measured_slowdown_ratio{cgroup="/'
 promtool check metrics <page
 same "promtool finds no fault in them" $? 0
 
@@ -32,7 +36,7 @@ queries() {
 	jq -r '.panels[].targets[].expr' "$shipped/dashboard.json" |
 		sed 's/$instance/.*/g; s/$__rate_interval/1m/g; s/$mode/'"$1/g"
 }
-same "the dashboard has queries" "$(queries simulating | wc -l)" 15
+same "the dashboard has queries" "$(queries simulating | wc -l)" 18
 while read -r query; do
 	eventually 20 "the dashboard gets data for ${query:0:60}" answers "$query"
 done < <(queries simulating)

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-use seeker_control::{Mode, Status, Totals};
+use seeker_control::{Mode, Status, Totals, audit_text, interval_text};
 use seeker_core::Khz;
 
 const LISTED: usize = 20;
+/// A smaller correction of the probes would show as 0 %.
+const LEAST_BIAS_SHOWN: f64 = 0.005;
 
 pub struct StatusText<'a>(pub &'a Status);
 
@@ -61,25 +63,33 @@ impl fmt::Display for StatusText<'_> {
                 task.name
             )?;
         }
-        let mut cgroups: Vec<_> = snapshot.cgroups.iter().collect();
+        let mut cgroups: Vec<_> =
+            snapshot.cgroups.iter().filter(|cgroup| cgroup.cpu_seconds > 0.0).collect();
         cgroups.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
         if !cgroups.is_empty() {
-            writeln!(f, "\nCPU SECONDS     JOULES  SLOWDOWN  BUDGET  CGROUP")?;
+            writeln!(
+                f,
+                "\nCPU SECONDS     JOULES  {:>24} ESTIMATED  BUDGET  CGROUP",
+                "MEASURED SLOWDOWN"
+            )?;
         }
         for cgroup in cgroups.iter().take(LISTED) {
             let [slowdown, budget] =
                 [cgroup.slowdown, cgroup.budget.map(|budget| budget.fraction())].map(percent);
+            let measured = known(cgroup.audit, |audit| {
+                audit.slowdown.map_or("not yet known".into(), interval_text)
+            });
             let joules = known(cgroup.joules, |joules| format!("{:.1}", joules.0));
             writeln!(
                 f,
-                "{:11.1} {joules:>10} {slowdown:>9} {budget:>7}  {}",
+                "{:11.1} {joules:>10}  {measured:>24} {slowdown:>9} {budget:>7}  {}",
                 cgroup.cpu_seconds, cgroup.path
             )?;
         }
         if !cgroups.is_empty() {
             writeln!(
                 f,
-                "\nSensitivity, slowdown and a cgroup's joules are estimates. --json lists more."
+                "\nA task's sensitivity and slowdown, and a cgroup's joules, are estimates. --json lists more."
             )?;
         }
         Ok(())
@@ -87,15 +97,45 @@ impl fmt::Display for StatusText<'_> {
 }
 
 impl StatusText<'_> {
+    fn promise(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(calibration) = self.0.snapshot.totals.calibration else { return Ok(()) };
+        writeln!(
+            f,
+            "Promise   covers phases of {:.0} ms or more, and allows {:.0} ms beyond the budget",
+            1e3 * calibration.phase_seconds.0,
+            1e3 * calibration.allowance_seconds.0
+        )?;
+        match calibration.probe_bias.filter(|&bias| bias >= LEAST_BIAS_SHOWN) {
+            Some(bias) => writeln!(
+                f,
+                "Probes    are being corrected: they miss {:.0}% of the worst-case delay, which is charged on top",
+                100.0 * bias
+            ),
+            None => Ok(()),
+        }
+    }
+
     fn head(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Status { version, pid, mode, policy, snapshot, .. } = self.0;
         let Totals { seconds, ticks, late_ticks, measured_joules, estimated_saved_joules, .. } =
             snapshot.totals;
         let paused = if self.0.paused { ", now PAUSED" } else { "" };
         writeln!(f, "seekerd {version} (process {pid}): {mode} for {seconds:.0} s{paused}")?;
+        match &snapshot.totals.audit {
+            Some(audit) => {
+                writeln!(f, "Audit     {}", audit_text(audit, snapshot.totals.saving_covers))?
+            }
+            None if *mode == Mode::Observing => writeln!(
+                f,
+                "Audit     none: an observer slows nothing, so it cannot know the saving"
+            )?,
+            None if self.0.max_slowdown.is_some() => writeln!(f, "Audit     off")?,
+            None => {}
+        }
         let options: String =
             self.0.options.iter().map(|(name, value)| format!(" --{name} {value}")).collect();
         writeln!(f, "Policy    {policy}:{options}")?;
+        self.promise(f)?;
         writeln!(f, "Counting  {}", self.0.counters.as_deref().unwrap_or("nothing"))?;
         let source = if *mode == Mode::Simulating { "simulated" } else { "measured" };
         let now = snapshot.watts.map(|watts| format!(", now {:.1} W", watts.0)).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Figures as people read them.
 
-use seeker_core::{CpuId, CpuSet, MAX_CPUS};
+use seeker_core::{Audit, CpuId, CpuSet, Interval, MAX_CPUS};
 
 /// What stands for a figure that is not known.
 pub const UNKNOWN: &str = "–";
@@ -44,6 +44,22 @@ pub fn clock(seconds: f64) -> String {
 pub fn cpu_list<'a>(cpus: impl IntoIterator<Item = &'a u32>) -> String {
     let cpus = cpus.into_iter().filter(|&&cpu| cpu < MAX_CPUS);
     cpus.map(|&cpu| CpuId(cpu)).collect::<CpuSet>().to_string()
+}
+
+/// A log's record of the audit, as the daemon had it.
+pub fn logged_audit(record: &seeker_log::Audit) -> Audit {
+    let interval = |[mean, low, high]: [f64; 3]| Interval { mean, low, high };
+    Audit {
+        pairs: record.pairs,
+        slowdown: record.slowdown.map(interval),
+        saving: record.saving.map(interval),
+    }
+}
+
+/// Whether a run has control spans, even if it has logged no pair yet.
+pub fn is_audited(run: &seeker_log::Description) -> bool {
+    let has = |option| run.options.iter().any(|(name, _)| name == option);
+    has("max-slowdown") && !has("no-audit") && run.origin != seeker_log::Origin::Observed
 }
 
 /// Options as they would be typed.

@@ -55,6 +55,9 @@ pub struct Options {
     /// The machine's draw that the energy counter does not see
     #[arg(long, value_name = "W", value_parser = watts, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     platform_watts: Option<Watts>,
+    /// Run no control spans, so that the saving and the slowdown are only estimated
+    #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
+    no_audit: bool,
 
     /// The most steps that the domains may move in one interval [default: one per domain]
     #[arg(long, value_name = "N", value_parser = whole::<0, 1_000_000>, help_heading = CLASSIC)]
@@ -137,6 +140,9 @@ pub struct Options {
     /// Serve Prometheus metrics at this address; a bare port is on loopback
     #[arg(long, value_name = "ADDR", value_parser = address, help_heading = RUN)]
     metrics: Option<SocketAddr>,
+    /// Give each cgroup that a rule covers metrics of its own, which show its path
+    #[arg(long, help_heading = RUN)]
+    cgroup_metrics: bool,
     /// Print the summary as JSON
     #[arg(long, help_heading = RUN)]
     json: bool,

@@ -63,6 +63,7 @@ pub struct Fixed {
     pub config: Option<PathBuf>,
     pub runtime_dir: PathBuf,
     pub metrics: Option<SocketAddr>,
+    pub cgroup_metrics: bool,
     pub json: bool,
 }
 
@@ -135,6 +136,7 @@ impl Settings {
             PolicySettings::Budget(budget) => vec![
                 ("max-slowdown", Some(budget.max_slowdown.to_string())),
                 ("platform-watts", budget.platform_watts.map(|watts| watts.0.to_string())),
+                ("no-audit", (!budget.audit).then(|| "true".into())),
             ],
             PolicySettings::Classic(classic) => vec![
                 ("delta", classic.delta.map(|delta| delta.to_string())),
@@ -164,6 +166,7 @@ fn policy(options: &Options, confine: Option<CpuSet>) -> Result<PolicySettings, 
         return Ok(PolicySettings::Budget(budget::Settings {
             quantum,
             platform_watts: options.platform_watts,
+            audit: !options.no_audit,
             ..usual
         }));
     }
@@ -226,6 +229,7 @@ fn fixed(options: Options) -> Result<Fixed, UsageError> {
         config: options.config,
         runtime_dir: options.runtime_dir.unwrap_or_else(seeker_control::runtime_dir),
         metrics: options.metrics,
+        cgroup_metrics: options.cgroup_metrics,
         json: options.json,
     })
 }

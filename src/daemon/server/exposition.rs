@@ -1,11 +1,12 @@
 //! The status in Prometheus's text format.
 //!
-//! No label holds a task, a cgroup or any user's text, so the series are bounded by the machine.
+//! Unless cgroups are asked for, no label holds any user's text, and the machine bounds the series.
 
-use seeker_control::{DomainStatus, Status, TaskStatus};
+use seeker_control::{CgroupStatus, Covers, DomainStatus, Status};
+use seeker_core::{Audit, Interval};
 
-/// The promise's measuring error, as a share of base time.
-const ERROR: f64 = 0.005;
+/// The most cgroups with series of their own: the busiest.
+const MOST_CGROUPS: usize = 1000;
 
 #[derive(Default)]
 struct Page(String);
@@ -27,21 +28,59 @@ impl Page {
             self.0 += &format!("# HELP seeker_{name} {help}\n# TYPE seeker_{name} {kind}\n{lines}");
         }
     }
+
+    /// Each audit comes with the labels that tell it from the others, and a comma after them.
+    fn audits(&mut self, prefix: &str, covers: Covers, audits: &[(String, Audit)]) {
+        let bounds = |labels: String, interval: Option<Interval>| {
+            let all = interval.map(|it| [("mean", it.mean), ("low", it.low), ("high", it.high)]);
+            let series =
+                move |(bound, value)| (format!("{{{labels}bound=\"{bound}\"}}"), Some(value));
+            all.into_iter().flatten().map(series)
+        };
+        self.family(
+            &format!("{prefix}measured_saving_ratio"),
+            "The audit's saving since the start, and the ends of its 95 % interval.",
+            audits.iter().flat_map(|(labels, audit)| {
+                bounds(format!("{labels}covers=\"{covers}\","), audit.saving)
+            }),
+        );
+        self.family(
+            &format!("{prefix}measured_slowdown_ratio"),
+            "The audit's slowdown since the start, and the ends of its 95 % interval.",
+            audits.iter().flat_map(|(labels, audit)| bounds(labels.clone(), audit.slowdown)),
+        );
+    }
+
+    fn cgroups(&mut self, all: &[CgroupStatus], covers: Covers) {
+        let mut ruled: Vec<_> =
+            all.iter().filter(|cgroup| cgroup.has_rule && cgroup.cpu_seconds > 0.0).collect();
+        ruled.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
+        ruled.truncate(MOST_CGROUPS);
+        // A path is already escaped, so it has no line break.
+        let label = |cgroup: &CgroupStatus| {
+            format!("cgroup=\"{}\"", cgroup.path.replace('\\', r"\\").replace('"', "\\\""))
+        };
+        let audits = ruled.iter().filter_map(|cgroup| Some((label(cgroup) + ",", cgroup.audit?)));
+        self.audits("cgroup_", covers, &audits.collect::<Vec<_>>());
+        let mut each = |name, help, value: fn(&CgroupStatus) -> Option<f64>| {
+            self.family(
+                name,
+                help,
+                ruled.iter().map(|it| (format!("{{{}}}", label(it)), value(it))),
+            );
+        };
+        each("cgroup_cpu_seconds_total", "Of the tasks directly in it.", |it| Some(it.cpu_seconds));
+        each("cgroup_energy_joules_total", "Their share of the measured energy.", |it| {
+            Some(it.joules?.0)
+        });
+        each("cgroup_estimated_slowdown_ratio", "Since the start.", |it| it.slowdown);
+        each("cgroup_max_slowdown_ratio", "Its budget.", |it| Some(it.budget?.fraction()));
+    }
 }
 
-/// Whether its estimated delay is past what the promise allows.
-fn is_over_budget(task: &TaskStatus, quantum_seconds: f64) -> Option<bool> {
-    let base = task.cpu_seconds / (1.0 + task.slowdown?);
-    Some((task.slowdown? - task.budget?.fraction() - ERROR) * base > 2.0 * quantum_seconds)
-}
-
-pub(super) fn exposition(status: &Status) -> String {
+pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
     let (snapshot, totals) = (&status.snapshot, &status.snapshot.totals);
-    let quantum =
-        status.options.get("quantum").and_then(|ms| ms.parse::<f64>().ok()).unwrap_or_default()
-            / 1e3;
-    let over =
-        snapshot.tasks.iter().filter(|task| is_over_budget(task, quantum) == Some(true)).count();
+    let over = snapshot.tasks.iter().filter(|task| task.over_budget).count();
     let count = |count: u64| Some(count as f64);
 
     let mut page = Page::default();
@@ -54,7 +93,27 @@ pub(super) fn exposition(status: &Status) -> String {
         "What the daemon is doing. If it is simulating, no figure is measured.",
         [(info, Some(1.0))],
     );
+    page.audits(
+        "",
+        totals.saving_covers,
+        totals.audit.map(|audit| (String::new(), audit)).as_slice(),
+    );
     for (name, help, value) in [
+        (
+            "audit_pairs_total",
+            "Pairs of control and governed spans.",
+            totals.audit.and_then(|audit| count(audit.pairs)),
+        ),
+        (
+            "mean_budget_ratio",
+            "The tasks' budgets since the start, weighted by their running.",
+            totals.mean_budget,
+        ),
+        (
+            "probe_bias_ratio",
+            "The share of the worst case that probes miss, and that is charged on top.",
+            totals.calibration.and_then(|it| it.probe_bias),
+        ),
         ("paused", "1 while paused.", count(status.paused.into())),
         (
             "problems",
@@ -120,5 +179,8 @@ pub(super) fn exposition(status: &Status) -> String {
         "The share of time that its CPUs ran, lately.",
         each(|domain| Some(domain.busy)),
     );
+    if with_cgroups {
+        page.cgroups(&snapshot.cgroups, totals.saving_covers);
+    }
     page.0
 }

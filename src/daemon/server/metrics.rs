@@ -9,14 +9,16 @@ use super::link::Link;
 
 pub(super) const END: &[u8] = b"\r\n\r\n";
 
-pub fn serve_metrics(listener: TcpListener, link: Link) -> io::Result<()> {
+pub fn serve_metrics(listener: TcpListener, link: Link, cgroups: bool) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    clients::spawn("seeker-metrics", Metrics { listener, link })
+    clients::spawn("seeker-metrics", Metrics { listener, link, cgroups })
 }
 
 struct Metrics {
     listener: TcpListener,
     link: Link,
+    /// Whether cgroups with a rule have series of their own.
+    cgroups: bool,
 }
 
 impl Service for Metrics {
@@ -34,7 +36,7 @@ impl Service for Metrics {
     }
 
     fn answer(&self, _: &TcpStream, request: &[u8]) -> Vec<u8> {
-        answer(request, || self.link.status().map(|status| exposition(&status)))
+        answer(request, || self.link.status().map(|status| exposition(&status, self.cgroups)))
     }
 }
 

@@ -24,7 +24,7 @@ use std::time::Duration;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use seeker_core::{CpuId, CpuSet, Khz, MAX_CPUS, Tid};
 
-use self::accounts::Account;
+pub(crate) use self::accounts::Account;
 use self::cpu::{Blindness, Cpu};
 pub use self::error::CounterError;
 pub(crate) use self::group::this_cpu;

@@ -1,13 +1,26 @@
 //! Turns the counters' windows into a reading.
 
+use std::path::Path;
 use std::time::Duration;
 
 use seeker_core::{CpuLoad, Reading, Sample, Untracked};
 
-use super::Host;
+use super::cpu_stat::CpuStat;
 use super::steering::Steering;
+use super::{CGROUP_ROOT, Host};
 
 impl Host {
+    /// Takes the work that no counter sees from the kernel's accounts.
+    pub(super) fn account(&mut self, reading: &mut Reading) {
+        let paused = self.counters.is_none();
+        match &mut self.cpu_stat {
+            Some(cpu_stat) => cpu_stat.read(&mut reading.accounted),
+            None if paused => self.cpu_stat = CpuStat::open(Path::new(CGROUP_ROOT)),
+            None => reading.unwatched = self.unwatched.time(reading.now, reading.span),
+        }
+        self.cpu_stat.take_if(|_| !paused);
+    }
+
     pub(super) fn gather(&mut self, at: Duration, reading: &mut Reading) {
         let Some(counters) = &mut self.counters else { return };
         // A mask that seeker has narrowed must never pass to a child unseen.

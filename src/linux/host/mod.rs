@@ -2,12 +2,14 @@
 
 mod cgroups;
 mod changes;
+mod cpu_stat;
 mod energy;
 mod hints;
 mod measure;
 mod overhead;
 mod steering;
 mod tracker;
+mod unwatched;
 
 use std::path::Path;
 use std::time::Duration;
@@ -18,11 +20,13 @@ use seeker_engine::{Machine, MachineError, Sampled};
 
 use self::cgroups::Cgroups;
 use self::changes::Changes;
+use self::cpu_stat::CpuStat;
 use self::energy::Energy;
 pub use self::hints::HintRequest;
 use self::overhead::Overhead;
 use self::steering::Steering;
 use self::tracker::{Affinities, Tracker};
+use self::unwatched::Unwatched;
 use crate::counters::{Cadence, Counters};
 use crate::cpufreq::{Clocks, Scope, Survey};
 use crate::custody::Custody;
@@ -31,6 +35,7 @@ use crate::waiter::{Waiter, monotonic, read_clock};
 
 /// How often to look for limits and rivals that nothing announces.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
+const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 /// Only a first guess at the rate of cycles, for a CPU whose speed nothing states.
 pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
 
@@ -52,6 +57,9 @@ pub struct Host {
     steering: Option<Steering>,
     tracker: Tracker,
     cgroups: Cgroups,
+    /// Stands in for the counters while paused.
+    cpu_stat: Option<CpuStat>,
+    unwatched: Unwatched,
     overhead: Overhead,
     energy: Energy,
     changes: Changes,
@@ -80,7 +88,9 @@ impl Host {
             counters: None,
             steering: custody.map(Steering::new),
             tracker: Tracker::default(),
-            cgroups: Cgroups::list(Path::new("/sys/fs/cgroup")),
+            cgroups: Cgroups::list(Path::new(CGROUP_ROOT)),
+            cpu_stat: None,
+            unwatched: Unwatched::default(),
             overhead: Overhead::default(),
             energy: Energy::open(&mut notices),
             changes: Changes::new(),
@@ -126,6 +136,7 @@ impl Host {
         } else if watched.is_empty() && self.steering.is_none() {
             watched = survey.cpus_in(scope);
         }
+        self.unwatched = Unwatched::new(&survey.online, &watched);
         let cpus: Vec<_> = watched.iter().map(|cpu| (cpu, self.top_speed(cpu, &tops))).collect();
         self.counters = Some(match self.steering {
             Some(_) => Counters::hardware(&cpus, *cadence)
@@ -256,6 +267,7 @@ impl Machine for Host {
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
         self.follow_changes(now)?;
         reading.energy = self.energy.used(&mut self.notices);
+        self.account(reading);
         reading.counting = self.counters.as_ref().is_none_or(Counters::is_hardware);
         if std::mem::take(&mut self.changed) {
             return Ok(Sampled::Changed);

@@ -35,8 +35,7 @@ pub(super) trait Affinities {
 
 #[derive(Debug)]
 struct Entry {
-    /// `None` if it has asked to be ignored.
-    id: Option<TaskId>,
+    id: TaskId,
     born: Ticks,
     ordinary: bool,
     spared_until: Moment,
@@ -142,7 +141,7 @@ impl Tracker {
     }
 
     fn forget(&mut self, tid: Tid, tasks: &mut Tasks, masks: &mut impl Affinities) {
-        if let Some(id) = self.entries.remove(&tid).and_then(|entry| entry.id) {
+        if let Some(id) = self.entries.remove(&tid).map(|entry| entry.id) {
             masks.release(tid);
             tasks.remove(id);
         }
@@ -164,28 +163,28 @@ impl Tracker {
         // In a long silence its id may have passed to another thread unreported.
         let absent = now - std::mem::replace(&mut entry.seen, now) >= ABSENCE;
         if stands_in_for(thread.tid).is_some() {
-            return entry.id;
+            return Some(entry.id);
         }
         if absent || now >= entry.facts_due {
             entry.facts_due = now + FACTS_PERIOD;
             // One that has just ended keeps its last description.
             if let Some((stat, mut found)) = describe(thread, &self.hints) {
-                if stat.born != entry.born
-                    || (found.hint == Some(Hint::Ignore)) != entry.id.is_none()
-                {
+                let known = tasks.get(entry.id)?;
+                let ignored = [&found, known].map(|task| task.hint == Some(Hint::Ignore));
+                if stat.born != entry.born || ignored[0] != ignored[1] {
                     self.forget(thread.tid, tasks, masks);
                     return None;
                 }
                 entry.ordinary = found.movable;
-                let known = tasks.get(entry.id?)?;
+
                 (found.movable, found.budget) = (known.movable, known.budget);
                 found.allowed.clone_from(&known.allowed);
                 if found != *known {
-                    *tasks.redescribe(entry.id?)? = found;
+                    *tasks.redescribe(entry.id)? = found;
                 }
             }
         }
-        let id = entry.id?;
+        let id = entry.id;
         let movable = entry.ordinary && now >= entry.spared_until.max(self.all_spared_until);
         if movable != tasks.get(id)?.movable {
             tasks.redescribe(id)?.movable = movable;
@@ -237,10 +236,7 @@ impl Tracker {
             }
         };
         let ordinary = task.movable;
-        let id = match task.hint {
-            Some(Hint::Ignore) => None,
-            _ => Some(tasks.insert(Task { movable: false, ..task })?),
-        };
+        let id = tasks.insert(Task { movable: false, ..task })?;
         self.entries.insert(
             tid,
             Entry {
@@ -254,7 +250,7 @@ impl Tracker {
                 facts_due: now + FACTS_PERIOD,
             },
         );
-        id
+        Some(id)
     }
 }
 
@@ -262,14 +258,15 @@ impl Tracker {
 fn describe(Thread { pid, tid }: Thread, hints: &Hints) -> Option<(Stat, Task)> {
     let (stat, uid) = (Stat::of_thread(tid)?, procfs::owner(tid)?);
     let program = (pid != tid).then(|| procfs::name(pid)).flatten();
+    let hint = hints.of(tid, stat.born, pid, uid);
     let task = Task {
         pid,
         uid,
         program: program.unwrap_or_else(|| stat.name.clone()),
         cgroup: procfs::cgroup(tid)?,
         // Everything descends from init, so its mask would spread furthest.
-        movable: stat.movable && pid != INIT,
-        hint: hints.of(tid, stat.born, pid, uid),
+        movable: stat.movable && pid != INIT && hint != Some(Hint::Ignore),
+        hint,
         ..Task::new(tid, &stat.name, CpuSet::default())
     };
     Some((stat, task))
@@ -368,13 +365,17 @@ mod tests {
     }
 
     #[test]
-    fn an_ignored_thread_is_untracked_until_its_next_hint() {
+    fn an_ignored_thread_keeps_its_programs_name_and_is_not_moved() {
         let mut rig = Rig::default();
         let uid = rig.run(25, 25).unwrap().uid;
         let request =
             |hint| HintRequest::checked(me().pid, uid, me().tid, Some(hint), false).unwrap();
         rig.tracker.hint(request(Hint::Ignore));
-        assert_eq!([50, 75, 2000].map(|ms| rig.run(ms, 25)), [None, None, None]);
+        assert_eq!((rig.run(50, 25), &rig.released[..]), (None, &[me().tid][..]));
+        rig.run(75, 25);
+        let task = rig.run(2000, 25).unwrap();
+        assert_eq!((task.hint, task.movable), (Some(Hint::Ignore), false));
+        assert_eq!(Some(task.program), procfs::name(me().pid));
         rig.tracker.hint(request(Hint::Low));
         rig.run(2025, 25);
         assert_eq!(rig.run(2050, 25).unwrap().hint, Some(Hint::Low));

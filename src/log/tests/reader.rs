@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use proptest::prelude::*;
 use seeker_log::*;
 
-use crate::samples::{at, entries, version_1};
+use crate::samples::{at, entries, version_1, with_audit};
 use crate::writer::state;
 
 const VERSION_1: &[u8] = include_bytes!("version-1.log");
@@ -54,6 +54,12 @@ impl Read for Trickle<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(&mut buffer[..1])
     }
+}
+
+#[test]
+fn a_version_1_log_with_an_audit_opens() {
+    let (entries, errors) = read(&include_bytes!("version-1-audit.log")[..]);
+    assert_eq!((entries, errors.len()), (with_audit(), 0));
 }
 
 #[test]

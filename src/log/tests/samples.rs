@@ -9,7 +9,7 @@ pub fn at(ms: u64, record: Record) -> Entry {
     Entry { at: Duration::from_millis(ms), record }
 }
 
-/// What `version-1.log` holds: every kind of record, in three frames. Never change this.
+/// What `version-1.log` holds: every kind of the first release, in three frames. Never change this.
 pub fn version_1() -> Vec<Entry> {
     let ms = Duration::from_millis;
     let domain = |cpus: [u32; 2], kind| Domain {
@@ -72,6 +72,19 @@ pub fn version_1() -> Vec<Entry> {
     ]
 }
 
+/// What `version-1-audit.log` holds: the kinds that came with the audit. Never change this.
+pub fn with_audit() -> Vec<Entry> {
+    let machine = Audit {
+        cgroup: None,
+        pairs: 9,
+        slowdown: Some([0.04, 0.03, 0.05]),
+        saving: Some([0.2, 0.15, 0.25]),
+    };
+    let cgroup = Audit { cgroup: Some("/a.slice".into()), pairs: 2, slowdown: None, saving: None };
+    let owner = Owner { tid: 77, pid: 70, uid: 1000, cgroup: Name(b"/a\xff".into()) };
+    vec![at(0, Record::Owner(owner)), at(9, Record::Audit(machine)), at(9, Record::Audit(cgroup))]
+}
+
 fn count() -> impl Strategy<Value = u64> {
     prop_oneof![0..3_u64, 9_000_000..11_000_000_u64, any::<u64>(), Just(u64::MAX)]
 }
@@ -104,7 +117,7 @@ pub fn entries() -> impl Strategy<Value = Vec<Entry>> {
     let record = prop_oneof![
         4 => quantum(),
         1 => (any::<u32>(), name).prop_map(|(tid, name)| Record::Pid(Pid { tid, name: Name(name) })),
-        2 => prop::sample::select(version_1()).prop_map(|entry| entry.record),
+        2 => prop::sample::select([version_1(), with_audit()].concat()).prop_map(|entry| entry.record),
     ];
     prop::collection::vec((0..600_u64, record), 1..16).prop_map(|steps| {
         let timed = steps.into_iter().scan(0, |now, (step, record)| {

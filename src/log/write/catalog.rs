@@ -6,11 +6,12 @@ use std::time::Duration;
 use crate::payload::Packer;
 use crate::{Description, Record};
 
-/// The description and the live tasks' names, as they were when the current batch began.
+/// The description and the live tasks' names and owners, as they were when the current batch began.
 #[derive(Debug)]
 pub struct Catalog {
     description: Record,
     names: BTreeMap<u32, Record>,
+    owners: BTreeMap<u32, Record>,
     /// The current batch's changes to them.
     changes: Vec<Record>,
 }
@@ -18,11 +19,13 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(description: Description) -> Self {
         let description = Record::Description(description);
-        Self { description, names: BTreeMap::new(), changes: Vec::new() }
+        Self { description, names: BTreeMap::new(), owners: BTreeMap::new(), changes: Vec::new() }
     }
 
     pub fn note(&mut self, record: &Record) {
-        if let Record::Description(_) | Record::Pid(_) | Record::Exit { .. } = record {
+        if let Record::Description(_) | Record::Pid(_) | Record::Owner(_) | Record::Exit { .. } =
+            record
+        {
             self.changes.push(record.clone());
         }
     }
@@ -31,7 +34,11 @@ impl Catalog {
         for record in self.changes.drain(..) {
             match &record {
                 Record::Pid(pid) => drop(self.names.insert(pid.tid, record)),
-                Record::Exit { tid } => drop(self.names.remove(tid)),
+                Record::Owner(owner) => drop(self.owners.insert(owner.tid, record)),
+                Record::Exit { tid } => {
+                    self.names.remove(tid);
+                    self.owners.remove(tid);
+                }
                 _ => self.description = record,
             }
         }
@@ -41,7 +48,8 @@ impl Catalog {
     pub fn introduction(&self, at: Duration, dropped: u64) -> Vec<u8> {
         let (mut packer, mut bytes) = (Packer::default(), Vec::new());
         let dropped = (dropped > 0).then_some(Record::Dropped(dropped));
-        for record in [&self.description].into_iter().chain(&dropped).chain(self.names.values()) {
+        let tasks = self.owners.values().chain(self.names.values());
+        for record in [&self.description].into_iter().chain(&dropped).chain(tasks) {
             packer.push(at, record, &mut bytes);
         }
         packer.end_frame(&mut bytes);

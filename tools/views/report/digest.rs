@@ -3,14 +3,18 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use seeker_core::Audit;
 use seeker_log::{Description, Entry, Health, Mut, Record, State};
 use seeker_logdecode::Context;
 use seeker_logdecode::rows::printable;
 
 use super::series::{Mean, Series};
 use super::tasks::Tasks;
+use crate::show::logged_audit;
 
 const NOTICES: usize = 20;
+/// The most cgroups whose audits are kept, as in the daemon.
+const CGROUPS: usize = 4096;
 /// How often the daemon writes a task's usage.
 const USAGE_MS: u64 = 1000;
 
@@ -60,6 +64,11 @@ pub struct Digest {
     /// Joules over seconds.
     pub watts: Series,
     pub saved_joules: Option<f64>,
+    /// What `--platform-watts` adds to the measured energy.
+    pub platform_joules: Option<f64>,
+    pub audit: Audit,
+    /// By their escaped paths.
+    pub cgroup_audits: BTreeMap<String, Audit>,
     pub watts_at_full_speed: Series,
     pub health: Option<(Duration, Health)>,
     pub dropped: u64,
@@ -117,6 +126,9 @@ impl Digest {
                 if let Some(saved) = r.saved_joules {
                     *self.saved_joules.get_or_insert(0.0) += saved;
                 }
+                if let Some(watts) = r.used_joules.and(context.platform_watts()) {
+                    *self.platform_joules.get_or_insert(0.0) += watts * r.span.as_secs_f64();
+                }
                 if let Some(used) = r.used_joules {
                     self.watts.add(now, millis(r.span), over_span(used));
                 }
@@ -124,6 +136,16 @@ impl Digest {
                     self.watts_at_full_speed.add(now, millis(r.span), over_span(used + saved));
                 }
             }
+            Record::Audit(r) => match r.cgroup.as_ref().map(ToString::to_string) {
+                Some(path)
+                    if self.cgroup_audits.len() < CGROUPS
+                        || self.cgroup_audits.contains_key(&path) =>
+                {
+                    self.cgroup_audits.insert(path, logged_audit(r));
+                }
+                Some(_) => {}
+                None => self.audit = logged_audit(r),
+            },
             Record::Health(health) => self.health = Some((entry.at, *health)),
             Record::Dropped(count) => self.dropped = self.dropped.saturating_add(*count),
             Record::Notice(text) => {

@@ -3,11 +3,15 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use maud::{Markup, html};
+use seeker_control::{Covers, interval_text};
 use seeker_log::{Description, Origin};
 use seeker_logdecode::rows::origin_word;
 
 use super::digest::Digest;
-use crate::show::{clock, command_line, metric, mhz, percent, ratio};
+use crate::show::{clock, command_line, is_audited, metric, mhz, percent, ratio};
+
+/// The most cgroups whose audits are shown: those with the most pairs.
+const CGROUPS: usize = 8;
 
 struct Figure {
     label: &'static str,
@@ -50,7 +54,12 @@ const FIGURES: [Figure; 8] = [
     },
     Figure {
         label: "Saved, estimated",
-        value: |run| ratio(run.saved_joules?, run.saved_joules? + joules(run)?),
+        value: |run| {
+            ratio(
+                run.saved_joules?,
+                run.saved_joules? + joules(run)? + run.platform_joules.unwrap_or(0.0),
+            )
+        },
         show: percent,
         compared: false,
     },
@@ -74,8 +83,37 @@ fn provenance(description: &Description) -> String {
             format!("{machine}, from {started}. Figures are measured unless marked.")
         }
         Origin::Observed => format!(
-            "{machine}, from {started}. Frequencies and states are decisions that were not carried out."
+            "{machine}, from {started}. Frequencies and states are decisions that were not carried out, so the saving cannot be known."
         ),
+    }
+}
+
+fn audit(run: &Digest) -> Markup {
+    let mut cgroups: Vec<_> = run.cgroup_audits.iter().collect();
+    cgroups.retain(|(_, audit)| audit.slowdown.is_some());
+    cgroups.sort_by_key(|(_, audit)| std::cmp::Reverse(audit.pairs));
+    html! {
+        dl {
+            @for (label, interval) in [("Saved, measured", run.audit.saving), ("Slowdown, measured", run.audit.slowdown)] {
+                div {
+                    dt { (label) }
+                    @match interval {
+                        Some(it) => dd { (percent(it.mean)) small { (percent(it.low)) " to " (percent(it.high)) } },
+                        None => dd.unknown { "not yet known" },
+                    }
+                }
+            }
+        }
+        p.note {
+            "The audit compared " (run.audit.pairs) " pairs of control and governed spans; its intervals are of 95%. "
+            "Savings are shares of the " (Covers::given(run.platform_joules)) "'s energy."
+        }
+        @for (path, audit) in cgroups.into_iter().take(CGROUPS) {
+            p.note {
+                bdi { (path.chars().take(200).collect::<String>()) }
+                " was slowed by " (audit.slowdown.map(interval_text).unwrap_or_default()) "."
+            }
+        }
     }
 }
 
@@ -88,6 +126,7 @@ pub fn summary(run: &Digest, first: &Digest) -> Markup {
     html! {
         @if let Some(description) = &run.description {
             p { span.origin { (origin_word(description.origin)) } (provenance(description)) }
+            @if is_audited(description) { (audit(run)) }
         }
         dl {
             @for figure in &FIGURES {

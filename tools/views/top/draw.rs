@@ -9,6 +9,8 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, LineGauge, Paragraph, Row, Table, Widget, Wrap};
 
+use seeker_control::audit_text;
+
 use super::view::{Domain, Task, View};
 use crate::show::{UNKNOWN, clock, metric, mhz, or_unknown, percent, ratio};
 
@@ -118,8 +120,7 @@ fn task_row(task: &Task) -> Row<'_> {
     let whole = |fraction: f64| format!("{:.0}%", fraction * 100.0);
     let slowdown = or_unknown(task.slowdown, percent);
     let slowdown = match task.slowdown.zip(task.budget) {
-        // The promise allows half a percent for measuring error.
-        Some((used, budget)) if used > budget + 0.005 => right(format!("!{slowdown}")).red().bold(),
+        Some(_) if task.over_budget => right(format!("!{slowdown}")).red().bold(),
         Some(_) => right(slowdown).green(),
         None => right(slowdown),
     };
@@ -151,11 +152,12 @@ impl Screen {
         let mut power = Line::from(vec!["Power ".into(), format!("{watts:<7}").bold()]);
         power.extend(view.joules.map(|joules| format!("  used {}", metric(joules, "J")).into()));
         if let Some(saved) = view.saved_joules {
-            let share = view.joules.and_then(|used| ratio(saved, used + saved));
+            let platform = view.platform_joules.unwrap_or(0.0);
+            let share = view.joules.and_then(|used| ratio(saved, used + platform + saved));
             power.extend([
                 "  saved ".into(),
                 share.map_or(metric(saved, "J"), percent).green().bold(),
-                " (est.)".dim(),
+                format!(" (est., {})", view.covers()).dim(),
             ]);
         }
         let shown =
@@ -165,7 +167,10 @@ impl Screen {
             "  ".into(),
             shown.iter().map(|watts| height(watts / most)).collect::<String>().yellow(),
         ]);
-        vec![title, power]
+        let audit = view.audit.map(|audit| {
+            Line::from(vec!["Audit ".into(), audit_text(&audit, view.covers()).bold()])
+        });
+        [Some(title), audit, Some(power)].into_iter().flatten().collect()
     }
 
     fn tasks(&self, area: Rect, buffer: &mut Buffer) {
@@ -219,8 +224,9 @@ impl Screen {
     pub fn draw(&self, area: Rect, buffer: &mut Buffer, with_keys: bool) {
         let (title, lines) = domains(&self.view.domains, area);
         let problem = self.view.problem.as_deref().unwrap_or_default();
+        let head_lines = self.head(area.width.into());
         let heights = [
-            2,
+            head_lines.len(),
             problem.len().div_ceil(usize::from(area.width).max(1)).min(3),
             lines.len() + 1,
             usize::from(with_keys) * (1 + usize::from(self.playback.is_some())),
@@ -228,7 +234,7 @@ impl Screen {
         let [a, b, c, d] = heights.map(|rows| Length(rows as u16));
         let [head, alarm, clocks, tasks, foot] =
             Layout::vertical([a, b, c, Fill(1), d]).areas(area);
-        Paragraph::new(self.head(area.width.into())).render(head, buffer);
+        Paragraph::new(head_lines).render(head, buffer);
         Paragraph::new(problem.red().bold()).wrap(Wrap { trim: true }).render(alarm, buffer);
         Paragraph::new(lines).block(heading(title)).render(clocks, buffer);
         self.tasks(tasks, buffer);
@@ -281,6 +287,7 @@ mod tests {
             sensitivity: Some(0.1),
             slowdown: Some(0.125),
             budget: Some(0.05),
+            over_budget: true,
             reason: Some("unmeasured".into()),
         };
         let (domains, tasks) = ((0..domains).map(domain).collect(), vec![task; 40]);

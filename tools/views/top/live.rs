@@ -36,6 +36,7 @@ fn task(status: &TaskStatus) -> Task {
         sensitivity: status.sensitivity,
         slowdown: status.slowdown,
         budget: status.budget.map(|budget| budget.fraction()),
+        over_budget: status.over_budget,
         reason: status.reason.map(|reason| reason.word().into()),
     }
 }
@@ -50,6 +51,8 @@ fn view(status: &Status, earlier_watts: &[f64]) -> View {
         watts: snapshot.watts.map(|watts| [kept, &[watts.0]].concat()).unwrap_or_default(),
         joules: totals.measured_joules.map(|joules| joules.0),
         saved_joules: totals.estimated_saved_joules.map(|joules| joules.0),
+        platform_joules: totals.platform_joules.map(|joules| joules.0),
+        audit: totals.audit,
         problem: status.problems.first().map(|problem| printable(problem)),
         domains: snapshot.domains.iter().map(domain).collect(),
         tasks: snapshot.tasks.iter().map(task).collect(),

@@ -32,6 +32,12 @@ impl From<&Usage> for Sums {
             sensitivity: usage.sensitivity.map(f64::from),
             slowdown: usage.slowdown.map(f64::from),
             budget: usage.budget.map(f64::from),
+            // The promise allows half a percent for measuring error, and none to a hinted task.
+            over_budget: usage.reason.as_deref() != Some("hinted")
+                && usage
+                    .slowdown
+                    .zip(usage.budget)
+                    .is_some_and(|(used, budget)| used > budget + 0.005),
             reason: usage.reason.as_deref().map(printable),
             ..Task::default()
         };

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use seeker_core::Audit;
 use seeker_log::{Entry, Reader, Record};
 use seeker_logdecode::Context;
 use seeker_logdecode::rows::{origin_word, printable};
@@ -13,7 +14,7 @@ use seeker_toolkit::{Logs, in_order};
 
 use super::recent::{self, WINDOW};
 use super::view::{HISTORY, View};
-use crate::show::{command_line, ratio};
+use crate::show::{command_line, is_audited, logged_audit, ratio};
 
 /// How long a notice stays on the screen.
 const NOTICE: Duration = Duration::from_secs(10);
@@ -33,6 +34,8 @@ struct Past {
 struct Totals {
     joules: Option<f64>,
     saved_joules: Option<f64>,
+    platform_joules: Option<f64>,
+    audit: Audit,
     watts: VecDeque<f64>,
     notice: Option<(Duration, String)>,
 }
@@ -55,11 +58,15 @@ impl Past {
                     |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
                 totals.joules = sum(totals.joules, energy.used_joules);
                 totals.saved_joules = sum(totals.saved_joules, energy.saved_joules);
+                let platform = energy.used_joules.and(self.context.platform_watts());
+                let platform = platform.map(|watts| watts * energy.span.as_secs_f64());
+                totals.platform_joules = sum(totals.platform_joules, platform);
                 totals
                     .watts
                     .extend(energy.used_joules.and_then(|j| ratio(j, energy.span.as_secs_f64())));
                 totals.watts.drain(..totals.watts.len().saturating_sub(HISTORY));
             }
+            Record::Audit(audit) if audit.cgroup.is_none() => totals.audit = logged_audit(audit),
             Record::Notice(text) => totals.notice = Some((entry.at, printable(text))),
             _ => {}
         }
@@ -166,6 +173,8 @@ impl Replay {
             watts: totals.watts.iter().copied().collect(),
             joules: totals.joules,
             saved_joules: totals.saved_joules,
+            platform_joules: totals.platform_joules,
+            audit: context.description().is_some_and(is_audited).then_some(totals.audit),
             problem: notice.map(|(_, text)| text),
             domains,
             tasks,

@@ -1,5 +1,8 @@
 //! One moment of a run, whether live or replayed.
 
+use seeker_control::Covers;
+use seeker_core::Audit;
+
 /// How many readings of power are kept for the graph.
 pub const HISTORY: usize = 120;
 
@@ -14,9 +17,18 @@ pub struct View {
     pub watts: Vec<f64>,
     pub joules: Option<f64>,
     pub saved_joules: Option<f64>,
+    /// What `--platform-watts` adds to `joules`.
+    pub platform_joules: Option<f64>,
+    pub audit: Option<Audit>,
     pub problem: Option<String>,
     pub domains: Vec<Domain>,
     pub tasks: Vec<Task>,
+}
+
+impl View {
+    pub fn covers(&self) -> Covers {
+        Covers::given(self.platform_joules)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,5 +59,6 @@ pub struct Task {
     pub sensitivity: Option<f64>,
     pub slowdown: Option<f64>,
     pub budget: Option<f64>,
+    pub over_budget: bool,
     pub reason: Option<String>,
 }

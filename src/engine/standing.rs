@@ -1,0 +1,77 @@
+//! Whether a task's estimated delay is past what the promise allows.
+
+use std::time::Duration;
+
+use seeker_core::{Hint, Seconds, Settlement, Slowdown, Task};
+
+/// The promise's measuring error, as a share of base time.
+const MEASURING_ERROR: f64 = 0.005;
+/// Delay is settled some time after it arose, so this much running after a change of budget may
+/// still pay for the old one.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The budget that binds seeker. A task that asks for a low speed has given up its own,
+/// unless that is 0 %.
+pub(crate) fn promised(task: &Task, budget: Option<Slowdown>) -> Option<Slowdown> {
+    let waived = matches!(task.hint, Some(Hint::Low | Hint::Mid));
+    budget.filter(|&budget| !waived || budget == Slowdown::NONE)
+}
+
+/// A task's delay against its budget, since that budget began.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    promised: Option<Slowdown>,
+    excess: Seconds,
+    grace: Duration,
+}
+
+impl Standing {
+    pub fn new(promised: Option<Slowdown>) -> Self {
+        Self { promised, excess: Seconds::ZERO, grace: Duration::ZERO }
+    }
+
+    pub fn promise(&mut self, promised: Option<Slowdown>) {
+        if promised != self.promised {
+            *self = Self { grace: GRACE, ..Self::new(promised) };
+        }
+    }
+
+    /// Returns the delay that this running was allowed.
+    pub fn settle(&mut self, settlement: &Settlement) -> Seconds {
+        let delay = Seconds(settlement.delay_seconds);
+        let base = Seconds::from(settlement.time) - delay;
+        let binding = self.promised.filter(|_| self.grace.is_zero());
+        self.grace = self.grace.saturating_sub(settlement.time);
+        let Some(budget) = binding else { return delay };
+        self.excess += delay - base * (budget.fraction() + MEASURING_ERROR);
+        base * budget.fraction()
+    }
+
+    pub fn is_over(&self, allowance: Seconds) -> bool {
+        self.excess > allowance
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use seeker_core::{Reason, TaskId};
+
+    use super::*;
+
+    #[test]
+    fn only_delay_under_the_present_budget_counts_against_it() {
+        let run = |standing: &mut Standing, seconds: u64, delay_seconds| {
+            let (task, time) = (TaskId(0), Duration::from_secs(seconds));
+            let reason = Reason::Budget;
+            standing.settle(&Settlement { task, time, delay_seconds, sensitivity: None, reason });
+            standing.is_over(Seconds(0.05))
+        };
+        let mut standing = Standing::new("20".parse().ok());
+        assert!(!run(&mut standing, 12, 2.0));
+        standing.promise(Some(Slowdown::NONE));
+        assert!(!run(&mut standing, 1, 0.2), "the last of the old budget");
+        assert!(!run(&mut standing, 1, 0.0));
+        assert!(run(&mut standing, 1, 0.2));
+        assert!(!run(&mut Standing::new(None), 10, 5.0));
+    }
+}
