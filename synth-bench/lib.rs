@@ -15,6 +15,8 @@ use std::time::Instant;
 use clap::{Args, Parser, value_parser};
 use seeker_core::classic::MAX_STATES;
 
+pub use work::Maze;
+
 /// Fixed work that shows whether frequency control really works.
 ///
 /// When the clock doubles, the time of `cpu` halves and that of `mem` changes much less.

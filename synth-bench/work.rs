@@ -57,10 +57,12 @@ impl Maze {
     }
 
     pub fn walk(&mut self, loads: u64) {
-        for _ in 0..loads {
-            self.at = self.cells[self.at].next;
-        }
-        black_box(self.at);
+        self.at = self.walk_from(self.at, loads);
+    }
+
+    /// Returns the cell that it ends at. Several threads can share a maze this way.
+    pub fn walk_from(&self, start: usize, loads: u64) -> usize {
+        black_box((0..loads).fold(start % self.cells.len(), |at, _| self.cells[at].next))
     }
 }
 

@@ -124,9 +124,24 @@ fn an_audit_is_unknown_at_first_and_absent_if_off_or_observing() {
 }
 
 #[test]
+fn a_trial_that_could_tell_nothing_is_refused_before_it_starts() {
+    let desk = Desk::new();
+    for (options, why) in [
+        ("--for 5s", "four periods"),
+        ("--for 1h --period 1s", "2s or more"),
+        ("--for 1h --period 16min", "four periods of 16m"),
+        ("--for 1year", "at most 31 days"),
+        ("-o .", "a new folder"),
+    ] {
+        desk.says(&format!("seeker trial {options}"), 1, why);
+    }
+    assert!(desk.files(".").is_empty());
+}
+
+#[test]
 fn task_rows_name_their_process_user_and_cgroup_in_every_file() {
     let desk = Desk::with("host.toml", HOST);
-    desk.ok(&format!("seekerd {SIMULATED} --log-file-size 8K"));
+    desk.ok(&format!("seekerd {SIMULATED} --log-file-size 16K --duration 10min"));
     let row = json(&desk, "decodelog log_2 --format jsonl --kind usage | grep solver | tail -1");
     assert_eq!(
         (&row["pid"], &row["uid"], &row["cgroup"]),

@@ -1,12 +1,20 @@
 #!/bin/bash
-# The prolog and epilog under a real slurmctld and slurmd on loopback, with a simulated seekerd.
+# The prolog and epilog under a real slurmctld, slurmd and slurmdbd on loopback, with a simulated seekerd.
 # The lab's case `slurm` covers what needs cgroups and counters. This needs root.
 # shellcheck disable=SC2317,SC2016 # `eventually` calls the functions; job text must not expand
 set -uo pipefail
 # shellcheck source=tests/system/common
 . "$(dirname "$0")/common"
 full_only "$@"
-need slurmctld slurmd slurm-client munge
+need slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2
+# The servers get a network of their own, which has only loopback.
+if [[ ${2-} != --inside ]]; then
+	unshare --net "$root/tests/system/slurm.sh" --full --inside || failures=1
+	finish
+fi
+ip link set lo up
+# Slurm resolves no name on a machine whose only address is 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 
 export SLURM_CONF=$work/slurm.conf SEEKER_RUNTIME_DIR=$work/run PATH=$PATH:/usr/sbin
 chmod 755 .
@@ -30,6 +38,17 @@ SlurmdPidFile=$work/slurmd.pid
 ProctrackType=proctrack/linuxproc
 Prolog=$work/prolog
 Epilog=$work/epilog
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=localhost
+AccountingStoragePass=$work/munge.sock
+END
+install -m 600 /dev/stdin slurmdbd.conf <<END
+DbdHost=localhost
+AuthInfo=socket=$work/munge.sock
+PidFile=$work/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=localhost
+StorageUser=root
 END
 mkdir state spool
 mungekey --keyfile munge.key
@@ -37,6 +56,13 @@ munged -Ff --key-file munge.key --socket "$work/munge.sock" --pid-file munge.pid
 eventually 20 "munged starts" test -S munge.sock
 # Slurm listens on the address of the host's name, which is localhost in a namespace of its own.
 as_localhost() { exec unshare --uts sh -c 'hostname localhost && exec "$@"' - "$@"; }
+database=(--no-defaults --user=root --datadir="$work/data" --innodb-log-file-size=8M)
+export MYSQL_UNIX_PORT=$work/mysql.sock
+mariadb-install-db "${database[@]}" --auth-root-authentication-method=normal --skip-test-db >mariadb.log 2>&1
+mariadbd "${database[@]}" --socket="$MYSQL_UNIX_PORT" --skip-networking 2>>mariadb.log &
+eventually 60 "the database starts" test -S mysql.sock
+as_localhost slurmdbd -D >slurmdbd.log 2>&1 &
+eventually 60 "slurmdbd starts" sacctmgr list cluster || finish
 as_localhost slurmctld -D >slurmctld.log 2>&1 &
 as_localhost slurmd -D -N node >slurmd.log 2>&1 &
 node_is() { [[ $(sinfo -ho %T) == "$1" ]]; }
@@ -49,7 +75,7 @@ start_daemon() {
 }
 # submit COMMENT: a job of nobody's, which runs until `release`.
 submit() {
-	job=$(cd jobs && setpriv --reuid 65534 --regid 65534 --clear-groups sbatch --parsable --comment="$1" -o /dev/null \
+	job=$(cd jobs && setpriv --reuid 65534 --regid 65534 --clear-groups sbatch --parsable --account=physics --comment="$1" -o /dev/null \
 		--wrap ': >$SLURM_JOB_ID.began; until [ -e $SLURM_JOB_ID.go ]; do sleep 0.1; done')
 	eventually 60 "job $job begins" test -e "jobs/$job.began"
 }
@@ -75,6 +101,18 @@ END
 same "job text was not run" "$(ls ran 2>/dev/null)" ""
 same "each budget is taken back" "$(grep -c 'usual budget' seekerd.log)" "$(grep -c 'budget of cgroup' seekerd.log)"
 same "a report is its owner's alone" "$(stat -c %u:%a "reports/$job.node.json")" 65534:400
+
+same "seeker jobs sums the reports by account" \
+	"$(seeker jobs reports --by account --json 2>/dev/null | jq -c '.[] | [.cluster, .account, .user, .jobs, .wall_seconds > 0]')" \
+	'["test","physics","nobody",6,true]'
+
+echo sacct=yes >>hook.conf
+submit none
+recorded() { sacct -XnPj "$job" -o "$1" | grep -E "$2"; }
+eventually 30 "sacct knows the job" recorded State RUNNING
+release "$job"
+eventually 30 "and then that it has ended" recorded State COMPLETED
+eventually 10 "sacct shows its line" recorded AdminComment '^seeker:nodes=1'
 
 submit seeker=off && first=$job
 submit seeker=off

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 use seeker_core::{CpuSet, Domain, Khz, Knob, Topology};
+use seeker_experiments::measure::{Measurement, measure};
 use seeker_linux::meters::EnergyMeter;
 use seeker_linux::{Diagnosis, Problem, Scope, Severity};
 use seeker_log::Name;
@@ -15,13 +16,18 @@ use serde::Serialize;
 
 /// Say what this machine offers, what seeker would do on it, and how to cure each obstacle
 ///
-/// It needs no root and changes nothing. Exits 0 if the machine can be governed, else 1.
+/// Without --measure it needs no root and changes nothing. Exits 0 if the machine can be governed, else 1.
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Examples:\n  seeker doctor\n  seeker doctor --sysroot copied-tree --json")]
+#[command(
+    after_help = "Examples:\n  seeker doctor\n  sudo seeker doctor --measure\n  seeker doctor --sysroot copied-tree --json"
+)]
 pub struct Doctor {
     /// Read a copied tree that holds sys/, instead of this machine
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
+    /// Also govern a load of its own for 8 s, to time how the clocks respond; this needs root
+    #[arg(long, conflicts_with = "sysroot")]
+    measure: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -48,6 +54,8 @@ struct Report {
     energy: Option<&'static str>,
     can_govern: bool,
     problems: Vec<Problem>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    measurement: Option<Measurement>,
     #[serde(skip)]
     untried: &'static str,
     #[serde(skip)]
@@ -71,7 +79,7 @@ impl Doctor {
         // All that can stand in the way of the classic policy stands in the way of a budget too.
         let budget = Scope { knob: Knob::Ceiling, ..scope.clone() };
         let copy = self.sysroot.as_deref().filter(|&root| root != Path::new("/"));
-        let report = match copy {
+        let mut report = match copy {
             Some(root) => {
                 ensure!(
                     root.join("sys").is_dir(),
@@ -92,13 +100,18 @@ impl Doctor {
                 "cannot be opened: see below",
             ),
         };
+        // The rest of the report is worth having even if this fails.
+        let measured = (self.measure && report.can_govern).then(measure).transpose();
+        let measured = measured.map(|measurement| report.measurement = measurement);
         let text = if self.json {
             serde_json::to_string_pretty(&report)? + "\n"
         } else {
             report.to_string()
         };
         std::io::stdout().write_all(text.as_bytes())?;
-        Ok(if report.can_govern { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        measured?;
+        let passes = report.can_govern && report.measurement.is_none_or(|it| it.keeps_promise);
+        Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
@@ -134,6 +147,7 @@ impl Report {
             energy: meter.as_ref().ok().map(EnergyMeter::backend),
             can_govern,
             problems,
+            measurement: None,
             untried,
             why_no_energy: meter.err().map(|error| error.to_string()).unwrap_or_default(),
         }
@@ -237,6 +251,9 @@ impl fmt::Display for Report {
                 Severity::Warning => "Warning",
             };
             writeln!(f, "\n{label}: {cause}.\n  Cure: {cure}.")?;
+        }
+        if let Some(measurement) = &self.measurement {
+            return write!(f, "\n{measurement}");
         }
         match self.can_govern {
             true => writeln!(f, "\nThis machine can be governed."),

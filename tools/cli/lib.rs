@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   seeker doctor                      can this machine be governed?
   seeker status                      what is the daemon doing?
+  sudo seeker trial --for 1h         what does seeker save on this machine?
   sudo seeker compare -- make -j8    what does seeker save on this command?
   seeker report log_0 -o run.html    draw a log";
 

@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 
@@ -27,8 +28,16 @@ fn program() -> PathBuf {
 impl Daemon {
     /// Returns once it governs.
     pub fn start(options: &[OsString]) -> Result<Self> {
-        let mut command = Command::new(program());
-        command.arg("--no-log").args(options).stdin(Stdio::null()).stdout(Stdio::null());
+        Self::launch(Command::new(program()).arg("--no-log"), options)
+    }
+
+    /// One that keeps a log, and that Ctrl-C does not reach, so that its starter can finish with it.
+    pub fn start_apart(log: &Path, options: &[OsString]) -> Result<Self> {
+        Self::launch(Command::new(program()).arg("--log").arg(log).process_group(0), options)
+    }
+
+    fn launch(command: &mut Command, options: &[OsString]) -> Result<Self> {
+        command.args(options).stdin(Stdio::null()).stdout(Stdio::null());
         let mut child = command.stderr(Stdio::piped()).spawn().context("cannot start seekerd")?;
         let stderr = BufReader::new(child.stderr.take().context("seekerd has no pipe")?);
         let messages = thread::spawn(|| stderr.lines().map_while(Result::ok).collect());

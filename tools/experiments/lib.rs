@@ -5,6 +5,8 @@
 mod compare;
 mod daemon;
 pub mod evaluate;
+mod live_trial;
+pub mod measure;
 mod profile;
 pub mod sweep;
 mod trial;
@@ -15,6 +17,7 @@ use std::process::ExitCode;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    Trial(live_trial::LiveTrial),
     Compare(compare::Compare),
     Profile(profile::Profile),
     Evaluate(evaluate::Evaluate),
@@ -23,6 +26,7 @@ pub enum Command {
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Trial(trial) => trial.run()?,
         Command::Compare(compare) => compare.run()?,
         Command::Profile(profile) => profile.run()?,
         Command::Evaluate(evaluate) => evaluate.run()?,

@@ -31,7 +31,7 @@ pub struct Subject {
     pub command: Vec<OsString>,
 }
 
-fn watts(text: &str) -> Result<Watts> {
+pub fn watts(text: &str) -> Result<Watts> {
     let watts = text.parse().ok().filter(|watts| (0.0..=1e5).contains(watts));
     watts.map(Watts).context("it must be a number of watts from 0 to 100000")
 }

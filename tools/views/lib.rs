@@ -1,8 +1,9 @@
-//! Ways to look at a run: `seeker top`, `report` and `export`.
+//! Ways to look at a run: `seeker top`, `report`, `export` and `jobs`.
 //!
 //! Internal to seeker: this API may change in any release.
 
 mod export;
+mod jobs;
 mod report;
 mod show;
 mod top;
@@ -20,6 +21,7 @@ pub enum Command {
     Top(top::Options),
     Report(report::Options),
     Export(export::Options),
+    Jobs(jobs::Options),
 }
 
 pub fn run(command: Command) -> Result<ExitCode> {
@@ -27,6 +29,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Top(options) => top::run(&options),
         Command::Report(options) => report::run(&options),
         Command::Export(options) => export::run(&options),
+        Command::Jobs(options) => jobs::run(&options),
     }
 }
 

@@ -3,36 +3,10 @@
 # full: --timeout 90
 # host: . "$ROOT/tests/system/debian"; need slurmctld slurmd slurm-client
 # host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd sbatch bash flock timeout awk mktemp /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
-# host: cp "$ROOT"/packaging/slurm/{prolog,epilog,hook} "$ROOT/tests/system/slurm.conf" .
+# host: cp "$ROOT"/packaging/slurm/{prolog,epilog,hook} "$ROOT/tests/system/slurm.conf" "$ROOT/tests/lab/cases/slurm-common" .
+# shellcheck source=/dev/null
+. slurm-common
 
-PATH=$PATH:/usr/bin:/usr/sbin
-ln -s /usr/bin/bash /bin/bash
-hostname node
-# Slurm resolves no name on a machine whose only address is 127.0.0.1.
-ip address add 127.0.0.2/8 dev lo
-echo '127.0.0.1 localhost node' >/etc/hosts
-mkdir -p /etc/slurm /var/spool/slurmd /sys/fs/cgroup/system.slice
-chmod 1777 /tmp
-cat /usr/local/bin/slurm.conf - >/etc/slurm/slurm.conf <<END
-SlurmctldHost=node
-NodeName=node CPUs=2
-AuthType=auth/none
-CredType=cred/none
-StateSaveLocation=/var/spool
-SlurmctldPidFile=/run/slurmctld.pid
-SlurmdPidFile=/run/slurmd.pid
-ProctrackType=proctrack/cgroup
-Prolog=/usr/local/bin/prolog
-Epilog=/usr/local/bin/epilog
-END
-printf 'CgroupPlugin=cgroup/v2\nIgnoreSystemd=yes\n' >/etc/slurm/cgroup.conf
-for parent in . system.slice; do echo '+cpu +cpuset +memory' >/sys/fs/cgroup/$parent/cgroup.subtree_control; done
-mkdir /sys/fs/cgroup/system.slice/slurmd.service
-
-governor performance
-slurmctld -D >slurmctld.log 2>&1 &
-sh -c 'echo $$ >/sys/fs/cgroup/system.slice/slurmd.service/cgroup.procs; exec slurmd -D' >slurmd.log 2>&1 &
-eventually 15 "Slurm starts" sh -c 'grep "Running as primary" slurmctld.log && grep "slurmd started" slurmd.log' || exit
 start --max-slowdown 1% --no-log
 
 truth --reset
@@ -43,11 +17,9 @@ su nobody -c '/usr/bin/sbatch -Q --comment=seeker=0 --wrap "taskset -c 0 spin mi
 # Polling would fill the CPUs with short processes, which have the node's budget.
 read -r _ <ended
 cd /out || exit
-reports=/var/log/seeker-jobs
-eventually 30 "both jobs are reported on" test -e $reports/1.node.json -a -e $reports/2.node.json || exit
+eventually 30 "both jobs are reported on" test -e "$reports/1.node.json" -a -e "$reports/2.node.json" || exit
 snapshot
-reported() { su nobody -c "jq -c '$2' $reports/$1.node.json"; }
-cp $reports/* .
+cp "$reports"/* .
 
 same "the owner reads each job's budget" "$(reported 1 '[.budget, .remarks]') $(reported 2 '[.budget, .remarks]')" "[0,[]] [0.15,[]]"
 within "the job that chose 0% is never slowed" "$(last class.mix.run_ns.2200000) / $(last class.mix.run_ns)" 0.98 1

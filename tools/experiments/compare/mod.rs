@@ -1,7 +1,7 @@
 //! `seeker compare`: what seeker really saves and costs on one command.
 
 mod report;
-mod statistics;
+pub(crate) mod statistics;
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
