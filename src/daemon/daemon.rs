@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use clap::ArgMatches;
@@ -43,6 +43,7 @@ pub struct Daemon {
     pub inbox: Inbox,
     pub paused: bool,
     pub stopping: bool,
+    pub ticked: Instant,
     socket: Option<Socket>,
     reviewed: Moment,
     health_logged: Moment,
@@ -126,6 +127,7 @@ impl Daemon {
             inbox,
             paused,
             stopping,
+            ticked: Instant::now(),
             socket,
             reviewed,
             health_logged,
@@ -217,6 +219,7 @@ impl Daemon {
             .engine
             .tick(self.target.machine(), &mut self.voice)
             .map_err(|error| anyhow!(error))?;
+        self.ticked = Instant::now();
         let now = self.engine.now();
         if let Target::Real(host) = &mut self.target {
             host.take_notices().into_iter().for_each(|notice| self.voice.tell(now, notice));

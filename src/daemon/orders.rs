@@ -1,5 +1,7 @@
 //! What signals and the daemon's owner can ask of a run.
 
+use std::time::Duration;
+
 use anyhow::{Context, bail, ensure};
 use nix::sys::signal::Signal;
 use seeker_control::{Reply, Request};
@@ -9,6 +11,9 @@ use seeker_engine::{Rules, Subject};
 use crate::daemon::Daemon;
 use crate::server::InForce;
 use crate::target::Target;
+
+/// Any user may ask for the status, so this also bounds the ticks that they can cause.
+const STALEST_STATUS: Duration = Duration::from_millis(250);
 
 impl Daemon {
     /// Deals with whatever has cut a wait short.
@@ -36,8 +41,8 @@ impl Daemon {
             self.inbox.orders.try_iter().take(self.inbox.orders.len()).collect::<Vec<_>>()
         {
             let reply = if request == Request::Status {
-                // While paused the ticks are rare, and a job that has just ended needs its totals.
-                if self.paused {
+                // Ticks can be seconds apart, and a job that has just ended needs its totals.
+                if self.ticked.elapsed() > STALEST_STATUS {
                     self.tick()?;
                 }
                 Reply::Status(Box::new(self.status()))

@@ -245,6 +245,13 @@ fn ring_bytes(quantum: Duration) -> usize {
     (quantum.as_millis() as usize * 512).clamp(64 << 10, 512 << 10).next_power_of_two()
 }
 
+/// How long a busy CPU takes to fill its ring, sampled once in `window`.
+pub fn ring_time(quantum: Duration, window: Duration) -> Duration {
+    // A sample of four counts takes 88 bytes, and forks and exits take some more.
+    const BYTES_PER_SAMPLE: usize = 104;
+    window.max(Duration::from_millis(1)) * (ring_bytes(quantum) / BYTES_PER_SAMPLE) as u32
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -307,6 +307,11 @@ impl Counters {
         groups.filter(|_| self.longest_rest().is_none()).map(Group::fd).collect()
     }
 
+    /// The longest that busy CPUs can go unread before samples are lost.
+    pub fn longest_unread(&self) -> Duration {
+        group::ring_time(self.quantum, self.policy_limit)
+    }
+
     /// How often to look for work, where nothing announces it.
     pub fn longest_rest(&self) -> Option<Duration> {
         (!matches!(self.source, Source::Perf(set) if set.sampling)).then_some(own::PERIOD)

@@ -328,6 +328,7 @@ impl Machine for Host {
         let clocks = self.steering.as_ref().map(|steering| &steering.clocks);
         let longest = [
             counters.and_then(Counters::longest_rest),
+            self.counters.as_ref().filter(|_| !resting).map(Counters::longest_unread),
             self.energy.longest_wait,
             clocks.and_then(Clocks::longest_wait),
             self.domains_stale.then_some(Duration::ZERO),
