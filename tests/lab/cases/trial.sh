@@ -10,6 +10,7 @@ same "doctor: a machine that follows passes" "$? $(jq .measurement.keeps_promise
 within "doctor: the lag, in ms" "1000 * $(jq .measurement.calibration.lag_seconds doctor.json)" 1.5 6
 same "doctor: the machine is restored" "$(settings)" "$before"
 
+jq -c .measurement doctor.json
 spin mem 600 &
 load=$!
 truth --reset
