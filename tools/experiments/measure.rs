@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use seeker_control::{Client, Status};
+use seeker_control::Client;
 use seeker_core::Seconds;
 use seeker_core::budget::Calibration;
 use seeker_synth_bench::Maze;
@@ -18,8 +18,6 @@ use crate::daemon::Daemon;
 const BUDGET: &str = "5%";
 /// Long enough for some tens of probes on a quick machine, and a few on a slow one.
 const LENGTH: Duration = Duration::from_secs(8);
-/// How often to look for problems, which may pass before the end.
-const LOOK: Duration = Duration::from_millis(500);
 /// The daemon stops by itself after this long, in case this program is killed.
 const LONGEST: &str = "30s";
 /// The loads between two looks at whether to stop: some milliseconds' worth.
@@ -40,11 +38,19 @@ pub struct Measurement {
     verdict: String,
 }
 
-/// Governs the machine for a few seconds, with memory-bound work on every CPU.
+/// Governs the machine for a few seconds, with memory-bound work on all CPUs but one.
 pub fn measure() -> Result<Measurement> {
     let (maze, stop) = (Maze::beyond_the_cache()?, AtomicBool::new(false));
-    let threads = thread::available_parallelism()?.get();
-    let (status, problems) = thread::scope(|scope| {
+    // On a full machine seeker's own time could use up the budget, and no clock would be timed.
+    let threads = (thread::available_parallelism()?.get() - 1).max(1);
+    let daemon =
+        Daemon::start(&["--max-slowdown", BUDGET, "--duration", LONGEST].map(OsString::from))?;
+    // It is asked only once, since answering adds to the cost that is being measured.
+    let watch = || {
+        thread::sleep(LENGTH);
+        Ok(Client::new(&seeker_control::runtime_dir()).status()?)
+    };
+    let status = thread::scope(|scope| {
         let start = |number: usize| {
             let (maze, stop) = (&maze, &stop);
             let walk = move || {
@@ -62,7 +68,8 @@ pub fn measure() -> Result<Measurement> {
         stop.store(true, Ordering::Relaxed);
         watched
     })?;
-    let totals = status.snapshot.totals;
+    daemon.stop()?;
+    let (totals, problems) = (status.snapshot.totals, status.problems);
     let calibration = totals.calibration.unwrap_or_default();
     let (keeps_promise, verdict) = judge(&calibration, &problems);
     Ok(Measurement {
@@ -75,26 +82,6 @@ pub fn measure() -> Result<Measurement> {
         keeps_promise,
         verdict,
     })
-}
-
-/// The daemon's last status, and every problem that it had.
-fn watch() -> Result<(Status, Vec<String>)> {
-    let daemon =
-        Daemon::start(&["--max-slowdown", BUDGET, "--duration", LONGEST].map(OsString::from))?;
-    let (client, start) = (Client::new(&seeker_control::runtime_dir()), Instant::now());
-    let mut problems = Vec::new();
-    loop {
-        thread::sleep(LOOK);
-        let status = client.status()?;
-        for problem in &status.problems {
-            if !problems.contains(problem) {
-                problems.push(problem.clone());
-            }
-        }
-        if start.elapsed() >= LENGTH {
-            return daemon.stop().map(|()| (status, problems));
-        }
-    }
 }
 
 fn ms(time: Seconds) -> String {

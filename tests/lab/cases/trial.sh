@@ -11,15 +11,18 @@ within "doctor: the lag, in ms" "1000 * $(jq .measurement.calibration.lag_second
 same "doctor: the machine is restored" "$(settings)" "$before"
 
 jq -c .measurement doctor.json
-spin mem 600 &
+# Emulation makes the tools costly, so they keep to a CPU of their own.
+taskset -p 2 $$ >/dev/null
+taskset -c 0 spin mem 600 &
 load=$!
 truth --reset
-seeker trial --max-slowdown 10% --for 24s --period 3s -o first --json >trial.json
+seeker trial --max-slowdown 10% --for 32s --period 4s -o first --json >trial.json
 same "trial: it finds the saving" "$? $(jq -r '"\(.finding) \(.pairs)"' trial.json)" "0 saves 4"
 snapshot
 # Half the time was governed, so the truth of the whole run is about half the effect.
 true_slowdown="2 * (($(last class.mem.run_ns) + $(last class.mem.displaced_ns)) / $(last class.mem.base_ns) - 1)"
-echo "true slowdown $(awk "BEGIN { print $true_slowdown }")" && cat first/verdict.txt
+cat first/verdict.txt
+echo "true slowdown of the load: $(awk "BEGIN { print $true_slowdown }")"
 within "trial: ungoverned watts, which are 12.99" "$(jq .ungoverned_watts trial.json)" 12.5 13.7
 within "trial: its saving, which is at best 40 %" "$(jq .saving.mean trial.json)" 0.15 0.42
 same "trial: half its periods are governed" "$(cut -d, -f5 first/periods.csv | sort | xargs)" "0 0 0 0 1 1 1 1 governed"

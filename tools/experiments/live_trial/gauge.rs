@@ -15,6 +15,7 @@ pub struct Period {
     pub seconds: f64,
     /// With the platform's, if its draw was stated.
     pub joules: Option<f64>,
+    /// Without the daemon's.
     pub instructions: Option<f64>,
     pub cpu_seconds: f64,
 }
@@ -26,12 +27,15 @@ struct Mark {
     energy: Option<(f64, f64)>,
     /// For each CPU: its instructions, and the seconds for which its counter was enabled and counting.
     counts: Option<Vec<[f64; 3]>>,
+    own_instructions: f64,
     idle_seconds: f64,
 }
 
 pub struct Gauge {
     client: Client,
     counters: Vec<Counter>,
+    /// Of the daemon's threads, whose instructions are no work.
+    own: Vec<Counter>,
     last: Mark,
     /// The daemon's latest, and every problem that it has had at the end of a period.
     pub status: Status,
@@ -53,8 +57,15 @@ impl Gauge {
         let online = Survey::read(Path::new("/")).online;
         let mut counters = online.iter().map(open).collect::<Result<Vec<_>>>()?;
         let status = client.status()?;
-        let last = Mark::new(&status, &mut counters)?;
-        Ok(Self { client, counters, last, status, problems: Vec::new() })
+        let mut own = Vec::new();
+        for thread in std::fs::read_dir(format!("/proc/{}/task", status.pid))? {
+            let mut builder = Builder::new(Hardware::INSTRUCTIONS);
+            builder.observe_pid(thread?.file_name().to_string_lossy().parse()?);
+            // A thread that has just ended has nothing more to count.
+            own.extend(builder.include_kernel().include_hv().enabled(true).build().ok());
+        }
+        let last = Mark::new(&status, &mut counters, &mut own)?;
+        Ok(Self { client, counters, own, last, status, problems: Vec::new() })
     }
 
     /// What has happened since the last call.
@@ -65,7 +76,10 @@ impl Gauge {
                 self.problems.push(problem.clone());
             }
         }
-        let then = std::mem::replace(&mut self.last, Mark::new(&self.status, &mut self.counters)?);
+        let then = std::mem::replace(
+            &mut self.last,
+            Mark::new(&self.status, &mut self.counters, &mut self.own)?,
+        );
         let now = &self.last;
         let seconds = (now.at - then.at).as_secs_f64();
         // The daemon's total is as of its last tick, so it gives the power and not the energy.
@@ -77,10 +91,12 @@ impl Gauge {
         };
         let counts = now.counts.as_ref().zip(then.counts.as_ref());
         let instructions = counts.map(|(now, then)| now.iter().zip(then).map(scaled).sum::<f64>());
+        let instructions =
+            instructions.map(|all| all - (now.own_instructions - then.own_instructions));
         Ok(Period {
             seconds,
             joules: watts.map(|watts| watts * seconds).filter(|&joules| joules > 0.0),
-            instructions: instructions.filter(|count| count.is_finite()),
+            instructions: instructions.filter(|&count| count.is_finite() && count > 0.0),
             cpu_seconds: (seconds * self.counters.len() as f64
                 - (now.idle_seconds - then.idle_seconds))
                 .max(0.0),
@@ -89,7 +105,7 @@ impl Gauge {
 }
 
 impl Mark {
-    fn new(status: &Status, counters: &mut [Counter]) -> Result<Self> {
+    fn new(status: &Status, counters: &mut [Counter], own: &mut [Counter]) -> Result<Self> {
         let totals = &status.snapshot.totals;
         let joules =
             totals.measured_joules.map(|used| used + totals.platform_joules.unwrap_or_default());
@@ -105,6 +121,10 @@ impl Mark {
             at: Instant::now(),
             energy: joules.map(|joules| (joules.0, totals.seconds)),
             counts: counters.iter_mut().map(read).collect(),
+            own_instructions: own
+                .iter_mut()
+                .map(|counter| counter.read())
+                .sum::<std::io::Result<u64>>()? as f64,
             idle_seconds: idle_seconds().context("cannot read the idle time in /proc/stat")?,
         })
     }

@@ -13,6 +13,8 @@ use crate::compare::statistics::Contrast;
 const MEASURING_ERROR: f64 = 0.005;
 /// A saving that is surely below this is not worth running a daemon for.
 const NEGLIGIBLE: f64 = 0.01;
+/// With fewer CPUs busy than this on average, the kernel's work for seeker could pass for the machine's.
+const LEAST_LOAD: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -44,6 +46,10 @@ pub struct Verdict {
 fn contrast(pairs: &[[Period; 2]], quantity: fn(&Period) -> Option<f64>) -> Option<Contrast> {
     let known = |[free, governed]: &[Period; 2]| quantity(free).zip(quantity(governed));
     Contrast::of(&pairs.iter().filter_map(known).collect::<Vec<_>>())
+}
+
+fn is_idle(pairs: &[[Period; 2]]) -> bool {
+    pairs.iter().map(|[free, _]| free.cpu_seconds - LEAST_LOAD * free.seconds).sum::<f64>() < 0.0
 }
 
 /// The saving and the slowdown.
@@ -82,7 +88,7 @@ fn judge(
             Finding::SavesNothing,
             "Seeker is not worth enabling for this work: it saved under 1%, or cost energy.".into(),
         ),
-        (Some(saving), Some(slowdown)) if saving.low > 0.0 && slowdown.mean <= limit => (
+        (Some(saving), Some(slowdown)) if saving.low > NEGLIGIBLE && slowdown.mean <= limit => (
             Finding::Saves,
             format!(
                 "Seeker saved {} of the energy for the same work, and took {} more CPU time. \
@@ -103,7 +109,10 @@ impl Verdict {
         let [saving, slowdown] = effects(pairs);
         let mean_budget =
             totals.mean_budget.or(status.max_slowdown.map(|budget| budget.fraction()));
-        let (finding, verdict) = judge(saving, slowdown, mean_budget);
+        let (finding, verdict) = match is_idle(pairs) {
+            true => (Finding::Unclear, "The machine was almost idle, so there was nothing to save. Try again under its usual work.".into()),
+            false => judge(saving, slowdown, mean_budget),
+        };
         let watts = contrast(pairs, |period| Some(period.joules? / period.seconds));
         Self {
             finding,
@@ -179,5 +188,7 @@ mod tests {
             (0..1000).filter(|_| finding(&mut random, 1.0, 1.0, 0.3) == Finding::Saves).count();
         assert!(fooled < 40, "{fooled} of 1000");
         assert_eq!(judge(None, None, None).0, Finding::Unclear);
+        let load = |cpu_seconds| [[Period { seconds: 60.0, cpu_seconds, ..Period::default() }; 2]];
+        assert!(is_idle(&load(1.0)) && !is_idle(&load(30.0)) && !is_idle(&[]));
     }
 }
