@@ -35,7 +35,7 @@ enum Figures {
         problems: Vec<String>,
         cgroups: Vec<CgroupStatus>,
         #[serde(flatten)]
-        outcome: Outcome,
+        outcome: Box<Outcome>,
         dropped_records: u64,
     },
 }
@@ -56,7 +56,7 @@ impl Summary {
                 calibration: status.snapshot.totals.calibration.map(Box::new),
                 problems: status.problems,
                 cgroups: status.snapshot.cgroups,
-                outcome,
+                outcome: Box::new(outcome),
                 dropped_records: log.dropped,
             },
             None => Figures::Real {

@@ -19,10 +19,11 @@ truth --reset
 seeker trial --max-slowdown 10% --for 32s --period 4s -o first --json >trial.json
 same "trial: it finds the saving" "$? $(jq -r '"\(.finding) \(.pairs)"' trial.json)" "0 saves 4"
 snapshot
-# Half the time was governed, so the truth of the whole run is about half the effect.
-true_slowdown="2 * (($(last class.mem.run_ns) + $(last class.mem.displaced_ns)) / $(last class.mem.base_ns) - 1)"
 cat first/verdict.txt
-echo "true slowdown of the load: $(awk "BEGIN { print $true_slowdown }")"
+# The whole effect on the load arose in the governed 16 s. Its delay also lengthens the package's 5 W.
+delay="($(last class.mem.run_ns) - $(last class.mem.base_ns)) / 1e9"
+saved="(($(last class.mem.base_uj) - $(last class.mem.energy_uj)) / 1e6 - 5 * $delay)"
+within "trial: its saving, against the truth" "1 + $(jq .saving.mean trial.json) - $saved / (12.99 * (16 - $delay))" 0.95 1.05
 within "trial: ungoverned watts, which are 12.99" "$(jq .ungoverned_watts trial.json)" 12.5 13.7
 within "trial: its saving, which is at best 40 %" "$(jq .saving.mean trial.json)" 0.15 0.42
 same "trial: half its periods are governed" "$(cut -d, -f5 first/periods.csv | sort | xargs)" "0 0 0 0 1 1 1 1 governed"

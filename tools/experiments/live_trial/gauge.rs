@@ -15,7 +15,7 @@ pub struct Period {
     pub seconds: f64,
     /// With the platform's, if its draw was stated.
     pub joules: Option<f64>,
-    /// Without the daemon's.
+    /// These two leave out the daemon's own.
     pub instructions: Option<f64>,
     pub cpu_seconds: f64,
 }
@@ -28,6 +28,7 @@ struct Mark {
     /// For each CPU: its instructions, and the seconds for which its counter was enabled and counting.
     counts: Option<Vec<[f64; 3]>>,
     own_instructions: f64,
+    own_seconds: f64,
     idle_seconds: f64,
 }
 
@@ -98,7 +99,8 @@ impl Gauge {
             joules: watts.map(|watts| watts * seconds).filter(|&joules| joules > 0.0),
             instructions: instructions.filter(|&count| count.is_finite() && count > 0.0),
             cpu_seconds: (seconds * self.counters.len() as f64
-                - (now.idle_seconds - then.idle_seconds))
+                - (now.idle_seconds - then.idle_seconds)
+                - (now.own_seconds - then.own_seconds))
                 .max(0.0),
         })
     }
@@ -125,6 +127,7 @@ impl Mark {
                 .iter_mut()
                 .map(|counter| counter.read())
                 .sum::<std::io::Result<u64>>()? as f64,
+            own_seconds: status.cpu_seconds,
             idle_seconds: idle_seconds().context("cannot read the idle time in /proc/stat")?,
         })
     }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use seeker_control::{Covers, Mode};
@@ -18,6 +19,9 @@ const MAX_BYTES: u64 = 64 << 10;
 const MAX_FIGURE: f64 = 1e18;
 /// The end of the year 9999, where the calendar's formatter stops.
 const LAST_SECOND: u64 = 253_402_300_799;
+
+/// The files read at once, since on a shared file system each one waits for its server.
+const READERS: usize = 8;
 
 /// One job on one node. Reports of the first release lack most of the optional fields.
 #[derive(Debug, Deserialize)]
@@ -75,12 +79,28 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+fn read_all(files: &[PathBuf]) -> Vec<Result<Report>> {
+    thread::scope(|scope| {
+        let shares = files.chunks(files.len().div_ceil(READERS).max(1));
+        let readers: Vec<_> = shares
+            .map(|share| {
+                scope.spawn(move || share.iter().map(|file| read(file)).collect::<Vec<_>>())
+            })
+            .collect();
+        readers
+            .into_iter()
+            .flat_map(|reader| reader.join().expect("reading never panics"))
+            .collect()
+    })
+}
+
 /// In order of cluster, job and node, with each of those once.
 pub fn reports(paths: &[PathBuf]) -> Result<Vec<Report>> {
     let (mut reports, mut private) = (Vec::new(), 0);
     for path in paths {
-        for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
-            match read(&file) {
+        let files = files(path).with_context(|| format!("cannot read {}", path.display()))?;
+        for (file, outcome) in files.iter().zip(read_all(&files)) {
+            match outcome {
                 Ok(report) => reports.push(report),
                 Err(error)
                     if error.downcast_ref().map(io::Error::kind)
