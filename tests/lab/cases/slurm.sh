@@ -21,10 +21,12 @@ eventually 30 "both jobs are reported on" test -e "$reports/1.node.json" -a -e "
 snapshot
 cp "$reports"/* .
 
-same "the owner reads each job's budget" "$(reported 1 '[.budget, .remarks]') $(reported 2 '[.budget, .remarks]')" "[0,[]] [0.15,[]]"
+# The case slurm-accounts judges the remark on coverage.
+terms='[.budget, (.remarks | map(select(test("CPU seconds") | not)))]'
+same "the owner reads each job's budget" "$(reported 1 "$terms") $(reported 2 "$terms")" "[0,[]] [0.15,[]]"
 within "the job that chose 0% is never slowed" "$(last class.mix.run_ns.2200000) / $(last class.mix.run_ns)" 0.98 1
 # At the top speed, an instruction of this class takes 0.3 / 2.2 + 0.021 x 80 ns.
-true_slowdown="($(last class.mem.run_ns) / $(last class.mem.instructions) / 1.81636 - 1)"
+true_slowdown="(($(last class.mem.run_ns) + $(last class.mem.displaced_ns)) / $(last class.mem.instructions) / 1.81636 - 1)"
 within "the other uses more than the node's 1%, and keeps within its own 15%" "$true_slowdown" 0.021 0.161
 within "its reported slowdown" "$(reported 2 .estimated_slowdown) - $true_slowdown + 1" 0.97 1.03
 # A CPU at the top speed draws 7.99 W, and its job bears some of the package's other 5 W.
