@@ -154,11 +154,15 @@ impl Calibrator {
     pub fn see_cycle(&mut self, cost: OwnCost, busy: f64) {
         let period = (cost.payback / TUNING.own_share_of_budget)
             .max(cost.time / busy.max(1.0) / TUNING.own_share_of_work);
-        let weight = if self.cycle_cost.is_some() { 1.0 / TUNING.cost_cycles } else { 1.0 };
-        let mean = self.cycle_cost.get_or_insert_default();
-        *mean += (cost.time - *mean) * weight;
-        self.displaced += (cost.displaced - self.displaced) * weight;
-        self.affordable += (period - self.affordable) * weight;
+        // The first cycles run cold, so the means start from nothing and rise a little at a time.
+        let follow = |mean: &mut Seconds, seen: Seconds| {
+            let most = (*mean).max(TUNING.window) * TUNING.cost_cycles;
+            *mean += (seen.min(most) - *mean) / TUNING.cost_cycles;
+        };
+        follow(self.cycle_cost.get_or_insert_default(), cost.time);
+        follow(&mut self.displaced, cost.displaced);
+        self.affordable += (period.min(self.period() * TUNING.cost_cycles * 2.0) - self.affordable)
+            / TUNING.cost_cycles;
     }
 
     /// Chooses the stride. If none will do, it says why.
@@ -219,8 +223,12 @@ mod tests {
         ] {
             let (mut calibrator, time) = (Calibrator::default(), Seconds(own_ms / 1e3));
             calibrator.see_lift(Seconds(lag_ms / 1e3), 0.5, false);
-            calibrator.see_cycle(OwnCost { time, displaced: time, payback: time / 0.05 }, 64.0);
-            assert_eq!(calibrator.review().ok().map(|()| calibrator.stride()), want, "{case}");
+            let mut cycle = || {
+                calibrator.see_cycle(OwnCost { time, displaced: time, payback: time / 0.05 }, 64.0);
+                calibrator.review().ok().map(|()| calibrator.stride())
+            };
+            let strides: Option<Vec<_>> = (0..20).map(|_| cycle()).collect();
+            assert_eq!(strides.map(|strides| strides[19]), want, "{case}");
         }
     }
 }

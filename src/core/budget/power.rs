@@ -113,8 +113,14 @@ impl Power {
         }
     }
 
-    /// Ends a reading. Returns the energy saved, less that of `lost` CPU time, which did no work.
-    pub fn close(&mut self, span: Seconds, energy: Option<Joules>, lost: Seconds) -> Joules {
+    /// Ends a reading. Returns the energy saved, less that of the `delay` and of seeker's `own` time.
+    pub fn close(
+        &mut self,
+        span: Seconds,
+        energy: Option<Joules>,
+        delay: Seconds,
+        own: Seconds,
+    ) -> Joules {
         let watts = energy.map(|energy| energy.0 / span.0);
         let spared: f64 =
             self.slowed.iter().zip(&self.savings).map(|(cpus, each)| cpus * each).sum();
@@ -124,8 +130,9 @@ impl Power {
             (None, Some(_)) => self.top_watts,
             (None, None) => self.busy_now * TUNING.busy_watts.0 + fixed,
         };
-        // Slowing a nearly idle machine is not on offer, so its draw says nothing.
-        if self.busy_now > TUNING.light_domain / 2.0 {
+        // The draw says nothing of the work if the machine was nearly idle, or seeker was much of it.
+        let telling = own / span < TUNING.own_share_of_work * self.busy_now;
+        if telling && self.busy_now > TUNING.light_domain / 2.0 {
             self.follow(span, top_watts, watts.is_some());
             watts.filter(|_| self.top_watts > 0.0).inspect(|&watts| self.learn(span, watts));
         }
@@ -133,10 +140,14 @@ impl Power {
         let unit = self.unit.unwrap_or(0.0);
         let slowed = self.slowed.iter().enumerate().filter(|(_, cpus)| **cpus > 0.0);
         let doubt: f64 = slowed.map(|(bin, cpus)| cpus * self.error(bin) * unit).sum();
-        self.busy_before = std::mem::take(&mut self.busy_now);
+        let busy = std::mem::take(&mut self.busy_now);
+        if telling || own == Seconds::ZERO {
+            self.busy_before = busy;
+        }
         self.slowed.fill(0.0);
         Joules(
-            (spared - doubt).max(0.0) * span.0 - self.whole_watts() / self.busy.max(1.0) * lost.0,
+            (spared - doubt).max(0.0) * span.0
+                - self.whole_watts() / self.busy.max(1.0) * (delay + own).0,
         )
     }
 
@@ -262,7 +273,7 @@ mod tests {
             let (hz, saved) = if tick % 8 == 0 { (2e9, 0.0) } else { (1e9, 5.0) };
             power.add(&clock, 1.0, hz);
             let watts = 46.0 + f64::from(tick) / 100.0 - saved;
-            power.close(Seconds(0.025), Some(Joules(watts * 0.025)), Seconds::ZERO);
+            power.close(Seconds(0.025), Some(Joules(watts * 0.025)), Seconds::ZERO, Seconds::ZERO);
         }
         assert!((power.at(&clock, Khz(1_000_000)).value - 0.9).abs() < 0.005);
     }

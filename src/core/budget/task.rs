@@ -1,7 +1,7 @@
 //! One task as the policy knows it: its terms, its account, and what it now needs.
 
 use super::bias::{Bias, Correction};
-use super::calendar::BEAT;
+use super::calendar::{BEAT, LONGEST_BEAT};
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::domain::Tick;
@@ -250,6 +250,14 @@ impl TaskState {
         self.account.book(Charge { time, delay: time })
     }
 
+    /// Whether it neither wants a slower clock nor has yet to be looked at.
+    pub fn is_best_at_top(&self) -> bool {
+        let settled = self.planner.is_best_at_top() && self.curve.sensitivity().is_some();
+        self.terms == Terms::Protected
+            || self.ran < TUNING.background && self.need.is_none()
+            || settled
+    }
+
     /// Whether a probe that began at `began` should go on for its sake.
     pub fn awaits_probe(&self, began: Moment) -> bool {
         self.share >= TUNING.busy_task && !self.meter.probed_since(began)
@@ -263,7 +271,7 @@ impl TaskState {
 
     /// Ends a cycle of this length, and enrols it in its team if it was busy.
     pub fn end_cycle(&mut self, length: Seconds, team: &mut Team, tick: &Tick) {
-        self.share = self.ran / length;
+        self.share = self.ran / (length - self.displaced).max(self.ran);
         self.listed =
             std::mem::take(&mut self.ran) >= TUNING.background * (length / BEAT).max(1.0).floor();
         self.need =
@@ -305,6 +313,10 @@ impl TaskState {
         // A delay is extra ÷ (1 + extra) of the time, and its worst case likewise.
         let extra = self.curve.at(wanted, stretch).value;
         self.expected = (extra * (1.0 + stretch) / (stretch * (1.0 + extra))).min(1.0);
+        if tick.phase <= LONGEST_BEAT {
+            // Little rides on so short a cycle, and a step in between may be a poor one.
+            return if self.affords(wanted, tick.quantum, clock, tick) { wanted } else { LIFTED };
+        }
         let mut steps = clock.slower_steps().iter().copied().filter(|&step| step >= wanted);
         let gentlest =
             steps.clone().next_back().filter(|&step| self.affords(step, tick.quantum, clock, tick));

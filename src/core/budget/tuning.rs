@@ -188,6 +188,8 @@ pub struct Tuning {
     pub busy_task: f64,
     /// With less of one CPU's work than this, watching a domain costs more than slowing it saves.
     pub light_domain: f64,
+    /// How many cycles pass as one while no task gains from a slower clock.
+    pub idle_cycles: u32,
     /// The most beats between ticks while every domain is light.
     pub longest_doze: u32,
 
@@ -284,7 +286,7 @@ pub const TUNING: Tuning = Tuning {
     longest_doubt: Seconds(90.0),
     most_probe_share: 0.06,
     own_share_of_budget: 0.2,
-    own_share_of_work: 0.03,
+    own_share_of_work: 0.06,
     cost_cycles: 4.0,
     stride_hysteresis: 1.3,
     longest_stride: 32,
@@ -332,6 +334,7 @@ pub const TUNING: Tuning = Tuning {
     changed_rate: 0.3,
     busy_task: 0.2,
     light_domain: 0.25,
+    idle_cycles: 4,
     longest_doze: 3,
     team_share: 0.94,
     team_errors: 2.5,

@@ -32,11 +32,14 @@ impl Governor {
         plan.settlements.iter().for_each(|settlement| delay += Seconds(settlement.delay_seconds));
         if !reading.span.is_zero() && reading.counting {
             let own = reading.cpus.iter().map(|load| load.own).sum::<std::time::Duration>();
-            self.cycle.cost.time += own.into();
+            if self.cycle.measuring {
+                self.cycle.cost.time += own.into();
+            }
             plan.saved = Some(self.prices.power.close(
                 reading.span.into(),
                 reading.energy,
-                delay + own.into(),
+                delay,
+                own.into(),
             ));
         }
     }
@@ -126,12 +129,13 @@ impl Governor {
         if !load.own.is_zero() {
             // Seeker took this CPU from the task for as much of its time as the task was using it.
             let own = Seconds::from(load.own);
-            let displaced = own * (time / (span - own).max(time));
+            let displaced = own * (time / (span - own).max(time)).min(task.share);
             charge += task.displace(displaced);
             self.auditor.displace(sample.task, displaced);
-            self.cycle.cost.displaced += displaced;
-            self.cycle.cost.payback +=
-                if budget > 0.0 { displaced / budget } else { Seconds::ZERO };
+            if self.cycle.measuring && budget > 0.0 {
+                self.cycle.cost.displaced += displaced;
+                self.cycle.cost.payback += displaced / budget;
+            }
         }
         let fixed = task.fixed_need(&domain.clock);
         if task.terms == Terms::Protected || (task.need.is_none() && fixed.is_none()) {

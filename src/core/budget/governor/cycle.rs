@@ -14,7 +14,7 @@ use crate::budget::clock::{LIFTED, Pace};
 use crate::budget::domain::DomainState;
 use crate::budget::team::Team;
 use crate::budget::tuning::TUNING;
-use crate::{Plan, Reading, Seconds};
+use crate::{Plan, Reading, Seconds, TaskId};
 
 impl Governor {
     pub(super) fn advance(&mut self, reading: &Reading, plan: &mut Plan) {
@@ -107,9 +107,17 @@ impl Governor {
             false if self.light > 0 => beat.later(self.light.min(TUNING.longest_doze)),
             false => beat.next(stride),
         };
-        let ends = now + end.start().saturating_sub(reading.wall);
-        self.cycle =
-            Cycle { began: now, ends, draw: beat.draw(stride), is_control, ..Cycle::default() };
+        let moment = |beat: Beat| now + beat.start().saturating_sub(reading.wall);
+        let ends_if_idle =
+            if is_control { end } else { end.max(beat.next(stride * TUNING.idle_cycles)) };
+        self.cycle = Cycle {
+            began: now,
+            ends: moment(end),
+            ends_if_idle: moment(ends_if_idle),
+            draw: beat.draw(stride),
+            is_control,
+            ..Cycle::default()
+        };
         self.prices.optimism = TUNING.least_optimism + TUNING.mean_optimism * beat.luck();
     }
 
@@ -160,6 +168,16 @@ impl Governor {
 
     /// Sets the time of the next tick.
     pub(super) fn schedule(&mut self, plan: &mut Plan) {
+        let probing = self.domains.iter().any(|domain| domain.probing);
+        let gains_nothing =
+            |id: &TaskId| self.standing_down().is_some() || self.tasks[id.0].is_best_at_top();
+        if !probing
+            && !self.cycle.slowed
+            && self.light == 0
+            && self.listed.iter().all(gains_nothing)
+        {
+            self.cycle.ends = self.cycle.ends_if_idle;
+        }
         let left = Seconds::from(self.cycle.ends - self.now);
         let urgent = self
             .domains
@@ -185,6 +203,7 @@ impl Governor {
             }
             None => left,
         };
+        self.cycle.measuring = urgent.is_some() || pause < TUNING.window * 2.0;
         plan.next = self.now + pause.into();
         plan.least_sample_period = in_control.then(|| TUNING.control_sampling.into());
         let quiet = |domain: &DomainState| {

@@ -1,8 +1,10 @@
 //! The budget policy, judged by the simulator's truth.
 
+mod audit;
 mod barrier;
 mod behaviour;
 mod promise;
+mod protection;
 mod silicon;
 
 use std::time::Duration;
@@ -32,6 +34,17 @@ fn rig(hardware: Hardware, jobs: Vec<Job>, settings: &PolicySettings) -> (Simula
     let mut engine = Engine::new(settings, machine.topology()).unwrap();
     engine.set_rules(rules);
     (machine, engine)
+}
+
+/// An engine whose estimator has its prices revised by `lie`.
+fn misled(
+    machine: &Simulator,
+    budget: f64,
+    lie: impl FnMut(&mut [budget::Offer]) + Clone + 'static,
+) -> Engine {
+    let settings = budget::Settings::new(percent(budget));
+    let build = move |topology: &_| budget::build_with_estimator(&settings, topology, lie.clone());
+    Engine::with_policy(build, machine.topology()).unwrap()
 }
 
 fn run_to(machine: &mut Simulator, engine: &mut Engine, seconds: u64) -> Outcome {

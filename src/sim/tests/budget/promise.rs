@@ -138,7 +138,20 @@ fn case() -> impl Strategy<Value = Case> {
     )
 }
 
-fn check(case: &Case, probes: &[Duration]) -> Result<(), TestCaseError> {
+/// Calls the slowest step free and the best, or else makes every price up.
+fn lie(seed: u64) -> impl FnMut(&mut [budget::Offer]) + Clone {
+    let mut random = fastrand::Rng::with_seed(seed);
+    move |offers| {
+        for (offer, rank) in offers.iter_mut().zip(0..) {
+            (offer.extra, offer.energy) = match seed % 2 {
+                0 => (0.0, f64::from(rank) / 100.0),
+                _ => (0.1 * random.f64(), random.f64()),
+            };
+        }
+    }
+}
+
+fn check(case: &Case, probes: &[Duration], lying: bool) -> Result<(), TestCaseError> {
     let hardware = Hardware {
         fixed: Watts(case.fixed_watts),
         noise: case.noise,
@@ -150,6 +163,9 @@ fn check(case: &Case, probes: &[Duration]) -> Result<(), TestCaseError> {
     let jobs = jobs.map(|(program, name)| program.job(name, &case.mhz, probes)).collect();
     let settings = settings(case.budget);
     let (mut machine, mut engine) = rig(hardware, jobs, &settings);
+    if lying {
+        engine = misled(&machine, case.budget, lie(case.budget.to_bits()));
+    }
     let mut random = fastrand::Rng::with_seed(case.lateness);
     while engine.now().0.as_secs() < SECONDS {
         engine.tick(&mut machine, &mut NoLog).unwrap();
@@ -165,19 +181,27 @@ fn check(case: &Case, probes: &[Duration]) -> Result<(), TestCaseError> {
     Ok(())
 }
 
-fn try_cases(cases: u32) {
+fn try_cases(cases: u32, lying: bool) {
     let probes = probes();
     let mut runner = proptest::test_runner::TestRunner::new(seeker_testkit::seeded(cases));
-    runner.run(&case(), |case| check(&case, &probes)).unwrap_or_else(|error| panic!("{error}"));
+    runner
+        .run(&case(), |case| check(&case, &probes, lying))
+        .unwrap_or_else(|error| panic!("{error}"));
 }
 
 #[test]
 fn the_promise_holds_against_phases_timed_to_break_it() {
-    try_cases(300);
+    try_cases(300, false);
+}
+
+#[test]
+fn the_promise_holds_with_an_estimator_that_lies() {
+    try_cases(300, true);
 }
 
 #[test]
 #[ignore = "the same, for a minute"]
 fn the_promise_holds_in_thousands_of_cases() {
-    try_cases(6000);
+    try_cases(6000, false);
+    try_cases(2000, true);
 }
