@@ -2,7 +2,7 @@
 # The promise on models of real machines, and on clocks that follow late: no work is over 5.5 % slower
 # or uses over 1 % more energy, and memory-bound work gets 70 % of its best saving.
 # noisy
-# quick: --cpus 3 --preset skylake
+# full: --cpus 3 --preset skylake
 # full: --cpus 3 --preset sapphire-rapids
 # full: --cpus 3 --preset epyc-rome
 # full: --cpus 3 --preset hybrid-laptop

@@ -3,7 +3,7 @@
 # keeps its speed. With shared clocks the tasks begin badly paired.
 # noisy
 # full: --cpus 2
-# quick: --cpus 2 --param driver=setpolicy
+# full: --cpus 2 --param driver=setpolicy
 # full: --cpus 2 --param refcycles=0 --param rapl=0
 # full: --cpus 4 --param domain=2
 # host: cp "$ROOT/tests/lab/cases/budget-common" .

@@ -207,7 +207,7 @@ impl Governor {
         plan.next = self.now + pause.into();
         plan.least_sample_period = in_control.then(|| TUNING.control_sampling.into());
         let quiet = |domain: &DomainState| {
-            !domain.probing && domain.ran.max(domain.total.time.into()) < TUNING.background
+            !domain.probing && domain.ran.max(BEAT * domain.busy) < TUNING.background
         };
         plan.resting = self.listed.is_empty() && !slowed && self.domains.iter().all(quiet);
         if plan.resting {
