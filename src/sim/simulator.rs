@@ -161,10 +161,21 @@ impl Simulator {
         thread.life == life && thread.activity != Activity::Absent
     }
 
+    /// As on a real machine, a thread that has ended is kept for the reading with its last samples.
     fn forget_the_dead(&mut self, tasks: &mut Tasks) {
+        let mut sampled = vec![];
+        let mut has_samples = |kernel: &Kernel, thread: usize, life| {
+            if sampled.is_empty() {
+                sampled = vec![false; kernel.threads.len()];
+                let shares = kernel.cpus.iter().flat_map(|cpu| &cpu.counters.shares);
+                shares.for_each(|share| sampled[share.thread] = true);
+            }
+            sampled[thread] && kernel.threads[thread].life == life && !kernel.is_finished()
+        };
         for thread in 0..self.tracked.len() {
             if let Some((task, life)) = self.tracked[thread]
                 && !self.is_alive(thread, life)
+                && !has_samples(&self.kernel, thread, life)
             {
                 tasks.remove(task);
                 self.tracked[thread] = None;
@@ -174,11 +185,11 @@ impl Simulator {
 
     fn track(&mut self, id: usize, life: u64, tasks: &mut Tasks) -> Option<TaskId> {
         let thread = &self.kernel.threads[id];
+        if let Some((task, _)) = self.tracked[id].filter(|tracked| tracked.1 == life) {
+            return Some(task);
+        }
         if !self.is_alive(id, life) {
             return None;
-        }
-        if let Some((task, _)) = self.tracked[id] {
-            return Some(task);
         }
         if thread.age / WORTH_TRACKING < self.window {
             return None;

@@ -48,6 +48,7 @@ impl Bias {
 #[derive(Clone, Copy, Debug)]
 struct Checkable {
     probe_rate: f64,
+    gain: f64,
     most_gain: f64,
 }
 
@@ -89,7 +90,7 @@ impl Correction {
     ) -> Measured {
         let (Measured { share, error }, most_gain) = (measured, stretch.ln_1p());
         let gain = -(-share).ln_1p();
-        self.checkable = (most_gain > 0.0).then_some(Checkable { probe_rate, most_gain });
+        self.checkable = (most_gain > 0.0).then_some(Checkable { probe_rate, gain, most_gain });
         let added = self.added_gain(gain, most_gain, machine);
         let corrected = 1.0 - (1.0 - share) * (-added).exp();
         self.exposure += time * (1.0 - corrected) * most_gain;
@@ -119,16 +120,12 @@ impl Correction {
         }
         // The longer the lift, the more surely all has followed it.
         let weight = age.min(TUNING.control).0;
-        for bias in [machine, &mut self.bias] {
+        for bias in [&mut *machine, &mut self.bias] {
             bias.add(weight * missed, weight * span.most_gain);
         }
         self.bias.learn();
-        let Some(interval) = self.bias.interval else { return Seconds::ZERO };
-        // The past is corrected only as far as is sure.
-        let doubt = TUNING.bias_confidence * interval.half_width();
-        let [least, most] =
-            [-doubt, doubt].map(|off| self.exposure * (interval.mean + off).max(0.0));
-        let owed = self.surcharged.clamp(least, most) - self.surcharged;
+        let share = self.added_gain(span.gain, span.most_gain, machine) / span.most_gain;
+        let owed = self.exposure * share - self.surcharged;
         self.exposure = self.exposure * TUNING.bias_memory;
         self.surcharged = (self.surcharged + owed) * TUNING.bias_memory;
         owed

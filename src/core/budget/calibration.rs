@@ -107,7 +107,9 @@ impl Calibrator {
             Seconds::ZERO
         };
         let response = self.lag.max(disturbance);
-        if response < TUNING.harmless_lag { Seconds::ZERO } else { response }
+        // Noise in the speed of one window can pass for so much more.
+        let harmless = TUNING.harmless_lag + TUNING.window * self.tolerance();
+        if response < harmless { Seconds::ZERO } else { response }
     }
 
     /// How long after a change of ceiling the readings are not measured.

@@ -217,7 +217,7 @@ mod tests {
         for (case, ghz, top, pace) in [
             ("slow to rise", &[2.0; 10][..], 3.0, Pace::Settling),
             ("a failed lift", &[1.0; 400], 3.0, Pace::Settling),
-            ("a power limit", &[2.0; 400], 2.0, Pace::Full),
+            ("a power limit", &[2.0; 800], 2.0, Pace::Full),
             ("hidden boost", &[4.0], 4.0, Pace::Full),
         ] {
             let clock = after(ghz);

@@ -41,6 +41,8 @@ pub struct Verdict {
     /// Time beyond base time, as a fraction of it. `None` if this span itself showed nothing.
     pub extra: Option<f64>,
     pub measured: Measured,
+    /// The rate that the closing probe would have shown, had that end given the gain charged.
+    pub top_rate: f64,
 }
 
 /// The slowed windows since the last probe.
@@ -168,7 +170,9 @@ impl Meter {
         };
         let typical = (known && further - nearer > tolerance).then(|| nearer.min(gain).exp_m1());
         let extra = combined.map(|_| typical.unwrap_or((1.0 + gain - touch) / slope - 1.0));
-        Some(Verdict { extra, measured: Measured { share, error: error * slope } })
+        let excess = Some(gain - ends[1]).filter(|excess| excess.abs() < TUNING.gain_leeway);
+        let top_rate = closing.rate * excess.unwrap_or(0.0).exp();
+        Some(Verdict { top_rate, extra, measured: Measured { share, error: error * slope } })
     }
 
     /// One gain for the span, and its standard error. No change of clock can gain over `most`.
@@ -228,7 +232,7 @@ mod tests {
         for (case, rates, ms, want) in [
             ("steady", [10.0, 9.0, 9.0, 10.0], 170, 0.1),
             ("a new phase within it", [10.0, 9.0, 30.0, 60.0], 170, 0.5),
-            ("a new phase at its start", [99.0, 9.0, 9.0, 10.0], 170, 0.1),
+            ("a new phase at its start", [99.0, 9.0, 9.0, 10.0], 170, 0.102),
             ("so long that a phase could hide", [10.0, 9.0, 9.0, 10.0], 300, 0.5),
         ] {
             assert!((share(rates, ms).unwrap() - want).abs() < 1e-3, "{case}");

@@ -78,10 +78,6 @@ impl Planner {
         (self.mix.step(draw).max(limit), self.mix.reason)
     }
 
-    pub fn is_best_at_top(&self) -> bool {
-        self.mix.cheap == LIFTED && self.mix.reason == Reason::Energy
-    }
-
     /// Chooses afresh. If `test`, it tries a gentle step even where the top seems best.
     pub fn plan(
         &mut self,

@@ -55,9 +55,9 @@ pub struct TaskState {
     /// Its running since it last planned, and since its curve last learnt.
     plan_age: Seconds,
     untested: Seconds,
-    /// Its rate at full speed: lately, and when its curve last learnt.
-    top_rate: f64,
+    /// Its rate at full speed when its curve last learnt, and the probes in a row that differed.
     tested_rate: f64,
+    changed_probes: u32,
     meter: Meter,
     correction: Correction,
     planner: Planner,
@@ -133,12 +133,16 @@ impl TaskState {
         if clock.pace == Pace::Full {
             settled += self.account.book(Charge { time, delay: Seconds::ZERO });
             if let Some(window) = window {
-                self.top_rate +=
-                    (window.rate - self.top_rate) * (time / TUNING.prompt_retest).min(1.0);
-                // Only a window as brief as the probe's compares fairly with it.
+                // Only a window as brief as a probe's compares fairly with one.
+                let is_brief = clean < TUNING.window * 3.0;
                 let is_late =
                     clock.age_before + TUNING.earliness >= tick.lag + TUNING.check_settling;
-                if is_late && clean < TUNING.window * 3.0 {
+                if is_brief {
+                    let changed = (window.rate / self.tested_rate).ln().abs() > TUNING.changed_rate;
+                    self.changed_probes =
+                        if changed { self.changed_probes.saturating_add(1) } else { 0 };
+                }
+                if is_brief && is_late {
                     let delay = self.correction.check(clock.age_before, window.rate, bias);
                     settled += self.account.book(Charge { time: Seconds::ZERO, delay });
                 }
@@ -198,7 +202,13 @@ impl TaskState {
             let stretch = open.delay / (open.time - open.delay);
             let verdict = self.meter.judge(probe, stretch, tick.now);
             let measured = verdict.map(|verdict| {
-                self.correction.correct(verdict.measured, open.time, stretch, probe.rate, bias)
+                self.correction.correct(
+                    verdict.measured,
+                    open.time,
+                    stretch,
+                    verdict.top_rate,
+                    bias,
+                )
             });
             settled = self.account.settle(measured, clock.top_hz);
             if let Some((extra, step)) =
@@ -213,7 +223,7 @@ impl TaskState {
                 let variance = self.meter.variance() * (1.0 + expected).powi(2);
                 self.curve.learn(step, stretch * scale, extra * scale, variance);
                 self.untested = Seconds::ZERO;
-                self.top_rate = probe.rate;
+                self.changed_probes = 0;
                 self.tested_rate = probe.rate;
             }
         }
@@ -248,14 +258,6 @@ impl TaskState {
     pub fn displace(&mut self, time: Seconds) -> Charge {
         self.displaced += time;
         self.account.book(Charge { time, delay: time })
-    }
-
-    /// Whether it neither wants a slower clock nor has yet to be looked at.
-    pub fn is_best_at_top(&self) -> bool {
-        let settled = self.planner.is_best_at_top() && self.curve.sensitivity().is_some();
-        self.terms == Terms::Protected
-            || self.ran < TUNING.background && self.need.is_none()
-            || settled
     }
 
     /// Whether a probe that began at `began` should go on for its sake.
@@ -355,12 +357,12 @@ impl TaskState {
         if self.untested < TUNING.prompt_retest {
             return false;
         }
-        if (self.top_rate / self.tested_rate).ln().abs() > TUNING.changed_rate {
+        if self.changed_probes >= TUNING.changed_probes {
             self.curve = Curve::default();
         }
         let stretch = gentlest_test(clock).map_or(0.0, |step| clock.stretch(step));
         self.curve.sensitivity().is_none()
-            || self.untested > TUNING.routine_retest * stretch.min(0.4)
+            || self.untested > TUNING.routine_retest * stretch.min(TUNING.costliest_test)
     }
 
     /// Why it has its frequency, on a domain whose neediest task asked for `granted`.

@@ -182,14 +182,16 @@ pub struct Tuning {
     pub prompt_retest: Seconds,
     /// Otherwise this, times the test's stretch, so that tests cost under 0.1 %.
     pub routine_retest: Seconds,
+    /// The most stretch that counts in that, so that every task is tested within two minutes.
+    pub costliest_test: f64,
+    /// The probes in a row that must show a new rate. One may have fallen on a spin.
+    pub changed_probes: u32,
     /// The logarithm of a change in rate, or in power per CPU, that shows different work.
     pub changed_rate: f64,
     /// A task that runs for this share of the time is waited for, is in a team, and may be moved.
     pub busy_task: f64,
     /// With less of one CPU's work than this, watching a domain costs more than slowing it saves.
     pub light_domain: f64,
-    /// How many cycles pass as one while no task gains from a slower clock.
-    pub idle_cycles: u32,
     /// The most beats between ticks while every domain is light.
     pub longest_doze: u32,
 
@@ -276,7 +278,7 @@ pub const TUNING: Tuning = Tuning {
     margin_errors: 4.3,
     savings_phases: 1.25,
     most_jitter: 0.05,
-    harmless_lag: Seconds(0.001),
+    harmless_lag: Seconds(0.0005),
     patience: Seconds(0.02),
     disturbance: 3.0,
     lift_memory: 64.0,
@@ -298,7 +300,7 @@ pub const TUNING: Tuning = Tuning {
     last_check: Seconds(5.0),
     check_growth: 1.3,
     least_bias_checks: 2.5,
-    bias_confidence: 1.25,
+    bias_confidence: 1.5,
     bias_memory: 0.95,
     notable_bias: 0.02,
     control: Seconds(0.25),
@@ -331,10 +333,11 @@ pub const TUNING: Tuning = Tuning {
     telling_stretch: 0.04,
     prompt_retest: Seconds(1.0),
     routine_retest: Seconds(250.0),
+    costliest_test: 0.4,
+    changed_probes: 2,
     changed_rate: 0.3,
     busy_task: 0.2,
     light_domain: 0.25,
-    idle_cycles: 4,
     longest_doze: 3,
     team_share: 0.94,
     team_errors: 2.5,

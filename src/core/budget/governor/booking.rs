@@ -32,15 +32,23 @@ impl Governor {
         plan.settlements.iter().for_each(|settlement| delay += Seconds(settlement.delay_seconds));
         if !reading.span.is_zero() && reading.counting {
             let own = reading.cpus.iter().map(|load| load.own).sum::<std::time::Duration>();
-            if self.cycle.measuring {
-                self.cycle.cost.time += own.into();
-            }
+            self.cycle.cost.time += Seconds::from(own) * self.per_cycle(reading.span.into());
             plan.saved = Some(self.prices.power.close(
                 reading.span.into(),
                 reading.energy,
                 delay,
                 own.into(),
             ));
+        }
+    }
+
+    /// The share of seeker's cost in a reading that a longer period would spread out. Between
+    /// probes, the rest follows the time, as reading the samples does.
+    fn per_cycle(&self, span: Seconds) -> f64 {
+        if self.cycle.measuring {
+            1.0
+        } else {
+            (Seconds::from(self.settings.quantum) / span).min(1.0)
         }
     }
 
@@ -116,6 +124,7 @@ impl Governor {
         plan: &mut Plan,
     ) {
         let Some(id) = self.topology.domain_of(sample.cpu) else { return };
+        let per_cycle = self.per_cycle(span);
         let (task, domain) = (&mut self.tasks[sample.task.0], &mut self.domains[id.0]);
         if task.terms == Terms::Hinted(Hint::Ignore) || sample.total.time.is_zero() {
             return;
@@ -132,9 +141,9 @@ impl Governor {
             let displaced = own * (time / (span - own).max(time)).min(task.share);
             charge += task.displace(displaced);
             self.auditor.displace(sample.task, displaced);
-            if self.cycle.measuring && budget > 0.0 {
-                self.cycle.cost.displaced += displaced;
-                self.cycle.cost.payback += displaced / budget;
+            if budget > 0.0 {
+                self.cycle.cost.displaced += displaced * per_cycle;
+                self.cycle.cost.payback += displaced * per_cycle / budget;
             }
         }
         let fixed = task.fixed_need(&domain.clock);

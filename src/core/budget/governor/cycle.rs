@@ -14,7 +14,7 @@ use crate::budget::clock::{LIFTED, Pace};
 use crate::budget::domain::DomainState;
 use crate::budget::team::Team;
 use crate::budget::tuning::TUNING;
-use crate::{Plan, Reading, Seconds, TaskId};
+use crate::{Plan, Reading, Seconds};
 
 impl Governor {
     pub(super) fn advance(&mut self, reading: &Reading, plan: &mut Plan) {
@@ -107,17 +107,9 @@ impl Governor {
             false if self.light > 0 => beat.later(self.light.min(TUNING.longest_doze)),
             false => beat.next(stride),
         };
-        let moment = |beat: Beat| now + beat.start().saturating_sub(reading.wall);
-        let ends_if_idle =
-            if is_control { end } else { end.max(beat.next(stride * TUNING.idle_cycles)) };
-        self.cycle = Cycle {
-            began: now,
-            ends: moment(end),
-            ends_if_idle: moment(ends_if_idle),
-            draw: beat.draw(stride),
-            is_control,
-            ..Cycle::default()
-        };
+        let ends = now + end.start().saturating_sub(reading.wall);
+        self.cycle =
+            Cycle { began: now, ends, draw: beat.draw(stride), is_control, ..Cycle::default() };
         self.prices.optimism = TUNING.least_optimism + TUNING.mean_optimism * beat.luck();
     }
 
@@ -168,16 +160,6 @@ impl Governor {
 
     /// Sets the time of the next tick.
     pub(super) fn schedule(&mut self, plan: &mut Plan) {
-        let probing = self.domains.iter().any(|domain| domain.probing);
-        let gains_nothing =
-            |id: &TaskId| self.standing_down().is_some() || self.tasks[id.0].is_best_at_top();
-        if !probing
-            && !self.cycle.slowed
-            && self.light == 0
-            && self.listed.iter().all(gains_nothing)
-        {
-            self.cycle.ends = self.cycle.ends_if_idle;
-        }
         let left = Seconds::from(self.cycle.ends - self.now);
         let urgent = self
             .domains

@@ -26,12 +26,9 @@ struct Cycle {
     is_control: bool,
     /// Whether any clock has been slowed in it.
     slowed: bool,
-    /// Whether the next reading is part of a probe or its flanks. Only those count towards `cost`,
-    /// since a longer period would not lessen the rest.
+    /// Whether the next reading is part of a probe or its flanks.
     measuring: bool,
     cost: OwnCost,
-    /// When it ends if it turns out that no task has anything to gain from a slower clock.
-    ends_if_idle: Moment,
 }
 
 /// A time in which every clock is left alone.

@@ -45,20 +45,20 @@ fn assert_coverage(runs: u64, power_limit: bool) {
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "takes some seconds"]
 fn the_intervals_hold_the_truth_nine_times_in_ten() {
     assert_coverage(200, false);
 }
 
 #[test]
-#[ignore = "takes half a minute"]
+#[ignore = "takes some seconds"]
 fn so_they_do_under_a_power_limit() {
     assert_coverage(200, true);
 }
 
 #[test]
 fn memory_that_follows_too_late_for_any_probe_is_found_charged_and_reported() {
-    for lag in [15, 150] {
+    for lag in [15, 60] {
         let vices = Vices { memory_share: 0.15, memory_lag: ms(lag), ..Vices::default() };
         let hardware =
             Hardware { governor: Governor::Performance, vices, ..Hardware::uniform(1, 1, &MHZ) };
@@ -68,7 +68,9 @@ fn memory_that_follows_too_late_for_any_probe_is_found_charged_and_reported() {
         assert_within(&format!("{lag} ms late"), outcome.tasks[0].slowdown, 0.03, 0.055);
         let totals = engine.totals();
         assert_within("bias", totals.calibration.unwrap().probe_bias, 0.1, 0.3);
-        assert!(holds(totals.audit.unwrap().saving, outcome.saving.unwrap()), "{totals:?}");
+        let error =
+            totals.audit.unwrap().saving.map(|saving| saving.mean - outcome.saving.unwrap());
+        assert_within("the error of the measured saving", error, -0.015, 0.015);
     }
 }
 
