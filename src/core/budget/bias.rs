@@ -93,13 +93,13 @@ impl Correction {
         self.checkable = (most_gain > 0.0).then_some(Checkable { probe_rate, gain, most_gain });
         let added = self.added_gain(gain, most_gain, machine);
         let corrected = 1.0 - (1.0 - share) * (-added).exp();
-        self.exposure += time * (1.0 - corrected) * most_gain;
+        self.exposure += time * (1.0 - (share + corrected) / 2.0) * most_gain;
         self.surcharged += time * (corrected - share);
         Measured { share: corrected, error }
     }
 
     /// Whether the probe should go on until it has checked the last span. That comes each time the
-    /// exposure doubles, until the bias is known well or the control spans come as often.
+    /// exposure has grown by a set factor, until the bias is known well or the control spans come as often.
     pub fn wants_check(&self) -> bool {
         self.checkable.is_some()
             && self.bias.interval.is_none_or(|interval| interval.half_width() > TUNING.notable_bias)

@@ -15,8 +15,8 @@ struct Lift {
     lag: Seconds,
     /// The age at which it was last asked for again.
     repeated: Seconds,
-    /// Whether the last reading showed a busy clock still at `from_hz`.
-    stuck: bool,
+    /// For how long the clock has been busy without a break, and still at `from_hz`.
+    stuck: Seconds,
 }
 
 /// What a clock was doing during a reading.
@@ -87,7 +87,7 @@ impl Clock {
 
     /// How long a busy clock has ignored a lift.
     pub fn stuck_for(&self) -> Option<Seconds> {
-        self.lift.is_some_and(|lift| lift.stuck).then_some(self.age)
+        self.lift.map(|lift| lift.stuck)
     }
 
     /// The least speed that it can have had since it was last seen.
@@ -115,7 +115,8 @@ impl Clock {
             self.state = state;
             self.age = Seconds::ZERO;
             self.last_hz = None;
-            let lift = Lift { from_hz, lag: Seconds::ZERO, repeated: Seconds::ZERO, stuck: false };
+            let lift =
+                Lift { from_hz, lag: Seconds::ZERO, repeated: Seconds::ZERO, stuck: Seconds::ZERO };
             self.lift = self.is_lifted().then_some(lift);
         }
     }
@@ -155,10 +156,15 @@ impl Clock {
                 self.top_hz += (hz - self.top_hz) * (span / TUNING.top_memory).min(1.0);
             }
         }
+        if let Some(lift) = self.lift.as_mut().filter(|_| hz.is_none()) {
+            lift.stuck = Seconds::ZERO;
+        }
         let falling = hz.is_some_and(|hz| hz > self.ceiling().hz() * (1.0 + tolerance))
             && self.age_before < calibrator.patience();
         // A light load may be left slow by the machine's own governor, which is no delay.
-        let rising = self.lift.is_some_and(|lift| lift.stuck || self.age_before < TUNING.control);
+        let rising = self
+            .lift
+            .is_some_and(|lift| lift.stuck > Seconds::ZERO || self.age_before < TUNING.control);
         self.has_settled = calibrator.has_settled(self.age_before);
         let risen = |(lift, hz): (Lift, f64)| {
             hz - lift.from_hz > TUNING.least_lift * (self.top_hz - lift.from_hz)
@@ -181,7 +187,7 @@ impl Clock {
         let unmoved =
             (hz / lift.from_hz - 1.0).abs() < tolerance && self.age < TUNING.longest_doubt;
         let is_busy = busy > span * TUNING.busy_clock;
-        lift.stuck = unmoved && is_busy;
+        lift.stuck = if unmoved && is_busy { lift.stuck + span } else { Seconds::ZERO };
         if hz > self.top_hz * (1.0 - tolerance) {
             if is_busy {
                 let repeated = lift.repeated > Seconds::ZERO;
@@ -189,6 +195,8 @@ impl Clock {
             }
             self.lift = None;
         } else if !unmoved && self.age_before >= TUNING.control {
+            // It has gone as far as it will, as under a thermal limit.
+            self.top_hz = if is_busy { hz } else { self.top_hz };
             self.lift = None;
         }
     }
@@ -227,5 +235,14 @@ mod tests {
             );
         }
         assert!(after(&[1.0; 400]).stuck_for() > Some(Seconds(1.9)));
+    }
+
+    #[test]
+    fn a_clock_that_idles_after_a_lift_is_not_stuck() {
+        let (mut clock, mut calibrator, span) =
+            (after(&[1.0]), Calibrator::default(), Seconds(0.005));
+        clock.observe(Seconds(2.0), Seconds::ZERO, None, &mut calibrator);
+        clock.observe(span, span, Some(1e9), &mut calibrator);
+        assert_eq!(clock.stuck_for(), Some(span));
     }
 }

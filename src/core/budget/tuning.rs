@@ -288,7 +288,7 @@ pub const TUNING: Tuning = Tuning {
     longest_doubt: Seconds(90.0),
     most_probe_share: 0.06,
     own_share_of_budget: 0.2,
-    own_share_of_work: 0.06,
+    own_share_of_work: 0.1,
     cost_cycles: 4.0,
     stride_hysteresis: 1.3,
     longest_stride: 32,

@@ -2,7 +2,7 @@
 # A short run on a model of a real machine: memory-bound work keeps the bound and saves energy.
 # `budget-machines` has the stricter targets.
 # noisy
-# quick: --cpus 3 --preset epyc-rome
+# quick: --cpus 3 --preset hybrid-laptop
 # host: cp "$ROOT/tests/lab/cases/budget-common" .
 # shellcheck source=/dev/null
 . budget-common
