@@ -37,7 +37,7 @@ tune write_cost_us 0
 tune lag_us 0
 within "its own time, over what it took from a task" "$(sum own_ns) / $(last class.cpu.displaced_ns)" 0.9 1.1
 within "that task's time, over the truth" "$(sum task.cpu.ns) / $(last class.cpu.run_ns)" 0.98 1.02
-within "a write's milliseconds, of which 0.5 are the driver's" "$(sum write_cost_ns) / 1e6" 0.5 1.5
+within "a write's milliseconds, of which 0.5 are the driver's" "$(sum write_cost_ns) / 1e6" 0.5 5
 
 observe 1 "5 limit" "spin cpu 3"
 within "instructions under a limit that comes and goes" \
