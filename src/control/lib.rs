@@ -1,4 +1,4 @@
-//! The control socket's messages and client.
+//! The control socket's messages and client, and the server behind every socket of seeker's.
 //!
 //! Internal to seeker: this API may change in any release.
 //!
@@ -11,12 +11,10 @@ mod budgets;
 mod client;
 mod message;
 mod percent;
+pub mod server;
 
 pub use budgets::{Budgets, RuleStatus};
 pub use client::{Client, ClientError, SOCKET, runtime_dir};
 pub use message::{MAX_REQUEST_BYTES, Mode, Reply, Request, Status};
 pub use percent::fraction_warning;
-pub use seeker_engine::{
-    BusyTask, CgroupStatus, Covers, DomainStatus, Pooled, Snapshot, TaskStatus, Totals, Worst,
-    audit_text, interval_text,
-};
+pub use seeker_status::*;

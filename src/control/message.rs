@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use seeker_core::{Hint, Slowdown, Tid};
-use seeker_engine::Snapshot;
+use seeker_status::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use crate::Budgets;

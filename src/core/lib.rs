@@ -15,6 +15,7 @@ mod policy;
 mod ratio;
 mod reading;
 mod task;
+mod time_range;
 mod topology;
 mod units;
 
@@ -25,5 +26,6 @@ pub use policy::{Policy, PolicySettings, SettingsError};
 pub use ratio::{Interval, Ratio};
 pub use reading::{Counts, CpuLoad, Reading, Sample, Untracked};
 pub use task::{Hint, MAX_TASKS, Task, TaskId, Tasks, Tid};
+pub use time_range::{TimeRange, parse_time};
 pub use topology::{CoreKind, Domain, DomainId, Knob, Topology};
 pub use units::{Joules, Khz, Moment, Seconds, Slowdown, Watts};

@@ -66,6 +66,20 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// The same for a reader who does not know the word.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Unmeasured => "not measured yet, so taken to need the whole clock",
+            Self::Budget => "a slower clock would pass its budget",
+            Self::Protected => "its budget is 0%",
+            Self::Energy => "a slower clock would cost more energy",
+            Self::Slowest => "it is given the lowest speed, apart from the moments that measure it",
+            Self::Neighbour => "a task that needs more speed shares its clock",
+            Self::Hinted => "it asked for this speed",
+            Self::Ipc => "a classic scheduler chose by its instructions per cycle",
+        }
+    }
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Unmeasured => "unmeasured",

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use seeker_control::{CgroupStatus, Covers, Mode, Status, Totals, audit_text};
-use seeker_core::Audit;
 use seeker_core::budget::Calibration;
+use seeker_core::{Audit, Slowdown};
 use seeker_linux::Restored;
 use seeker_log::WriterStatus;
 use seeker_sim::Outcome;
@@ -37,6 +37,8 @@ enum Figures {
         #[serde(flatten)]
         outcome: Box<Outcome>,
         dropped_records: u64,
+        #[serde(skip)]
+        budget: Option<Slowdown>,
     },
 }
 
@@ -58,6 +60,7 @@ impl Summary {
                 cgroups: status.snapshot.cgroups,
                 outcome: Box::new(outcome),
                 dropped_records: log.dropped,
+                budget: status.max_slowdown,
             },
             None => Figures::Real {
                 simulated: false,
@@ -77,7 +80,13 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.figures {
             Figures::Simulated {
-                outcome, audit, saving_covers, problems, dropped_records, ..
+                outcome,
+                audit,
+                saving_covers,
+                problems,
+                dropped_records,
+                budget,
+                ..
             } => {
                 let truth = outcome.to_string();
                 let (heading, truth) = truth.split_once('\n').unwrap_or_default();
@@ -87,6 +96,7 @@ impl fmt::Display for Summary {
                 }
                 writeln!(f, "{}", truth.trim_end())?;
                 problems.iter().try_for_each(|problem| writeln!(f, "  problem: {problem}"))?;
+                budget.map_or(Ok(()), |budget| verdict(outcome, budget, f))?;
                 if *dropped_records > 0 {
                     writeln!(f, "The log lacks {dropped_records} records that the disk refused.")?;
                 }
@@ -103,6 +113,23 @@ impl fmt::Display for Summary {
             shlex::try_quote(last).unwrap_or_default()
         )
     }
+}
+
+/// A simulated budget in plain words.
+fn verdict(outcome: &Outcome, budget: Slowdown, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let worst = outcome.tasks.iter().filter_map(|task| task.slowdown).reduce(f64::max);
+    let Some((saving, worst)) = outcome.saving.zip(worst) else { return Ok(()) };
+    let change = if saving >= 0.0 { "saved" } else { "wasted" };
+    writeln!(
+        f,
+        "On this model, a budget of {budget} {change} {:.1}% of the energy, and slowed no task by more than {:.1}%.",
+        100.0 * saving.abs(),
+        100.0 * worst.max(0.0)
+    )?;
+    writeln!(
+        f,
+        "To measure it on a real machine: sudo seeker trial --max-slowdown {budget} --for 1h"
+    )
 }
 
 fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::Result {

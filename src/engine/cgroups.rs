@@ -7,8 +7,8 @@ use std::time::Duration;
 use seeker_core::{Joules, Moment, Pairs, Progress, Slowdown};
 use seeker_log::{Cgroup, Name, Record};
 
+use crate::escaped;
 use crate::rules::lineage;
-use crate::snapshot::escaped;
 use crate::{CgroupStatus, Pooled, Recorder, Rules, recorder};
 
 /// Past this many, the half that has been quiet longest is forgotten. The log keeps their totals.

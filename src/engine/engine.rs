@@ -47,6 +47,8 @@ impl Default for RunInfo {
 struct Period {
     start: Moment,
     used: Option<Joules>,
+    /// The time that `used` covers, which leaves out readings that the counter missed.
+    metered: Duration,
     saved: Option<Joules>,
 }
 
@@ -225,6 +227,7 @@ impl Engine {
             &mut self.totals.platform_joules,
             platform.map(|watts| watts * self.reading.span),
         );
+        self.period.metered += self.reading.energy.map_or(Duration::ZERO, |_| self.reading.span);
         accumulate(&mut self.period.used, self.reading.energy);
         accumulate(&mut self.totals.measured_joules, self.reading.energy);
         accumulate(&mut self.period.saved, saved);
@@ -259,13 +262,13 @@ impl Engine {
 
     fn end_period(&mut self, log: &mut dyn Recorder) {
         let now = self.now();
-        let Period { start, used, saved } =
+        let Period { start, used, metered, saved } =
             std::mem::replace(&mut self.period, Period { start: now, ..Period::default() });
         self.previous_start = start;
         self.speeds.end_period(now, log);
         self.ledger.end_period(&self.reading, log);
         let span = now - start;
-        self.watts = used.and_then(|used| used.over(span));
+        self.watts = used.and_then(|used| used.over(metered));
         if used.or(saved).is_some() {
             let (used_joules, saved_joules) = (used.map(|used| used.0), saved.map(|saved| saved.0));
             log.record(now, &Record::Energy(Energy { span, used_joules, saved_joules }));
@@ -301,10 +304,9 @@ impl Engine {
 
     /// What is wrong at present, each with its cure.
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        let misfit = self
-            .misfit
-            .as_ref()
-            .map(|error| format!("running at full speed, since the machine has changed: {error}"));
+        let misfit = self.misfit.as_ref().map(|error| {
+            format!("no clock is being slowed, since the machine has changed: {error}")
+        });
         let stall = self.stall.filter(|&(ended, _)| self.now() - ended < STALL_SHOWN);
         let stall = stall.map(|(_, length)| {
             let seconds = length.as_secs_f64();

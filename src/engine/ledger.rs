@@ -11,8 +11,8 @@ use seeker_core::{
 use seeker_log::{Name, Owner, Pid, Record, Usage};
 
 use crate::cgroups::{Cgroups, Tally, accumulate};
+use crate::escaped;
 use crate::sharing::Shares;
-use crate::snapshot::escaped;
 use crate::standing::{Standing, promised};
 use crate::{BusyTask, CgroupStatus, Recorder, Rules, TaskStatus, Worst, recorder};
 

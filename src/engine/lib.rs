@@ -12,17 +12,17 @@ mod machine;
 mod recorder;
 pub mod rules;
 mod sharing;
-mod snapshot;
 mod speed_check;
 mod speeds;
 mod standing;
-mod wording;
 
 pub use engine::{Engine, RunInfo};
 pub use machine::{Machine, MachineError, Sampled};
 pub use recorder::{NoLog, Recorder};
 pub use rules::{MAX_RULES, Rules, Subject};
-pub use snapshot::{
-    BusyTask, CgroupStatus, Covers, DomainStatus, Pooled, Snapshot, TaskStatus, Totals, Worst,
-};
-pub use wording::{audit_text, interval_text};
+pub use seeker_status::*;
+
+/// A name as a status shows it.
+fn escaped(name: &[u8]) -> String {
+    seeker_log::Name(name.to_vec()).to_string()
+}

@@ -97,6 +97,33 @@ impl Stat {
     }
 }
 
+/// The whole machine's line of `/proc/stat`: times since boot, summed over the CPUs.
+#[derive(Clone, Debug)]
+pub struct MachineTimes {
+    pub online: CpuSet,
+    /// Neither idle nor stolen. Most kernels only sample this, at their timer tick.
+    pub busy: Duration,
+    /// A tickless kernel measures this.
+    pub idle: Duration,
+}
+
+impl MachineTimes {
+    /// `proc` may be a copy.
+    pub fn read(proc: &Path) -> Option<Self> {
+        let stat = fs::read_to_string(proc.join("stat")).ok()?;
+        let cpu = |line: &str| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok();
+        let cpus = stat.lines().filter_map(cpu).filter(|&n| n < seeker_core::MAX_CPUS);
+        let fields = stat.lines().find_map(|line| line.strip_prefix("cpu "))?.split_whitespace();
+        let times: Vec<u64> = fields.map_while(|field| field.parse().ok()).collect();
+        let &[user, nice, system, idle, iowait, irq, softirq, ..] = &times[..] else { return None };
+        Some(Self {
+            online: cpus.map(CpuId).collect(),
+            busy: Ticks(user + nice + system + irq + softirq).duration(),
+            idle: Ticks(idle + iowait).duration(),
+        })
+    }
+}
+
 fn thread_file(tid: Tid, name: &str) -> Option<Vec<u8>> {
     let file = fs::File::open(format!("/proc/{tid}/task/{tid}/{name}")).ok()?;
     // These files state no size, so `fs::read` would ask for one, and then creep up from 32 bytes.

@@ -47,9 +47,14 @@ pub struct Interrupts {
 impl Interrupts {
     /// From now on signals wait to be read. Threads inherit that, so call it before starting any.
     pub fn catch() -> nix::Result<Arc<Self>> {
-        let caught: SigSet = CAUGHT.into_iter().collect();
         // With SIGTTOU blocked, a background job writes to its terminal without being frozen.
-        (caught | Signal::SIGTTOU).thread_block()?;
+        SigSet::from(Signal::SIGTTOU).thread_block()?;
+        Self::catch_only(CAUGHT.into_iter().collect())
+    }
+
+    /// The same, for a program that has nothing to restore.
+    pub fn catch_only(caught: SigSet) -> nix::Result<Arc<Self>> {
+        caught.thread_block()?;
         Ok(Arc::new(Self {
             signals: SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?,
             bell: EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?,
@@ -71,8 +76,13 @@ impl Interrupts {
     /// Silences the bell, and returns the signals that have come.
     pub fn take(&self) -> Vec<Signal> {
         _ = self.bell.read();
-        let next = || Signal::try_from(self.signals.read_signal().ok()??.ssi_signo as i32).ok();
-        std::iter::from_fn(next).take(CAUGHT.len()).collect()
+        std::iter::from_fn(|| Some(self.next_signal()?.0)).take(CAUGHT.len()).collect()
+    }
+
+    /// One signal that has come, and whether the kernel sent it, as it does for a terminal.
+    pub fn next_signal(&self) -> Option<(Signal, bool)> {
+        let info = self.signals.read_signal().ok()??;
+        Some((Signal::try_from(info.ssi_signo as i32).ok()?, info.ssi_code == libc::SI_KERNEL))
     }
 }
 
@@ -122,7 +132,7 @@ impl Waiter {
         } else {
             let fds = alarms.iter().copied().chain([self.usual.0.as_fd()]);
             let mut fds: Vec<_> = fds.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            // An alarm raised while nobody listened is about work that has been read already.
+            // This clears a perf ring's stale alarm, which is about work that has been read already.
             _ = poll(&mut fds, PollTimeout::ZERO);
             poll(&mut fds, PollTimeout::NONE)
                 .and_then(|_| self.usual.wait(&mut events, PollTimeout::ZERO))

@@ -189,7 +189,7 @@ impl fmt::Display for Outcome {
         let rows = self.rows();
         let width = rows.iter().map(|(label, _)| label.chars().count()).fold(4, usize::max);
         let width = width.min(MAX_NAME_BYTES);
-        writeln!(f, "  {:width$}   IPC  slowdown  states, by share of its time", "task")?;
+        writeln!(f, "  {:width$}   IPC  slowdown  speeds, by share of its time", "task")?;
         for (label, task) in &rows {
             let ipc = task.ipc.map_or("-".to_owned(), |ipc| format!("{ipc:.2}"));
             let (slowdown, states) = (percent(task.slowdown), task.states());
@@ -198,7 +198,7 @@ impl fmt::Display for Outcome {
         let change = if self.joules <= self.full_speed_joules { "less" } else { "more" };
         write!(
             f,
-            "  energy {:.0} J, {} {change} than the {:.0} J of the same work at full speed",
+            "  energy {:.0} J, {} {change} than the {:.0} J of the same work under the machine's own governor",
             self.joules.0,
             percent(self.saving.map(f64::abs)),
             self.full_speed_joules.0

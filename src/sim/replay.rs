@@ -66,7 +66,9 @@ pub fn scenario(name: &str, log: impl Read) -> Result<Scenario, ScenarioError> {
     }
     let assumed = 100.0 * (1.0 - known / all).max(0.0);
     Ok(Scenario {
-        name: format!("{name} replayed ({assumed:.0}% of its CPU time assumed clock-bound)"),
+        name: format!(
+            "{name} replayed (for {assumed:.0}% of the CPU time the log does not say what a slower clock costs, so the worst is assumed)"
+        ),
         length: now.saturating_sub(start).saturating_mul(PATIENCE),
         ..Scenario::new(hardware, jobs)
     })

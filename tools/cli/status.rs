@@ -1,8 +1,9 @@
 //! A daemon's status as text.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_control::{Mode, Status, Totals, audit_text, interval_text};
+use seeker_control::{Mode, QUIET_TASK, Status, Totals, audit_text, interval_text};
 use seeker_core::Khz;
 
 const LISTED: usize = 20;
@@ -45,13 +46,14 @@ impl fmt::Display for StatusText<'_> {
                 percent(Some(domain.busy))
             )?;
         }
-        if !snapshot.tasks.is_empty() {
+        let busy = || snapshot.tasks.iter().filter(|task| task.cpu_share >= QUIET_TASK);
+        if busy().next().is_some() {
             writeln!(
                 f,
-                "\n    TID    BUSY   IPC   MHZ  SENSITIVE  SLOWDOWN  BUDGET  REASON      NAME"
+                "\n    TID    BUSY   IPC  MEAN MHZ  SENSITIVE  SLOWDOWN  BUDGET  REASON      NAME"
             )?;
         }
-        for task in snapshot.tasks.iter().take(LISTED) {
+        for task in busy().take(LISTED) {
             let budget = task.budget.map(|budget| budget.fraction());
             let [busy, sensitivity, slowdown, budget] =
                 [Some(task.cpu_share), task.sensitivity, task.slowdown, budget].map(percent);
@@ -59,10 +61,13 @@ impl fmt::Display for StatusText<'_> {
             let (tid, reason) = (task.tid, task.reason.map_or("-", |reason| reason.word()));
             writeln!(
                 f,
-                "{tid:7} {busy:>7} {ipc:>5} {speed:>5} {sensitivity:>10} {slowdown:>9} {budget:>7}  {reason:10}  {}",
+                "{tid:7} {busy:>7} {ipc:>5} {speed:>9} {sensitivity:>10} {slowdown:>9} {budget:>7}  {reason:10}  {}",
                 task.name
             )?;
         }
+        let reasons = busy().take(LISTED).filter_map(|task| task.reason);
+        let legend: BTreeMap<_, _> = reasons.map(|why| (why.word(), why.meaning())).collect();
+        legend.iter().try_for_each(|(word, meaning)| writeln!(f, "  {word}: {meaning}"))?;
         let mut cgroups: Vec<_> =
             snapshot.cgroups.iter().filter(|cgroup| cgroup.cpu_seconds > 0.0).collect();
         cgroups.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
@@ -89,7 +94,7 @@ impl fmt::Display for StatusText<'_> {
         if !cgroups.is_empty() {
             writeln!(
                 f,
-                "\nA task's sensitivity and slowdown, and a cgroup's joules, are estimates. --json lists more."
+                "\nA task's sensitivity and slowdown, and a cgroup's joules, are estimates. Tasks under 1% busy are only in --json."
             )?;
         }
         Ok(())

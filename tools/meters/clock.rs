@@ -1,21 +1,17 @@
 //! The meters' sampling clock: absolute deadlines, until a count, a duration or a signal.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::process::{Child, Command, ExitStatus};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::SignalFd;
-use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 use nix::unistd::Pid;
-use seeker_core::Tid;
-use seeker_linux::procfs;
+use seeker_core::{Moment, Tid, TimeRange};
+use seeker_linux::{Interrupts, Waiter, procfs};
 
-const SHORTEST: Duration = Duration::from_millis(1);
-const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
+const TIMES: TimeRange = TimeRange { shortest: Duration::from_millis(1), ..TimeRange::ANY };
 
 /// When to stop.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -28,18 +24,8 @@ pub struct Span {
     pub count: Option<u64>,
 }
 
-/// Reads a time, where a bare number counts in `unit`.
-pub fn time_in(unit: Duration, text: &str) -> Result<Duration, String> {
-    let time = match text.trim().parse::<f64>() {
-        Ok(number) => Duration::try_from_secs_f64(number * unit.as_secs_f64()).ok(),
-        Err(_) => humantime::parse_duration(text.trim()).ok(),
-    };
-    time.filter(|time| (SHORTEST..=LONGEST).contains(time))
-        .ok_or_else(|| "write a time from 1ms to 10 years, like 2.5, 250ms or 1min".into())
-}
-
 pub fn seconds(text: &str) -> Result<Duration, String> {
-    time_in(Duration::from_secs(1), text)
+    TIMES.parse(text)
 }
 
 /// Reads a rate as its period.
@@ -70,42 +56,34 @@ pub struct Tick {
 }
 
 pub struct Clock {
-    timer: TimerFd,
-    signals: SignalFd,
+    waiter: Waiter,
+    interrupts: Arc<Interrupts>,
     interval: Duration,
     span: Span,
-    /// The start, on the timer's clock, on Rust's, and in the calendar.
-    origin: Duration,
-    start: Instant,
     unix_start: Duration,
-    passed: u64,
+    /// The deadline of the next tick, unless the run ends first.
+    due: Duration,
     served: u64,
     child: Option<Child>,
 }
 
 impl Clock {
     pub fn start(interval: Duration, span: Span) -> Result<Self> {
-        hold_signals()?;
-        let clock = Self {
-            timer: TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?,
-            signals: SignalFd::with_flags(&signals(), nix::sys::signalfd::SfdFlags::SFD_CLOEXEC)?,
+        let interrupts = Interrupts::catch_only(signals())?;
+        Ok(Self {
+            waiter: Waiter::new(&interrupts)?,
+            interrupts,
             interval,
             span,
-            start: Instant::now(),
-            origin: nix::time::ClockId::CLOCK_MONOTONIC.now()?.into(),
             unix_start: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default(),
-            passed: 0,
+            due: interval,
             served: 0,
             child: None,
-        };
-        clock
-            .arm(Expiration::IntervalDelayed((clock.origin + interval).into(), interval.into()))?;
-        clock.cut_short()?;
-        Ok(clock)
+        })
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.start.elapsed()
+        self.waiter.now().0
     }
 
     /// Nanoseconds since 1970. They follow the monotonic clock, so they never step.
@@ -115,14 +93,10 @@ impl Clock {
 
     /// Starts a command, whose end is then the last tick.
     pub fn follow(&mut self, command: &mut Command) -> Result<()> {
-        // The child would inherit held signals.
-        signals().thread_unblock()?;
-        let child = command.spawn();
-        hold_signals()?;
+        let child = Interrupts::spare(command).spawn();
         self.child =
             Some(child.with_context(|| format!("cannot run {:?}", command.get_program()))?);
-        // Stands in for one that came before it was held.
-        Ok(nix::sys::signal::raise(Signal::SIGCHLD)?)
+        Ok(())
     }
 
     pub fn child_status(&mut self) -> Result<Option<ExitStatus>> {
@@ -135,52 +109,30 @@ impl Clock {
         patience: Option<Duration>,
         inputs: &[BorrowedFd],
     ) -> Result<Option<Tick>> {
-        let all = [self.timer.as_fd(), self.signals.as_fd()].into_iter().chain(inputs.to_vec());
-        let mut watched: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        match ppoll(&mut watched, patience.map(Into::into), None) {
-            Err(Errno::EINTR) => return Ok(None),
-            other => other?,
-        };
-        let [due, signalled] = [0, 1].map(|i| watched[i].any() == Some(true));
-        if signalled && self.take_signal()? {
+        let deadline = self.span.duration.map_or(self.due, |end| end.min(self.due));
+        let wake = patience.map_or(deadline, |patience| deadline.min(self.elapsed() + patience));
+        if !self.waiter.wait(Moment(wake), inputs)? && self.take_signal()? {
             return Ok(Some(Tick { missed: 0, last: true }));
         }
-        due.then(|| self.tick()).transpose()
+        let now = self.elapsed();
+        Ok((now >= deadline).then(|| self.tick(now)))
     }
 
-    fn tick(&mut self) -> Result<Tick> {
-        let mut expiries = [0; 8];
-        nix::unistd::read(&self.timer, &mut expiries)?;
-        let expiries = u64::from_ne_bytes(expiries);
-        self.passed += expiries;
+    fn tick(&mut self, now: Duration) -> Tick {
+        let (late, interval) = (now.saturating_sub(self.due).as_nanos(), self.interval.as_nanos());
+        self.due = now - Duration::from_nanos((late % interval) as u64) + self.interval;
         self.served += 1;
-        let out_of_time = self.span.duration.is_some_and(|end| self.elapsed() >= end);
-        self.cut_short()?;
-        Ok(Tick { missed: expiries - 1, last: out_of_time || self.span.count == Some(self.served) })
-    }
-
-    /// Brings the next deadline forward to the end of the run, if that comes first.
-    fn cut_short(&self) -> Result<()> {
-        let next = self.interval.as_nanos() * u128::from(self.passed + 1);
-        match self.span.duration {
-            Some(end) if end.as_nanos() < next => {
-                self.arm(Expiration::OneShot((self.origin + end).into()))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn arm(&self, expiration: Expiration) -> Result<()> {
-        Ok(self.timer.set(expiration, TimerSetTimeFlags::TFD_TIMER_ABSTIME)?)
+        let out_of_time = self.span.duration.is_some_and(|end| now >= end);
+        let last = out_of_time || self.span.count == Some(self.served);
+        Tick { missed: (late / interval) as u64, last }
     }
 
     /// Whether the signal ends the run.
     fn take_signal(&mut self) -> Result<bool> {
-        let Some(info) = self.signals.read_signal()? else { return Ok(false) };
-        let signal = Signal::try_from(info.ssi_signo as i32)?;
+        let Some((signal, from_kernel)) = self.interrupts.next_signal() else { return Ok(false) };
         let Some(child) = &mut self.child else { return Ok(signal != Signal::SIGCHLD) };
         // What the terminal sends has reached the child already.
-        if signal != Signal::SIGCHLD && info.ssi_code != nix::libc::SI_KERNEL {
+        if signal != Signal::SIGCHLD && !from_kernel {
             kill(Pid::from_raw(child.id() as i32), signal)?;
         }
         Ok(child.try_wait()?.is_some())
@@ -194,10 +146,7 @@ mod tests {
     const MS: Duration = Duration::from_millis(1);
 
     #[test]
-    fn times_are_read_or_refused_but_never_misread() {
-        for text in ["2.5", " 2.5 ", "2500ms", "2.5s", "2s 500ms"] {
-            assert_eq!(seconds(text), Ok(2500 * MS), "{text}");
-        }
+    fn a_bad_time_or_rate_is_refused() {
         for text in ["2,5", "2,5s", "", "0", "-1", "NaN", "inf", "1e30", "1us"] {
             assert!(seconds(text).is_err() && hertz(text).is_err(), "{text}");
         }
@@ -216,7 +165,7 @@ mod tests {
     #[test]
     fn a_run_shorter_than_the_interval_ends_on_time() {
         let mut clock =
-            Clock::start(LONGEST, Span { duration: Some(5 * MS), count: None }).unwrap();
+            Clock::start(TIMES.longest, Span { duration: Some(5 * MS), count: None }).unwrap();
         assert!(clock.wait(Some(60_000 * MS), &[]).unwrap().unwrap().last);
         assert!(clock.elapsed() >= 5 * MS);
     }

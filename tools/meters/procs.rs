@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
-use seeker_core::{CpuId, CpuSet, Tid};
-use seeker_linux::procfs::{self, Stat, Ticks};
+use seeker_core::{CpuSet, Tid};
+use seeker_linux::procfs::{self, MachineTimes, Stat, Ticks};
 use seeker_log::Name;
 
 /// Bytes read and written, or received and sent.
@@ -129,13 +129,6 @@ impl Procs {
 
     /// The online CPUs, and the machine's time since boot that was neither idle nor stolen.
     pub fn load(&self) -> Option<(CpuSet, Duration)> {
-        let stat = fs::read_to_string(self.0.join("stat")).ok()?;
-        let cpu = |line: &str| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok();
-        let cpus = stat.lines().filter_map(cpu).filter(|&n| n < seeker_core::MAX_CPUS).map(CpuId);
-        let times: Vec<_> = values(stat.as_bytes(), "cpu ").collect();
-        let &[user, nice, system, _idle, _iowait, irq, softirq, ..] = &times[..] else {
-            return None;
-        };
-        Some((cpus.collect(), Ticks(user + nice + system + irq + softirq).duration()))
+        MachineTimes::read(&self.0).map(|times| (times.online, times.busy))
     }
 }

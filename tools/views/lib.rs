@@ -1,10 +1,11 @@
-//! Ways to look at a run: `seeker top`, `report`, `export` and `jobs`.
+//! Ways to look at a run: `seeker top`, `report`, `export` and `jobs`, and every chart.
 //!
 //! Internal to seeker: this API may change in any release.
 
 mod export;
 mod jobs;
 mod report;
+pub mod scatter;
 mod show;
 mod top;
 

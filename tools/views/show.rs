@@ -2,6 +2,12 @@
 
 use seeker_core::{Audit, CpuId, CpuSet, Interval, MAX_CPUS};
 
+/// The least of 1, 2 and 5 times a power of ten that is `least` or more.
+pub fn round_step(least: f64) -> f64 {
+    let power = 10_f64.powf(least.log10().floor());
+    [1.0, 2.0, 5.0].into_iter().find(|step| step * power >= least).unwrap_or(10.0) * power
+}
+
 /// What stands for a figure that is not known.
 pub const UNKNOWN: &str = "–";
 

@@ -14,7 +14,7 @@ use seeker_core::classic::{MAX_STATES, Mutator, Scheduler};
 use seeker_core::{CpuSet, MAX_CPUS, Slowdown, State, Watts};
 
 pub(crate) use self::settings::{Settings, UsageError};
-use self::values::{address, bytes, millis, span, state, watts, whole};
+use self::values::{address, bytes, millis, state, watts, whole};
 
 const BUDGET: &str = "Budget: the least energy that slows no task by more than PCT";
 const CLASSIC: &str = "Classic: the published seeker algorithms, which put no bound on slowdown";
@@ -126,7 +126,7 @@ pub struct Options {
     log_total_size: Option<u64>,
 
     /// Stop after this long, such as 10s or 2h
-    #[arg(long, value_name = "TIME", value_parser = span, help_heading = RUN)]
+    #[arg(long, value_name = "TIME", value_parser = seeker_core::parse_time, help_heading = RUN)]
     duration: Option<Duration>,
     /// Read options and budgets from this TOML file, and again on SIGHUP; the command line wins
     #[arg(long, value_name = "FILE", help_heading = RUN)]

@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use seeker_core::{State, Watts};
 
-/// A century. Longer spans would overflow the timers.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 const SMALLEST_LOG: u64 = 16 << 10;
 
 pub fn whole<const LOW: u32, const HIGH: u32>(text: &str) -> Result<u32, String> {
@@ -24,16 +22,6 @@ pub fn millis<const LOW: u32, const HIGH: u32>(text: &str) -> Result<Duration, S
 pub fn state(text: &str) -> Result<State, String> {
     const HIGHEST: u32 = seeker_core::classic::MAX_STATES as u32 - 1;
     whole::<0, HIGHEST>(text).map(|state| State(state as usize))
-}
-
-/// A bare number is seconds.
-pub fn span(text: &str) -> Result<Duration, String> {
-    let seconds =
-        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let span = seconds.or_else(|| humantime::parse_duration(text).ok());
-    span.filter(|span| !span.is_zero() && *span <= LONGEST).ok_or_else(|| {
-        "it must be a time above 0 and up to 100 years, written like 500ms, 10s or 2h".into()
-    })
 }
 
 pub fn watts(text: &str) -> Result<Watts, String> {
@@ -76,11 +64,7 @@ mod tests {
 
     #[test]
     fn a_decimal_comma_is_refused_and_never_misread() {
-        assert!(watts("2,5").is_err() && span("2,5").is_err() && span("2,5s").is_err());
+        assert!(watts("2,5").is_err());
         assert!(millis::<1, 2000>("2,5").is_err() && bytes("2,5M").is_err());
-        assert_eq!(
-            (span("2.5"), span("1.5s")),
-            (Ok(Duration::from_millis(2500)), Ok(Duration::from_millis(1500)))
-        );
     }
 }

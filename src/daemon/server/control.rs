@@ -9,11 +9,11 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use nix::sys::socket::getsockopt;
 use nix::sys::socket::sockopt::PeerCredentials;
+use seeker_control::server::Server;
 use seeker_control::{Budgets, Client, Reply, Request, SOCKET};
 use seeker_core::Tid;
 use seeker_linux::{HintRequest, RuntimeDir};
 
-use super::clients::{self, Service};
 use super::link::{InForce, Link};
 use crate::budgets::{self, Population};
 
@@ -42,11 +42,12 @@ impl Socket {
         let bind = || {
             let file = dir.anchored(SOCKET);
             _ = fs::remove_file(&file);
-            let listener = UnixListener::bind(&file)?;
-            listener.set_nonblocking(true)?;
+            let server = Server::new(UnixListener::bind(&file)?, END)?;
             // Connecting takes write permission, and every user may hint their own threads.
             fs::set_permissions(&file, Permissions::from_mode(0o666))?;
-            clients::spawn("seeker-control", Control { listener, link, population })?;
+            let control = Control { link, population };
+            server
+                .spawn("seeker-control", move |stream, request| control.answer(stream, request))?;
             io::Result::Ok(file.metadata()?.ino())
         };
         let inode =
@@ -65,7 +66,6 @@ impl Drop for Socket {
 }
 
 struct Control {
-    listener: UnixListener,
     link: Link,
     population: Population,
 }
@@ -133,21 +133,6 @@ impl Control {
             _ => self.link.order(request),
         };
         reply.ok_or_else(|| "the daemon is stopping or too busy; try again".into())
-    }
-}
-
-impl Service for Control {
-    type Listener = UnixListener;
-    type Stream = UnixStream;
-    const END: &[u8] = END;
-
-    fn listener(&self) -> &UnixListener {
-        &self.listener
-    }
-
-    fn accept(&self) -> io::Result<UnixStream> {
-        let (stream, _) = self.listener.accept()?;
-        stream.set_nonblocking(true).map(|()| stream)
     }
 
     fn answer(&self, stream: &UnixStream, request: &[u8]) -> Vec<u8> {

@@ -1,72 +1,50 @@
 //! What must hold for any bytes that a client sends. `fuzz/` runs these for long, and the tests briefly.
 
-use std::cell::RefCell;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
+use seeker_control::server::Exchange;
 use seeker_control::{MAX_REQUEST_BYTES, Request};
 use seeker_engine::{Rules, Subject};
 
-use super::clients::{Client, Service};
 use super::{control, metrics};
 
-/// Keeps what it is asked, and answers as `answer` does.
-struct Recording<const HTTP: bool> {
-    asked: RefCell<Vec<Vec<u8>>>,
-    answer: fn(&[u8]) -> Vec<u8>,
-}
-
-impl<const HTTP: bool> Service for Recording<HTTP> {
-    type Listener = UnixStream;
-    type Stream = UnixStream;
-    const END: &[u8] = if HTTP { metrics::END } else { control::END };
-
-    fn listener(&self) -> &UnixStream {
-        unreachable!("the client is connected already")
-    }
-
-    fn accept(&self) -> io::Result<UnixStream> {
-        unreachable!("the client is connected already")
-    }
-
-    fn answer(&self, _: &UnixStream, request: &[u8]) -> Vec<u8> {
-        self.asked.borrow_mut().push(request.into());
-        (self.answer)(request)
-    }
-}
-
 /// Sends `bytes` in pieces. The server must answer once, as soon as a piece ends the request.
-fn converse<const HTTP: bool>(bytes: &[u8], answer: fn(&[u8]) -> Vec<u8>) {
+fn converse(bytes: &[u8], end: &'static [u8], answer: fn(&[u8]) -> Vec<u8>) {
     let bytes = &bytes[..bytes.len().min(MAX_REQUEST_BYTES)];
-    let service = Recording::<HTTP> { asked: RefCell::default(), answer };
+    let mut requests = Vec::new();
+    let mut record = |_: &UnixStream, request: &[u8]| {
+        requests.push(request.to_vec());
+        answer(request)
+    };
     let (mut ours, theirs) = UnixStream::pair().unwrap();
     theirs.set_nonblocking(true).unwrap();
-    let mut client = Client::new(theirs);
-    let (end, mut sent) = (Recording::<HTTP>::END, 0);
+    let mut client = Exchange::new(theirs, end);
+    let mut sent = 0;
     let mut waits = true;
     for piece in bytes.chunks((1 + bytes.len() / (1 + bytes.len() % 7)).min(4096)) {
         ours.write_all(piece).unwrap();
         sent += piece.len();
-        waits = client.advance(&service).is_err();
+        waits = client.advance(&mut record).is_err();
         assert_eq!(waits, !bytes[..sent].windows(end.len()).any(|part| part == end));
         if !waits {
             break;
         }
     }
     ours.shutdown(Shutdown::Write).unwrap();
-    assert!(!waits || client.advance(&service).is_ok());
+    assert!(!waits || client.advance(&mut record).is_ok());
     drop(client);
     let mut heard = Vec::new();
     ours.read_to_end(&mut heard).unwrap();
     let asked = Vec::from_iter((sent > 0).then(|| bytes[..sent].to_vec()));
     assert_eq!(heard, asked.iter().flat_map(|request| answer(request)).collect::<Vec<_>>());
-    assert_eq!(*service.asked.borrow(), asked);
+    assert_eq!(requests, asked);
 }
 
 /// A request that is understood can be sent again, and a budget that is set can be cleared.
 pub fn control_request(bytes: &[u8]) {
-    converse::<false>(bytes, |bytes| {
+    converse(bytes, control::END, |bytes| {
         let Ok(request) = control::parse(bytes) else { return b"refused".into() };
         let again = serde_json::to_vec(&request).unwrap();
         assert!(control::parse(&again).is_ok());
@@ -87,7 +65,7 @@ pub fn control_request(bytes: &[u8]) {
 
 /// Every answer is whole HTTP, and only a request for the metrics gets them.
 pub fn metrics_request(bytes: &[u8]) {
-    converse::<true>(bytes, |request| {
+    converse(bytes, metrics::END, |request| {
         let answer = String::from_utf8(metrics::answer(request, || Some("é 1\n".into()))).unwrap();
         let (head, body) = answer.split_once("\r\n\r\n").unwrap();
         assert!(head.contains(&format!("Content-Length: {}\r\n", body.len())));

@@ -1,43 +1,20 @@
 //! `GET /metrics`, and nothing else of HTTP.
 
 use std::io;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 
-use super::clients::{self, Service};
+use seeker_control::server::Server;
+
 use super::exposition::exposition;
 use super::link::Link;
 
 pub(super) const END: &[u8] = b"\r\n\r\n";
 
+/// With `cgroups`, those that have a rule get series of their own.
 pub fn serve_metrics(listener: TcpListener, link: Link, cgroups: bool) -> io::Result<()> {
-    listener.set_nonblocking(true)?;
-    clients::spawn("seeker-metrics", Metrics { listener, link, cgroups })
-}
-
-struct Metrics {
-    listener: TcpListener,
-    link: Link,
-    /// Whether cgroups with a rule have series of their own.
-    cgroups: bool,
-}
-
-impl Service for Metrics {
-    type Listener = TcpListener;
-    type Stream = TcpStream;
-    const END: &[u8] = END;
-
-    fn listener(&self) -> &TcpListener {
-        &self.listener
-    }
-
-    fn accept(&self) -> io::Result<TcpStream> {
-        let (stream, _) = self.listener.accept()?;
-        stream.set_nonblocking(true).map(|()| stream)
-    }
-
-    fn answer(&self, _: &TcpStream, request: &[u8]) -> Vec<u8> {
-        answer(request, || self.link.status().map(|status| exposition(&status, self.cgroups)))
-    }
+    Server::new(listener, END)?.spawn("seeker-metrics", move |_, request| {
+        answer(request, || link.status().map(|status| exposition(&status, cgroups)))
+    })
 }
 
 pub(super) fn answer(request: &[u8], metrics: impl FnOnce() -> Option<String>) -> Vec<u8> {

@@ -1,6 +1,5 @@
 //! Answers clients on threads of their own, so that no client can delay a tick.
 
-mod clients;
 mod control;
 mod exposition;
 #[cfg(any(test, fuzzing))]

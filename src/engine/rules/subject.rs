@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::pattern::is_pattern;
 use super::{MAX_PATTERNS, MAX_RULES};
-use crate::snapshot::escaped;
+use crate::escaped;
 
 /// The kernel keeps only this many bytes of a program's name.
 pub const PROGRAM_NAME_BYTES: usize = 15;

@@ -5,6 +5,7 @@ mod machine;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use seeker_core::TimeRange;
 use seeker_core::{CpuSet, Hint, MAX_TASKS, Slowdown};
 use serde::Deserialize;
 use toml::Spanned;
@@ -18,7 +19,7 @@ pub const MAX_NAME_BYTES: usize = 255;
 const MAX_CGROUP_BYTES: usize = 4095;
 const MAX_PHASES: usize = 1_000_000;
 /// A hundred years: far enough from the end of virtual time that a few may be added up.
-const MAX_SPAN: Duration = Duration::from_secs(100 * 31_557_600);
+const TIMES: TimeRange = TimeRange { shortest: Duration::ZERO, bare_unit: None, ..TimeRange::ANY };
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -79,11 +80,7 @@ struct Span(Duration);
 impl TryFrom<String> for Span {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
-        match humantime::parse_duration(&text) {
-            Ok(span) if span <= MAX_SPAN => Ok(Self(span)),
-            Ok(_) => Err("a time may be at most 100 years".to_owned()),
-            Err(cause) => Err(format!("{cause}; write a time like \"200ms\" or \"3s\"")),
-        }
+        TIMES.parse(&text).map(Self)
     }
 }
 

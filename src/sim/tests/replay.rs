@@ -73,7 +73,7 @@ fn a_replay_says_what_another_policy_would_have_done() {
 fn work_seen_at_one_speed_only_is_taken_as_clock_bound_and_said_to_be() {
     let fixed = Settings { mutator: Mutator::Static, ..crate::classic::settings() };
     let scenario = load(&run(&original(1), &PolicySettings::Classic(fixed)).1).unwrap();
-    assert!(scenario.name.ends_with("(100% of its CPU time assumed clock-bound)"));
+    assert!(scenario.name.contains("(for 100% of the CPU time the log does not say"));
     assert!(run(&scenario, &classic()).0.named("memory").slowdown.unwrap() > 0.5);
 }
 

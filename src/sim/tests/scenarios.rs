@@ -45,7 +45,7 @@ fn an_error_names_the_line_and_the_cause() {
     for (good, bad, want) in [
         ("name = \"a\"", &*name, "line 7: name may be at most 255 bytes"),
         ("cpus = \"1\"", &cgroup, "line 8: cgroup may be at most 4095 bytes"),
-        ("\"1s\"", "\"101y\"", "line 9: a time may be at most 100 years"),
+        ("\"1s\"", "\"101y\"", "line 9: it must be a time from 0s to 100years"),
         ("version = 1", "version = 2", "line 1: this seeker reads scenarios of version 1"),
         ("\"0-3\"", "\"3-0\"", "line 3: \"3-0\" is not a CPU"),
         ("per_domain = 2", "per_domain = 0", "line 4: per_domain must be at least 1"),

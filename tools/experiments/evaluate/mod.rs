@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::ensure;
 use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 use seeker_core::classic::{self, Mutator, Scheduler};
@@ -102,10 +101,9 @@ impl Classic {
     }
 }
 
-fn duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(text)?;
-    ensure!((1.0..=3600.0).contains(&duration.as_secs_f64()), "it must be from 1s to 1h");
-    Ok(duration)
+fn duration(text: &str) -> Result<Duration, String> {
+    let [shortest, longest] = [1, 3600].map(Duration::from_secs);
+    seeker_core::TimeRange { shortest, longest, ..seeker_core::TimeRange::ANY }.parse(text)
 }
 
 impl Evaluate {

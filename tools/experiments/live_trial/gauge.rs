@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use nix::unistd::{SysconfVar, sysconf};
 use perf_event::events::Hardware;
 use perf_event::{Builder, Counter, ReadFormat};
 use seeker_control::{Client, Status};
 use seeker_linux::Survey;
+use seeker_linux::procfs::MachineTimes;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Period {
@@ -128,15 +128,10 @@ impl Mark {
                 .map(|counter| counter.read())
                 .sum::<std::io::Result<u64>>()? as f64,
             own_seconds: status.cpu_seconds,
-            idle_seconds: idle_seconds().context("cannot read the idle time in /proc/stat")?,
+            idle_seconds: MachineTimes::read(Path::new("/proc"))
+                .context("cannot read the idle time in /proc/stat")?
+                .idle
+                .as_secs_f64(),
         })
     }
-}
-
-/// Of all CPUs. A tickless kernel measures idle time, where it only samples busy time.
-fn idle_seconds() -> Option<f64> {
-    let text = std::fs::read_to_string("/proc/stat").ok()?;
-    let idle_and_iowait = text.split_whitespace().skip(4).take(2);
-    let ticks: f64 = idle_and_iowait.map(|field| field.parse::<f64>().ok()).sum::<Option<_>>()?;
-    Some(ticks / sysconf(SysconfVar::CLK_TCK).ok()?? as f64)
 }

@@ -13,7 +13,7 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use humantime::{format_duration, format_rfc3339_millis, parse_duration};
+use humantime::{format_duration, format_rfc3339_millis};
 use seeker_control::{Client, Request};
 use seeker_core::{Slowdown, Watts};
 use seeker_toolkit::{numbered, progress, warn, write_file};
@@ -49,10 +49,10 @@ pub struct LiveTrial {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// How long to go on, up to 31 days
-    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
+    #[arg(long = "for", value_name = "TIME", default_value = "1h", value_parser = seeker_core::parse_time)]
     length: Duration,
     /// The length of each period, 2s or more [default: a thirtieth of the trial]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = seeker_core::parse_time)]
     period: Option<Duration>,
     /// The draw that the energy counter does not see, such as that of fans, disks and the network
     #[arg(long, value_name = "W", value_parser = crate::trial::watts)]

@@ -66,19 +66,13 @@ pub struct Sweep {
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
     repeats: u32,
     /// Virtual time for each run of a scenario, such as 60s [default: the scenario's]
-    #[arg(long, value_name = "TIME", value_parser = span, conflicts_with = "command")]
+    #[arg(long, value_name = "TIME", value_parser = seeker_core::parse_time, conflicts_with = "command")]
     duration: Option<Duration>,
     /// The folder for the results
     #[arg(short, long, value_name = "DIR", default_value = "sweep")]
     output: PathBuf,
     #[command(flatten)]
     subject: Subject,
-}
-
-fn span(text: &str) -> anyhow::Result<Duration> {
-    let span = humantime::parse_duration(text)?;
-    anyhow::ensure!(!span.is_zero(), "it must be above zero");
-    Ok(span)
 }
 
 /// Something to run under each point of the grid.
@@ -107,7 +101,7 @@ impl Sweep {
         // Hours of measurement are not thrown away for the sake of one failed run.
         if results.has_runs() {
             write_file(&folder.join("sweep.csv"), results.csv()?)?;
-            for (file, svg) in plot::plots(&results)? {
+            for (file, svg) in plot::plots(&results) {
                 write_file(&folder.join(file), svg)?;
             }
             warn(format_args!("Wrote sweep.csv, energy.svg and power.svg in {}", folder.display()));

@@ -5,6 +5,7 @@ mod group;
 mod remote;
 mod resctrl;
 
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -234,8 +235,8 @@ fn record(options: &Options, procs: &Procs, events: &[Event], groups: &mut [Grou
     let (mut clock, mut before) = (Clock::start(options.interval, options.span)?, Duration::ZERO);
     let mut output = options.destination.open(&columns)?;
     loop {
-        let tick = clock.wait(None, &server.inputs())?;
-        server.serve(|uid, request| {
+        let tick = clock.wait(None, &[server.as_fd()])?;
+        ipc::serve(&mut server, |uid, request| {
             ensure!(ipc::is_privileged(uid), "only the monitor's own user and root may change it");
             remote::obey(groups, procs, request)
         });

@@ -27,7 +27,7 @@ pub enum Request {
 pub fn listen() -> Result<Server> {
     let address = SocketAddr::from_abstract_name(format!("{SOCKET}{}", std::process::id()))?;
     let listener = UnixListener::bind_addr(&address).context("cannot open the monitor's socket")?;
-    Ok(Server::new(listener)?)
+    Ok(ipc::listen(listener)?)
 }
 
 pub fn obey(groups: &mut [Group], procs: &Procs, request: Request) -> Result<()> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 use nix::sys::socket::UnixAddr;
-use seeker_core::Tid;
+use seeker_core::{Tid, TimeRange};
 use serde::{Deserialize, Serialize};
 
 use crate::clock;
@@ -108,9 +108,10 @@ enum Request {
 }
 
 fn minutes(text: &str) -> Result<Duration, &'static str> {
-    let time = clock::time_in(Duration::from_secs(60), text).ok();
-    time.filter(|time| INTERVALS.contains(time))
-        .ok_or("write minutes, like 10, or a time from a second to a year, like 5s")
+    let (shortest, longest) = INTERVALS.into_inner();
+    TimeRange { shortest, longest, bare_unit: Some(Duration::from_secs(60)) }
+        .parse(text)
+        .map_err(|_| "write minutes, like 10, or a time from a second to a year, like 5s")
 }
 
 /// Prints the `seeker` command's usage or help, and exits: with plog's own status, for its client.

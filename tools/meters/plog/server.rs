@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -160,12 +161,12 @@ impl Logger {
         loop {
             let next = self.logs.iter().map(|log| log.due).min();
             let patience = next.map(|due| due.saturating_duration_since(Instant::now()));
-            match clock.wait(patience, &server.inputs())? {
+            match clock.wait(patience, &[server.as_fd()])? {
                 Some(tick) if tick.last => return Ok(()),
                 Some(_) => self.tidy(),
                 None => {}
             }
-            server.serve(|asker, request| self.answer(asker, request));
+            ipc::serve(&mut server, |asker, request| self.answer(asker, request));
             self.logs.retain_mut(|log| log.keep_up(&self.procs));
         }
     }
@@ -182,7 +183,7 @@ fn listen(socket: &Path) -> Result<Server> {
     let listener = UnixListener::bind(socket)?;
     // Anyone may ask; the kernel tells the server who did.
     fs::set_permissions(socket, Permissions::from_mode(0o666))?;
-    Ok(Server::new(listener)?)
+    Ok(ipc::listen(listener)?)
 }
 
 pub fn run(folder: &Path, sysroot: &Path, duration: Option<Duration>) -> Result<()> {

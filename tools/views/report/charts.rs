@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::digest::Digest;
 use super::series::bins_in;
-use crate::show::clock;
+use crate::show::{clock, round_step};
 
 /// Colours for a range of values.
 pub struct Scale {
@@ -59,12 +59,6 @@ impl Scale {
             }
         }
     }
-}
-
-/// The least of 1, 2 and 5 times a power of ten that is `least` or more.
-fn round_step(least: f64) -> f64 {
-    let power = 10_f64.powf(least.log10().floor());
-    [1.0, 2.0, 5.0].into_iter().find(|step| step * power >= least).unwrap_or(10.0) * power
 }
 
 pub fn time_axis(run: &Digest) -> Markup {

@@ -129,12 +129,15 @@ fn residency(run: &Digest, speed: &Scale) -> Markup {
 }
 
 fn power_lines(run: &Digest) -> [Line; 2] {
-    [("power", "main", &run.watts), ("at full speed, estimated", "other", &run.watts_at_full_speed)]
-        .map(|(label, class, series)| Line {
-            label,
-            class,
-            values: Series::means([series], run.ms),
-        })
+    [
+        ("power", "main", &run.watts),
+        ("without seeker, estimated", "other", &run.watts_at_full_speed),
+    ]
+    .map(|(label, class, series)| Line {
+        label,
+        class,
+        values: Series::means([series], run.ms),
+    })
 }
 
 pub fn page(runs: &[Digest], damaged: bool) -> Markup {

@@ -9,7 +9,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, LineGauge, Paragraph, Row, Table, Widget, Wrap};
 
-use seeker_control::audit_text;
+use seeker_control::{QUIET_TASK, audit_text};
 
 use super::view::{Domain, Task, View};
 use crate::show::{UNKNOWN, clock, metric, mhz, or_unknown, percent, ratio};
@@ -139,6 +139,10 @@ fn task_row(task: &Task) -> Row<'_> {
 }
 
 impl Screen {
+    pub fn busy_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.view.tasks.iter().filter(|task| task.share >= QUIET_TASK)
+    }
+
     fn head(&self, width: usize) -> Vec<Line<'_>> {
         let view = &self.view;
         let title = Line::from(vec![
@@ -174,7 +178,7 @@ impl Screen {
     }
 
     fn tasks(&self, area: Rect, buffer: &mut Buffer) {
-        let mut tasks: Vec<_> = self.view.tasks.iter().collect();
+        let mut tasks: Vec<_> = self.busy_tasks().collect();
         let key = |task: &Task| match self.order {
             // In whole percents, or rows would change places at every refresh.
             Order::Busiest => (task.share * 100.0).round(),
@@ -194,7 +198,7 @@ impl Screen {
             tasks.iter().skip(self.scroll).take(area.height.into()).map(|task| task_row(task));
         let table = Table::new(rows, widths).header(Row::new(titles).reversed());
         let title =
-            format!("{} tasks by {by}; sensitivity and slowdown are estimates ", tasks.len());
+            format!("{} busy tasks by {by}; sensitivity and slowdown are estimates ", tasks.len());
         table.block(heading(title)).render(area, buffer);
     }
 

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
+use seeker_core::TimeRange;
 use seeker_toolkit::Logs;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -24,6 +25,7 @@ use draw::{Order, Playback, Screen};
 use replay::Replay;
 use view::View;
 
+const OFFSETS: TimeRange = TimeRange { shortest: Duration::ZERO, ..TimeRange::ANY };
 const REFRESH: Duration = Duration::from_millis(250);
 const STEP: Duration = Duration::from_secs(5);
 const MAX_SPEED: u32 = 1024;
@@ -44,7 +46,7 @@ pub struct Options {
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
     /// Start paused, this far into the logs: 90s, 2h30m
-    #[arg(long, value_name = "TIME", requires = "logs", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", requires = "logs", value_parser = |text: &str| OFFSETS.parse(text))]
     at: Option<Duration>,
 }
 
@@ -74,7 +76,7 @@ impl Top {
                 screen.view = replay.view();
             }
         }
-        screen.scroll = screen.scroll.min(screen.view.tasks.len().saturating_sub(1));
+        screen.scroll = screen.scroll.min(screen.busy_tasks().count().saturating_sub(1));
         Ok(())
     }
 

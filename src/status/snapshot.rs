@@ -143,6 +143,10 @@ pub struct TaskStatus {
     pub over_budget: bool,
 }
 
+/// A task that runs for less of the time than this is left out of `seeker status` and `top`. Its
+/// estimates are the worst case of a few brief wake-ups, which alarms and means little.
+pub const QUIET_TASK: f64 = 0.01;
+
 /// The tasks directly in one cgroup, since the run began.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CgroupStatus {
@@ -161,8 +165,4 @@ pub struct CgroupStatus {
     pub audit: Option<Audit>,
     /// The same for it and all below it together, once there is a pair.
     pub subtree_audit: Option<Pooled>,
-}
-
-pub(crate) fn escaped(name: &[u8]) -> String {
-    seeker_log::Name(name.to_vec()).to_string()
 }
