@@ -182,7 +182,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("socket");
         let mut server = Server::new(UnixListener::bind(&path).unwrap(), b"\n").unwrap();
-        let echo = |_: &UnixStream, request: &[u8]| request.repeat(1 << 20);
+        let echo = |_: &UnixStream, request: &[u8]| request[..2].repeat(1 << 20);
         let mut rude = Vec::new();
         for n in 0..3 * MAX_CLIENTS {
             rude.push(UnixStream::connect(&path).unwrap());

@@ -52,7 +52,7 @@ fn a_bad_option_exits_2_with_what_is_allowed() {
         ("--max-slowdown 2,5", "2.5%"),
         ("--max-slowdown 5 --delta 4", "cannot be used with"),
         ("--scheduler 4", "off (3)"),
-        ("--duration 0s", "above 0"),
+        ("--duration 0s", "from 1ns"),
         ("--simulate --allowed-states 0,9", "from 0 to 4"),
         ("--simulate --cpus 90", "whose CPUs are"),
         ("--simulate nowhere", "server"),

@@ -56,7 +56,7 @@ fn an_error_names_the_line_and_the_cause() {
         ("cpus = \"1\"", "cpus = \"4\"", "line 8: cpus must be among the machine's, 0-3"),
         ("cpus = \"1\"", "copies = 999999999", "line 6: a scenario has at most"),
         ("cpus = \"1\"", "max_slowdown = \"101%\"", "line 8: a budget is a percentage"),
-        ("\"1s\"", "\"1\"", "line 9: time unit needed"),
+        ("\"1s\"", "\"1\"", "line 9: it must be a time from 0s"),
         ("\"5ms\"", "\"0s\"", "line 9: a phase lasts at least"),
         (", time = \"1s\"", "", "line 9: a phase is either"),
     ] {
