@@ -119,6 +119,10 @@ pub fn rows<E>(
             row!(Audit: r.cgroup.as_ref().map(Name::to_string).as_ref(), r.pairs, slowdown[0],
                 slowdown[1], slowdown[2], saving[0], saving[1], saving[2], covers)
         }
+        Record::Waiting(r) => {
+            let share = r.waiting.div_duration_f32(r.observed);
+            task_row!(Waiting of r.tid, r.tid, context.name(r.tid), us(r.observed), share)
+        }
         _ => Ok(()),
     }
 }

@@ -38,6 +38,7 @@ pub enum Kind {
     Dropped,
     Owner,
     Audit,
+    Waiting,
 }
 
 /// A table's columns, after the two that every table starts with.
@@ -57,9 +58,9 @@ const PID: &str = "its process's id";
 const UID: &str = "its user's id";
 const CGROUP: &str = "its cgroup's path, escaped";
 
-/// Columns that were added to older tables. Where all kinds share a header these come last,
+/// Columns that were added later. Where all kinds share a header these come last,
 /// so that no older column moves.
-pub const ADDED: [&str; 3] = ["pid", "uid", "cgroup"];
+pub const ADDED: [&str; 4] = ["pid", "uid", "cgroup", "waiting"];
 
 impl Kind {
     pub fn all() -> &'static [Self] {
@@ -173,6 +174,15 @@ impl Kind {
                 saving_low: Real "the low end of its 95 % interval",
                 saving_high: Real "the high end",
                 saving_covers: Text "package, or with --platform-watts machine",
+            }),
+            Self::Waiting => ("waiting", columns! {
+                tid: Integer TID,
+                name: Text NAME,
+                run_us: Integer "microseconds on a CPU since its previous row",
+                waiting: Real "the share of them that it spent in a parallel runtime",
+                pid: Integer PID,
+                uid: Integer UID,
+                cgroup: Text CGROUP,
             }),
         }
     }

@@ -18,6 +18,7 @@ mod task;
 mod time_range;
 mod topology;
 mod units;
+mod waiting;
 
 pub use audit::{Audit, Pairs, Progress};
 pub use cpuset::{CpuId, CpuSet, MAX_CPUS};
@@ -29,3 +30,4 @@ pub use task::{Hint, MAX_TASKS, Task, TaskId, Tasks, Tid};
 pub use time_range::{TimeRange, parse_time};
 pub use topology::{CoreKind, Domain, DomainId, Knob, Topology};
 pub use units::{Joules, Khz, Moment, Seconds, Slowdown, Watts};
+pub use waiting::{Rank, RankWindow, Waited, Waiting};

@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{CpuId, Joules, Khz, Moment, Slowdown, TaskId, Tasks};
+use crate::{CpuId, Joules, Khz, Moment, RankWindow, Slowdown, TaskId, Tasks, Waited, Waiting};
 
 /// Counters over some running time. Without hardware counters, only `time` is ever above zero,
 /// and [`Reading::counting`] is false.
@@ -52,6 +52,15 @@ pub struct Sample {
     pub total: Counts,
     /// Its clean windows: exact, and all at the speed last asked for. May be zero.
     pub clean: Counts,
+    /// `None` unless waiting would have been seen.
+    pub waiting: Option<Waiting>,
+}
+
+impl Sample {
+    pub fn waited(&self) -> Waited {
+        let waited = |waiting: Waiting| Waited { observed: self.total.time, waiting: waiting.time };
+        self.waiting.map(waited).unwrap_or_default()
+    }
 }
 
 /// All that one CPU ran. What its samples do not add up to was run by untracked tasks:
@@ -89,6 +98,8 @@ pub struct Reading {
     pub tasks: Tasks,
     /// At most one per task and CPU, in order of CPU, and only of tasks still in `tasks`.
     pub samples: Vec<Sample>,
+    /// The clean windows of the samples that are ranks'. Each sample's are together, in order.
+    pub windows: Vec<RankWindow>,
     /// The CPUs that ran anything or were blind, in order. The rest of the topology was idle.
     /// There may be others too, when tasks are to be brought in from them.
     pub cpus: Vec<CpuLoad>,
@@ -109,6 +120,7 @@ impl Reading {
     pub fn turn_over(&mut self) {
         self.tasks.turn_over();
         self.samples.clear();
+        self.windows.clear();
         self.cpus.clear();
         self.untracked.clear();
         self.unwatched = Duration::ZERO;

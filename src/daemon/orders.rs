@@ -128,6 +128,7 @@ impl Daemon {
         let rules = self.settings.rules.clone().overlaid(&self.ordered_rules);
         if let Target::Real(host) = &mut self.target {
             host.watch_cgroups(rules.depend_on_cgroups());
+            host.set_wait_libraries(&self.settings.wait_libraries);
         }
         self.engine.set_rules(rules);
         self.inbox.publish(InForce {

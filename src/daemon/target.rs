@@ -45,6 +45,7 @@ impl Target {
         let paths = [fixed.log.as_deref(), fixed.config.as_deref(), Some(&fixed.runtime_dir)];
         privileges::shed(&paths.into_iter().flatten().collect::<Vec<_>>(), custody.is_some())?;
         let host = Host::start(custody, settings.host(), waiter);
+        privileges::give_up_tracing()?;
         Ok((Self::Real(Box::new(host.map_err(|error| anyhow!(error))?)), Population::ThisMachine))
     }
 

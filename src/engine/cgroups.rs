@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use seeker_core::{Joules, Moment, Pairs, Progress, Slowdown};
+use seeker_core::{Joules, Moment, Pairs, Progress, Slowdown, Waited};
 use seeker_log::{Cgroup, Name, Record};
 
 use crate::escaped;
@@ -18,6 +18,7 @@ const MAX_CGROUPS: usize = 4096;
 pub(crate) struct Tally {
     pub run_time: Duration,
     pub energy: Option<Joules>,
+    pub waited: Waited,
     /// The running time whose delay has been estimated.
     pub settled: Duration,
     pub delay_seconds: f64,
@@ -47,6 +48,7 @@ impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.run_time += other.run_time;
         accumulate(&mut self.energy, other.energy);
+        self.waited += other.waited;
         self.settled += other.settled;
         self.delay_seconds += other.delay_seconds;
         self.budget = other.budget.or(self.budget);
@@ -160,6 +162,7 @@ impl Cgroups {
             CgroupStatus {
                 path: escaped(path),
                 cpu_seconds: tally.run_time.as_secs_f64(),
+                waiting: tally.waited.share(),
                 joules: tally.energy,
                 slowdown: tally.slowdown(),
                 budget: rule.or(tally.budget),

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use seeker_core::{
     Counts, CpuId, Hint, Joules, Moment, Plan, Reading, Reason, Seconds, Slowdown, Task, TaskId,
-    Tasks, Tid,
+    Tasks, Tid, Waited,
 };
-use seeker_log::{Name, Owner, Pid, Record, Usage};
+use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
 
 use crate::cgroups::{Cgroups, Tally, accumulate};
 use crate::escaped;
@@ -37,6 +37,10 @@ struct Account {
     /// This period's counts, and the previous one's.
     period: Counts,
     previous: Counts,
+    /// Its waiting in the previous period, and in this one.
+    waited: [Waited; 2],
+    /// Whether its process has a parallel runtime.
+    is_rank: bool,
     /// What has been added to its cgroup's totals, and what has not.
     filed: Tally,
     unfiled: Tally,
@@ -59,6 +63,8 @@ impl Account {
             counts: Counts::default(),
             period: Counts::default(),
             previous: Counts::default(),
+            waited: Default::default(),
+            is_rank: false,
             filed: Tally::default(),
             unfiled: Tally::default(),
             sensitivity: None,
@@ -76,6 +82,12 @@ impl Account {
         let mut recent = self.previous;
         recent += self.period;
         recent
+    }
+
+    fn recent_waiting(&self) -> Option<f64> {
+        let [mut recent, period] = self.waited;
+        recent += period;
+        recent.share()
     }
 
     fn rank(&self) -> Option<f64> {
@@ -109,6 +121,12 @@ impl Account {
 
     fn end_period(&mut self, with_usage: bool, now: Moment, log: &mut dyn Recorder) {
         self.previous = take(&mut self.period);
+        let waited = take(&mut self.waited[1]);
+        self.waited[0] = waited;
+        if self.is_rank && !waited.observed.is_zero() {
+            let Waited { observed, waiting } = waited;
+            log.record(now, &Record::Waiting(Waiting { tid: self.tid.0, observed, waiting }));
+        }
         let counts = self.previous;
         let Some(cpu) = self.cpu.filter(|_| with_usage && !counts.time.is_zero()) else { return };
         let counted = counts.cycles > 0;
@@ -200,6 +218,9 @@ impl Ledger {
             account.counts += sample.total;
             let energy = shares.map(|shares| shares.counted(&sample.total));
             account.unfiled += tally(sample.total.time, energy, account.cgroup_budget);
+            account.unfiled.waited += sample.waited();
+            account.waited[1] += sample.waited();
+            account.is_rank |= sample.waiting.is_some_and(|waiting| waiting.rank.is_some());
         }
         for work in &reading.untracked {
             let (time, energy) =
@@ -332,6 +353,7 @@ impl Ledger {
             cpu: account.cpu,
             cpu_seconds: account.life().run_time.as_secs_f64(),
             cpu_share: share(account.recent().time, span),
+            waiting: account.recent_waiting(),
             ipc: account.recent().ipc(),
             measured_khz: account.recent().speed(),
             budget: account.budget,

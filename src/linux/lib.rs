@@ -14,6 +14,7 @@ mod manual;
 pub mod meters;
 pub mod privileges;
 pub mod procfs;
+mod runtimes;
 mod sysfs;
 mod waiter;
 

@@ -31,6 +31,10 @@ pub fn shed(paths: &[&Path], moves_tasks: bool) -> Result<(), CapsError> {
     if Masks::read().online.first().is_some_and(|cpu| !Counters::permitted(cpu)) {
         wanted.insert(Capability::CAP_SYS_ADMIN);
     }
+    // Older kernels show another user's mappings only to one who could trace the process.
+    if std::process::id() == 1 || std::fs::File::open("/proc/1/maps").is_err() {
+        wanted.insert(Capability::CAP_SYS_PTRACE);
+    }
     caps::set(None, CapSet::Effective, &held)?;
     if held.contains(&Capability::CAP_SETPCAP) {
         for &capability in caps::runtime::thread_all_supported().difference(&wanted) {
@@ -40,6 +44,12 @@ pub fn shed(paths: &[&Path], moves_tasks: bool) -> Result<(), CapsError> {
     caps::clear(None, CapSet::Inheritable)?;
     caps::set(None, CapSet::Effective, &within(&wanted))?;
     caps::set(None, CapSet::Permitted, &within(&wanted))
+}
+
+/// Leaves `CAP_SYS_PTRACE` to the threads that read mappings, once the host has started them.
+pub fn give_up_tracing() -> Result<(), CapsError> {
+    caps::drop(None, CapSet::Effective, Capability::CAP_SYS_PTRACE)?;
+    caps::drop(None, CapSet::Permitted, Capability::CAP_SYS_PTRACE)
 }
 
 /// Whether reaching `path` takes a file or folder that is not this user's, such as a home folder.

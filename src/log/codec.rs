@@ -23,11 +23,12 @@ const NOTICE: u8 = 10;
 const DROPPED: u8 = 11;
 const OWNER: u8 = 12;
 const AUDIT: u8 = 13;
+const WAITING: u8 = 14;
 
 const ORIGINS: [Origin; 3] = [Origin::Governed, Origin::Observed, Origin::Simulated];
 
 pub fn is_known(kind: u8) -> bool {
-    kind <= AUDIT
+    kind <= WAITING
 }
 
 pub fn kind(record: &Record) -> u8 {
@@ -46,6 +47,7 @@ pub fn kind(record: &Record) -> u8 {
         Record::Dropped(_) => DROPPED,
         Record::Owner(_) => OWNER,
         Record::Audit(_) => AUDIT,
+        Record::Waiting(_) => WAITING,
     }
 }
 
@@ -89,6 +91,7 @@ pub fn encode(record: &Record, history: &mut History, out: &mut Vec<u8>) {
         Record::Audit(r) => {
             put(out, (r.cgroup.as_ref().map(|path| &path.0), r.pairs, r.slowdown, r.saving))
         }
+        Record::Waiting(r) => put(out, (r.tid, r.observed, r.waiting)),
     }
 }
 
@@ -150,6 +153,10 @@ fn decode_bincode(kind: u8, input: &mut &[u8]) -> Option<Record> {
         AUDIT => {
             let (cgroup, pairs, slowdown, saving): (Option<_>, _, _, _) = take(input)?;
             Record::Audit(Audit { cgroup: cgroup.map(Name), pairs, slowdown, saving })
+        }
+        WAITING => {
+            let (tid, observed, waiting) = take(input)?;
+            Record::Waiting(Waiting { tid, observed, waiting })
         }
         _ => return None,
     })

@@ -152,6 +152,15 @@ pub struct Audit {
     pub saving: Option<[f64; 3]>,
 }
 
+/// A task's waiting since its previous such record. Only tasks with a parallel runtime have any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    pub tid: u32,
+    /// The running time whose samples were placed, and the part of it that was in the runtime.
+    pub observed: Duration,
+    pub waiting: Duration,
+}
+
 /// One thing that a log says. Later releases may add kinds.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -175,4 +184,5 @@ pub enum Record {
     Dropped(u64),
     Owner(Owner),
     Audit(Audit),
+    Waiting(Waiting),
 }

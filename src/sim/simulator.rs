@@ -265,7 +265,7 @@ impl Simulator {
                 match self.track(share.thread, share.life, &mut reading.tasks) {
                     Some(task) => {
                         let [total, clean] = [share.total, share.clean].map(counts);
-                        reading.samples.push(Sample { task, cpu: id, total, clean });
+                        reading.samples.push(Sample { task, cpu: id, total, clean, waiting: None });
                     }
                     None => untracked += share.total,
                 }

@@ -127,8 +127,10 @@ pub struct TaskStatus {
     /// Where it last ran.
     pub cpu: Option<CpuId>,
     pub cpu_seconds: f64,
-    /// This, `ipc` and `measured_khz` cover the last second or so.
+    /// This, `waiting`, `ipc` and `measured_khz` cover the last second or so.
     pub cpu_share: f64,
+    /// The share of its CPU time that it spent in a parallel runtime, by its samples.
+    pub waiting: Option<f64>,
     pub ipc: Option<f64>,
     pub measured_khz: Option<Khz>,
     pub budget: Option<Slowdown>,
@@ -152,6 +154,8 @@ pub const QUIET_TASK: f64 = 0.01;
 pub struct CgroupStatus {
     pub path: String,
     pub cpu_seconds: f64,
+    /// The share of its tasks' CPU time that they spent in a parallel runtime.
+    pub waiting: Option<f64>,
     /// Its share of the measured energy, by cycles: an estimate.
     pub joules: Option<Joules>,
     /// Estimated.

@@ -50,18 +50,19 @@ impl fmt::Display for StatusText<'_> {
         if busy().next().is_some() {
             writeln!(
                 f,
-                "\n    TID    BUSY   IPC  MEAN MHZ  SENSITIVE  SLOWDOWN  BUDGET  REASON      NAME"
+                "\n    TID    BUSY WAITING   IPC  MEAN MHZ  SENSITIVE  SLOWDOWN  BUDGET  REASON      NAME"
             )?;
         }
         for task in busy().take(LISTED) {
             let budget = task.budget.map(|budget| budget.fraction());
-            let [busy, sensitivity, slowdown, budget] =
-                [Some(task.cpu_share), task.sensitivity, task.slowdown, budget].map(percent);
+            let [busy, waiting, sensitivity, slowdown, budget] =
+                [Some(task.cpu_share), task.waiting, task.sensitivity, task.slowdown, budget]
+                    .map(percent);
             let (ipc, speed) = (known(task.ipc, |ipc| format!("{ipc:.2}")), mhz(task.measured_khz));
             let (tid, reason) = (task.tid, task.reason.map_or("-", |reason| reason.word()));
             writeln!(
                 f,
-                "{tid:7} {busy:>7} {ipc:>5} {speed:>9} {sensitivity:>10} {slowdown:>9} {budget:>7}  {reason:10}  {}",
+                "{tid:7} {busy:>7} {waiting:>7} {ipc:>5} {speed:>9} {sensitivity:>10} {slowdown:>9} {budget:>7}  {reason:10}  {}",
                 task.name
             )?;
         }

@@ -157,7 +157,7 @@ fn argument(
             .map(|items| items.join(",")),
         _ => scalar(value),
     };
-    let text = text.ok_or("it must be a number, text in quotes, or a list of numbers")?;
+    let text = text.ok_or("it must be a number, text in quotes, or a list of those")?;
     let argument = format!("{flag}={text}");
     match command.clone().try_get_matches_from(["seekerd", &argument]) {
         Ok(_) => Ok(Some(argument)),

@@ -14,7 +14,7 @@ use seeker_core::classic::{MAX_STATES, Mutator, Scheduler};
 use seeker_core::{CpuSet, MAX_CPUS, Slowdown, State, Watts};
 
 pub(crate) use self::settings::{Settings, UsageError};
-use self::values::{address, bytes, millis, state, watts, whole};
+use self::values::{address, bytes, library, millis, state, watts, whole};
 
 const BUDGET: &str = "Budget: the least energy that slows no task by more than PCT";
 const CLASSIC: &str = "Classic: the published seeker algorithms, which put no bound on slowdown";
@@ -96,6 +96,9 @@ pub struct Options {
     /// Refuse hints, with which any user can overrule the policy for their own threads
     #[arg(long, help_heading = MACHINE)]
     no_hints: bool,
+    /// More libraries in which threads only wait for each other, such as libtbb
+    #[arg(long, value_name = "LIST", value_parser = library, value_delimiter = ',', action = ArgAction::Set, help_heading = MACHINE)]
+    wait_libraries: Vec<String>,
     /// Measure and decide, but change nothing
     #[arg(long, conflicts_with_all = ["simulate", "preset", "realtime"], help_heading = MACHINE)]
     observe: bool,

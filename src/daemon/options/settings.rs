@@ -42,6 +42,7 @@ pub struct Settings {
     pub scope: Scope,
     pub rules: Rules,
     pub no_hints: bool,
+    pub wait_libraries: Vec<String>,
     /// False if the policy is classic only because no option chose one.
     pub names_policy: bool,
     /// What may not be as the user meant.
@@ -108,6 +109,7 @@ impl Settings {
             scope,
             rules,
             no_hints: options.no_hints,
+            wait_libraries: options.wait_libraries.clone(),
             names_policy,
             warnings,
             fixed: fixed(options)?,
@@ -153,6 +155,8 @@ impl Settings {
         all.push(("quantum", ms(self.policy.quantum())));
         all.push(("cpus", self.scope.cpus.as_ref().map(CpuSet::to_string)));
         all.push(("no-hints", self.no_hints.then(|| "true".into())));
+        let libraries = Some(self.wait_libraries.join(",")).filter(|names| !names.is_empty());
+        all.push(("wait-libraries", libraries));
         all.push(("simulate", self.fixed.scenario.clone()));
         all.push(("preset", self.fixed.preset.map(|preset| preset.to_string())));
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
@@ -269,6 +273,7 @@ mod tests {
                 "change_interval = 125\nmutation_method = 1\ninit_layout = [0, 4]",
                 "--interval 125 --mutator optimal --init-layout 0,4",
             ),
+            ("wait-libraries = ['libtbb', 'libgasnet']", "--wait-libraries libtbb,libgasnet"),
             (
                 "simulate = true\nobserve = false\nduration = '10s'\njson = true",
                 "--simulate --duration 10 --json",
@@ -310,6 +315,7 @@ mod tests {
             ("max-slowdown = 5%", "quotes around text"),
             ("\n\nmax-slowdown = 2,5", "line 3"),
             ("interval = 0", "from 1 to 3600000"),
+            ("wait-libraries = ['/usr/lib/libtbb.so']", "with no folder or pattern"),
             ("json = 'yes'", "true or false"),
             ("delta = true", "must be a number"),
             ("max-slowdown = 5\ndelta = 4", "line 2: `delta` cannot be used with `max-slowdown`"),

@@ -38,6 +38,17 @@ pub fn bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "it must be 16K or more, written like 64M or 1G".into())
 }
 
+/// The start of a library's file name. A path would not hold inside a container.
+pub fn library(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-+".contains(c);
+    let is_sound =
+        name.chars().all(is_plain) && name.ends_with(|c: char| c.is_ascii_alphanumeric());
+    (is_sound && name.len() <= 255).then(|| name.into()).ok_or_else(|| {
+        "it must be the start of a file's name, with no folder or pattern, such as libtbb".into()
+    })
+}
+
 /// A bare port is on loopback, so that nothing is exposed by accident.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
     let port = text.trim().trim_start_matches(':').parse::<u16>().ok();

@@ -12,6 +12,7 @@ use super::records::{Record, Thread, Values};
 use super::tally::Tally;
 use super::windows::Windows;
 use super::{Events, FIRST_STAND_IN};
+use crate::runtimes::Runtimes;
 
 /// Work that the counters cannot have missed by chance.
 const UNMISSABLE: Duration = Duration::from_millis(300);
@@ -89,19 +90,24 @@ impl Cpu {
     }
 
     /// Books the samples in the ring, and returns the last of them.
-    fn book_samples(&mut self, events: &mut Events) -> Option<(Thread, Values)> {
+    fn book_samples(
+        &mut self,
+        events: &mut Events,
+        runtimes: &mut Runtimes,
+    ) -> Option<(Thread, u64, Values)> {
         let Self { group: Some(group), windows, pace, tally, .. } = self else { return None };
         let (mut broken, mut held) = (false, None);
-        let book = |windows: &mut Windows, tally: &mut Tally, held: Option<_>| {
-            if let Some((thread, at, values)) = held {
-                windows.add(thread, at, values, pace.period, tally);
+        let book = |windows: &mut Windows, tally: &mut Tally, runtimes: &mut Runtimes, held| {
+            if let Some((thread, address, at, values)) = held {
+                let window = windows.add(thread, at, values, pace.period, tally);
+                tally.waits.add(thread.tid, runtimes.place(thread.pid, address), window);
             }
         };
         group.drain(|record| match record {
-            Record::Sample { thread, at, values } => {
-                let earlier = held.replace((thread, at, values));
-                if !windows.is_clean_until(&values) {
-                    book(windows, tally, earlier);
+            Record::Sample { address, thread, at, values } => {
+                let earlier = held.replace((thread, address, at, values));
+                if !windows.is_clean_until(&values) || runtimes.has_runtime(thread.pid) {
+                    book(windows, tally, runtimes, earlier);
                 }
             }
             Record::Fork(fork) => events.forks.push(fork),
@@ -109,32 +115,36 @@ impl Cpu {
             Record::Renamed(tid) => events.renamed.push(tid),
             Record::NewCgroup(id, path) => events.cgroups.push((id, path.into())),
             Record::Gap => {
-                book(windows, tally, held.take());
+                book(windows, tally, runtimes, held.take());
                 windows.restart();
                 (tally.blind, events.lost) = (true, true);
             }
             Record::Unthrottled => {
-                book(windows, tally, held.take());
+                book(windows, tally, runtimes, held.take());
                 windows.unthrottled();
             }
             Record::Broken => broken = true,
         });
-        book(windows, tally, held);
+        book(windows, tally, runtimes, held);
         self.group.take_if(|_| broken);
-        held.map(|(thread, _, values)| (thread, values))
+        held.map(|(thread, address, _, values)| (thread, address, values))
     }
 
     /// Empties the ring. Given the time `now`, it also ends a busy CPU's open window there.
-    pub fn drain(&mut self, events: &mut Events, now: Option<Duration>) {
-        if let Some((thread, sampled)) = self.book_samples(events)
+    pub fn drain(&mut self, events: &mut Events, runtimes: &mut Runtimes, now: Option<Duration>) {
+        if let Some(last) = self.book_samples(events, runtimes)
             && let Some(now) = now
             && let Some(values) = self.group.as_ref().and_then(Group::read)
         {
             // Another sample may have come just before the counts were read, or just after.
-            let (thread, sampled) = self.book_samples(events).unwrap_or((thread, sampled));
+            let (thread, address, sampled) = self.book_samples(events, runtimes).unwrap_or(last);
             if self.windows.precedes(&values) {
                 let values = Values { cgroup: sampled.cgroup, ..values };
-                self.windows.add(thread, now, values, self.pace.period, &mut self.tally);
+                let window =
+                    self.windows.add(thread, now, values, self.pace.period, &mut self.tally);
+                // No sample ends this window, so it goes by the last one.
+                let window = window.map(|(counts, _)| (counts, false));
+                self.tally.waits.add(thread.tid, runtimes.place(thread.pid, address), window);
             }
         }
         self.pace.review(&self.windows.rate, &self.tally);

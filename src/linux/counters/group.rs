@@ -154,6 +154,7 @@ impl Group {
         // The builder's own method would add each event's id to every sample.
         lead.enabled(false).attrs_mut().read_format = format.bits();
         if set.sampling {
+            lead.sample(SampleFlag::IP);
             lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ | SampleFlag::CGROUP)
                 .sample_period(period);
             lead.wakeup_events(SAMPLES_TO_WAKE).exclude_idle(set.lead == Lead::Clock);
@@ -247,8 +248,8 @@ fn ring_bytes(quantum: Duration) -> usize {
 
 /// How long a busy CPU takes to fill its ring, sampled once in `window`.
 pub fn ring_time(quantum: Duration, window: Duration) -> Duration {
-    // A sample of four counts takes 88 bytes, and forks and exits take some more.
-    const BYTES_PER_SAMPLE: usize = 104;
+    // A sample of four counts takes 96 bytes, and forks and exits take some more.
+    const BYTES_PER_SAMPLE: usize = 112;
     window.max(Duration::from_millis(1)) * (ring_bytes(quantum) / BYTES_PER_SAMPLE) as u32
 }
 

@@ -36,6 +36,7 @@ pub(crate) use self::records::{CgroupId, Fork, Thread};
 use self::storm::Storm;
 pub(crate) use self::tally::Tally;
 pub(crate) use self::workers::WorkerTrace;
+use crate::runtimes::Runtimes;
 use crate::sysfs;
 
 /// Where tasks cannot be told apart, each CPU stands as one task, with an id past the kernel's.
@@ -162,6 +163,11 @@ impl Counters {
         matches!(self.source, Source::Perf(set) if set.lead != Lead::Clock)
     }
 
+    /// Whether samples say where each thread was.
+    pub fn has_addresses(&self) -> bool {
+        matches!(self.source, Source::Perf(set) if set.sampling)
+    }
+
     pub fn hears_forks(&self) -> bool {
         self.listening.forks
     }
@@ -175,7 +181,12 @@ impl Counters {
 
     /// Gathers all that has happened up to `now`, by the monotonic clock. In a storm, forks go
     /// unreported unless the caller `needs_forks`.
-    pub fn collect(&mut self, now: Duration, needs_forks: impl FnOnce() -> bool) {
+    pub fn collect(
+        &mut self,
+        now: Duration,
+        runtimes: &mut Runtimes,
+        needs_forks: impl FnOnce() -> bool,
+    ) {
         let Events { forks, exits, renamed, cgroups, lost } = &mut self.events;
         forks.clear();
         exits.clear();
@@ -201,7 +212,7 @@ impl Counters {
         let least = self.policy_limit.max(self.kernel_limit);
         for cpu in &mut self.cpus {
             if set.sampling {
-                cpu.drain(&mut self.events, exact.then_some(now));
+                cpu.drain(&mut self.events, runtimes, exact.then_some(now));
                 cpu.update_period(least);
             } else {
                 cpu.read(now);

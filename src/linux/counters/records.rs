@@ -47,8 +47,9 @@ pub struct Fork {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
-    /// `at` is by the monotonic clock.
+    /// `at` is by the monotonic clock, and `address` is that of the interrupted instruction.
     Sample {
+        address: u64,
         thread: Thread,
         at: Duration,
         values: Values,
@@ -126,10 +127,16 @@ impl<'a> Record<'a> {
         let mut fields = Fields(bytes);
         match kind {
             SAMPLE => {
+                let address = fields.count()?;
                 let (thread, at) =
                     (Thread { pid: fields.id()?, tid: fields.id()? }, fields.time()?);
                 let values = Values::parse(fields.0, events);
-                Some(values.map_or(Self::Broken, |values| Self::Sample { thread, at, values }))
+                Some(values.map_or(Self::Broken, |values| Self::Sample {
+                    address,
+                    thread,
+                    at,
+                    values,
+                }))
             }
             FORK | EXIT => {
                 let (pid, _, tid, parent) =
@@ -157,7 +164,8 @@ mod tests {
 
     fn sample(words: &[u64]) -> Vec<u8> {
         let ids = [7u32, 8].into_iter().flat_map(u32::to_ne_bytes);
-        ids.chain(words.iter().flat_map(|word| word.to_ne_bytes())).collect()
+        let head = 0x4000_u64.to_ne_bytes().into_iter().chain(ids);
+        head.chain(words.iter().flat_map(|word| word.to_ne_bytes())).collect()
     }
 
     #[test]
@@ -175,7 +183,7 @@ mod tests {
     proptest! {
         #![proptest_config(seeker_testkit::seeded(256))]
         #[test]
-        fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..64usize) {
+        fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..72usize) {
             let bytes = sample(&[5, 3, 10, 9, 100, 300, 2]);
             let record = Record::parse(SAMPLE, &bytes[..cut], 2);
             prop_assert!(matches!(record, None | Some(Record::Broken)));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use seeker_core::{Counts, Tid};
 
 use super::records::{CgroupId, Thread};
+use crate::runtimes::Waits;
 
 /// With the counters for less than one part in this many of the time, too much goes unseen.
 const WORST_SHARING: u32 = 4;
@@ -52,6 +53,7 @@ impl Share {
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     pub shares: Vec<Share>,
+    pub waits: Waits,
     pub total: Counts,
     pub blind: bool,
     /// Its context switches, and the running time in which they were counted.
@@ -67,7 +69,9 @@ pub struct Tally {
 impl Tally {
     pub fn clear(&mut self) {
         self.shares.clear();
-        *self = Self { shares: std::mem::take(&mut self.shares), ..Self::default() };
+        self.waits.clear();
+        let waits = std::mem::take(&mut self.waits);
+        *self = Self { shares: std::mem::take(&mut self.shares), waits, ..Self::default() };
     }
 
     pub fn is_blind(&self) -> bool {

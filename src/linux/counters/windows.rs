@@ -93,6 +93,7 @@ impl Windows {
     }
 
     /// Ends a window. `period` is what the lead counts between samples.
+    /// Returns the window's counts and whether it was clean, if it held any work.
     pub fn add(
         &mut self,
         thread: Thread,
@@ -100,18 +101,18 @@ impl Windows {
         values: Values,
         period: u64,
         tally: &mut Tally,
-    ) {
+    ) -> Option<(Counts, bool)> {
         let alone = self.is_unbroken_until(&values);
         let settled = self.is_settled();
         let throttled = std::mem::take(&mut self.throttled);
-        let Some((_, before)) = self.previous.replace((at, values)) else { return };
+        let (_, before) = self.previous.replace((at, values))?;
         // These are read with the counters, and `at` a varying while before.
         let enabled = values.enabled.saturating_sub(before.enabled);
         let running = values.running.saturating_sub(before.running);
         tally.enabled += enabled;
         *(if throttled { &mut tally.throttled } else { &mut tally.running }) += running;
         if thread.tid == IDLE || running.is_zero() {
-            return;
+            return None;
         }
         let scale = if running < enabled { enabled.div_duration_f64(running) } else { 1.0 };
         let since = |now: u64, then: u64| (now.saturating_sub(then) as f64 * scale) as u64;
@@ -150,6 +151,7 @@ impl Windows {
         if alone && settled {
             share.clean += counts;
         }
+        Some((counts, alone && settled))
     }
 }
 

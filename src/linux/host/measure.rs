@@ -25,7 +25,8 @@ impl Host {
         let Some(counters) = &mut self.counters else { return };
         // A mask that seeker has narrowed must never pass to a child unseen.
         let narrows = |steering: &Steering| self.settings.gathers || steering.has_narrowed();
-        counters.collect(at, || self.steering.as_ref().is_some_and(narrows));
+        self.runtimes.take_answers(&mut self.notices);
+        counters.collect(at, &mut self.runtimes, || self.steering.as_ref().is_some_and(narrows));
         if !counters.hears_forks() {
             self.tracker.spare_all(reading.now);
         }
@@ -34,6 +35,8 @@ impl Host {
             steering.hear(&counters.events, reading.now);
         }
         self.cgroups.hear(&counters.events, reading.now);
+        self.runtimes.hear(&counters.events, reading.now);
+        let has_addresses = counters.has_addresses();
         self.overhead.begin(at);
         for (cpu, tally) in counters.tallies() {
             let mut own = self.overhead.take(cpu, tally);
@@ -54,7 +57,13 @@ impl Host {
                         &mut self.steering,
                     )
                 {
-                    reading.samples.push(Sample { task, cpu, total, clean: share.clean });
+                    let (now, windows) = (reading.now, &mut reading.windows);
+                    let waiting = has_addresses
+                        .then(|| {
+                            self.runtimes.see(share.thread, total.time, &tally.waits, now, windows)
+                        })
+                        .flatten();
+                    reading.samples.push(Sample { task, cpu, total, clean: share.clean, waiting });
                 } else if let Some(cgroup) = self.cgroups.path(share.cgroup, share.thread.tid) {
                     add_untracked(
                         &mut reading.untracked,

@@ -31,6 +31,7 @@ use crate::counters::{Cadence, Counters};
 use crate::cpufreq::{Clocks, Scope, Survey};
 use crate::custody::Custody;
 use crate::journal::Restored;
+use crate::runtimes::Runtimes;
 use crate::waiter::{Waiter, monotonic, read_clock};
 
 /// How often to look for limits and rivals that nothing announces.
@@ -56,6 +57,7 @@ pub struct Host {
     /// `None` for an observer.
     steering: Option<Steering>,
     tracker: Tracker,
+    runtimes: Runtimes,
     cgroups: Cgroups,
     /// Stands in for the counters while paused.
     cpu_stat: Option<CpuStat>,
@@ -88,6 +90,7 @@ impl Host {
             counters: None,
             steering: custody.map(Steering::new),
             tracker: Tracker::default(),
+            runtimes: Runtimes::start()?,
             cgroups: Cgroups::list(Path::new(CGROUP_ROOT)),
             cpu_stat: None,
             unwatched: Unwatched::default(),
@@ -228,6 +231,11 @@ impl Host {
     /// Whether budgets depend on cgroups, so that a task's move must be noticed within a second.
     pub fn watch_cgroups(&mut self, watch: bool) {
         self.tracker.watches_cgroups = watch;
+    }
+
+    /// Names the libraries in which threads wait, besides those that seeker knows.
+    pub fn set_wait_libraries(&mut self, names: &[String]) {
+        self.runtimes.set_libraries(names);
     }
 
     /// What is measured, in words; `None` while paused.

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use proptest::prelude::*;
 use seeker_log::*;
 
-use crate::samples::{at, entries, version_1, with_audit};
+use crate::samples::{at, entries, version_1, with_audit, with_waiting};
 use crate::writer::state;
 
 const VERSION_1: &[u8] = include_bytes!("version-1.log");
@@ -60,6 +60,17 @@ impl Read for Trickle<'_> {
 fn a_version_1_log_with_an_audit_opens() {
     let (entries, errors) = read(&include_bytes!("version-1-audit.log")[..]);
     assert_eq!((entries, errors.len()), (with_audit(), 0));
+}
+
+#[test]
+fn a_version_1_log_with_waiting_opens() {
+    std::fs::write(
+        "/work/wt-jobs/src/log/tests/version-1-waiting.log",
+        seeker_log::encode(with_waiting()),
+    )
+    .unwrap();
+    let (entries, errors) = read(&include_bytes!("version-1-waiting.log")[..]);
+    assert_eq!((entries, errors.len()), (with_waiting(), 0));
 }
 
 #[test]

@@ -85,6 +85,12 @@ pub fn with_audit() -> Vec<Entry> {
     vec![at(0, Record::Owner(owner)), at(9, Record::Audit(machine)), at(9, Record::Audit(cgroup))]
 }
 
+/// What `version-1-waiting.log` holds. Never change this.
+pub fn with_waiting() -> Vec<Entry> {
+    let [observed, waiting] = [990, 412].map(Duration::from_millis);
+    vec![at(7, Record::Waiting(Waiting { tid: 77, observed, waiting }))]
+}
+
 fn count() -> impl Strategy<Value = u64> {
     prop_oneof![0..3_u64, 9_000_000..11_000_000_u64, any::<u64>(), Just(u64::MAX)]
 }
@@ -117,7 +123,7 @@ pub fn entries() -> impl Strategy<Value = Vec<Entry>> {
     let record = prop_oneof![
         4 => quantum(),
         1 => (any::<u32>(), name).prop_map(|(tid, name)| Record::Pid(Pid { tid, name: Name(name) })),
-        2 => prop::sample::select([version_1(), with_audit()].concat()).prop_map(|entry| entry.record),
+        2 => prop::sample::select([version_1(), with_audit(), with_waiting()].concat()).prop_map(|entry| entry.record),
     ];
     prop::collection::vec((0..600_u64, record), 1..16).prop_map(|steps| {
         let timed = steps.into_iter().scan(0, |now, (step, record)| {

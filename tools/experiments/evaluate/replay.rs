@@ -231,7 +231,13 @@ impl<'a> Replay<'a> {
         let (cpu, copy) = (CpuId(id as u32), &mut self.copies[id]);
         let [total, clean] = [&mut copy.total, &mut copy.clean].map(std::mem::take);
         let own = std::mem::take(&mut copy.own);
-        reading.samples.push(Sample { task, cpu, total: counts(total), clean: counts(clean) });
+        reading.samples.push(Sample {
+            task,
+            cpu,
+            total: counts(total),
+            clean: counts(clean),
+            waiting: None,
+        });
         // The daemon's own code retires an instruction a cycle.
         let own_cycles = self.cores.ceiling(id, nanos(self.now)).hz() * own.as_secs_f64();
         let mut total = counts(total);

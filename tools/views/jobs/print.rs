@@ -20,7 +20,7 @@ pub enum Format {
 
 const CSV_HEADER: &str = "cluster,job,user,account,month,jobs,reports,reports_without_energy,\
     wall_seconds,cpu_seconds,coverage,estimated_joules,mean_watts,pairs,\
-    slowdown,slowdown_low,slowdown_high,saving,saving_low,saving_high,saving_covers";
+    slowdown,slowdown_low,slowdown_high,saving,saving_low,saving_high,saving_covers,waiting";
 /// A longer label does not widen its column for all the other rows.
 const WIDEST: usize = 40;
 
@@ -61,6 +61,7 @@ fn csv(row: &Row) -> String {
         );
     }
     fields.push(text(&row.saving_covers));
+    fields.push(number(row.waiting));
     fields.join(",")
 }
 
@@ -85,7 +86,8 @@ fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
         By::Account => &["ACCOUNT", "JOBS"],
         By::Month => &["MONTH", "JOBS"],
     };
-    let figures = ["WALL", "CPU", "COVERED", "ENERGY", "POWER", "SLOWDOWN", "SAVING", "OF THE"];
+    let figures =
+        ["WALL", "CPU", "COVERED", "WAITING", "ENERGY", "POWER", "SLOWDOWN", "SAVING", "OF THE"];
     let cells = |row: &Row| {
         let text = |text: &Option<String>| or_unknown(text.clone(), |text| text);
         let job = or_unknown(row.job, |job| job.to_string());
@@ -100,6 +102,7 @@ fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
             or_unknown(row.wall_seconds, clock),
             or_unknown(row.cpu_seconds, clock),
             or_unknown(row.coverage, percent),
+            or_unknown(row.waiting, percent),
             or_unknown(row.estimated_joules, |joules| format!("{at_least}{}", metric(joules, "J"))),
             or_unknown(row.mean_watts, |watts| format!("{at_least}{}", metric(watts, "W"))),
             or_unknown(row.audit.slowdown, interval_text),

@@ -36,6 +36,7 @@ pub struct Report {
     pub wall_seconds: Option<f64>,
     pub cpu_seconds: Option<f64>,
     pub cgroup_cpu_seconds: Option<f64>,
+    pub waiting: Option<f64>,
     pub estimated_joules: Option<f64>,
     pub audit: Option<Sums>,
     pub saving_covers: Option<Covers>,
@@ -63,6 +64,7 @@ fn read(path: &Path) -> Result<Report> {
     ];
     ensure!(
         figures.iter().flatten().all(|figure| (0.0..MAX_FIGURE).contains(figure))
+            && report.waiting.is_none_or(|share| (0.0..=1.0).contains(&share))
             && report.ended_unix_seconds <= Some(LAST_SECOND),
         "it has an impossible figure"
     );

@@ -34,6 +34,7 @@ pub struct Row {
     pub wall_seconds: Option<f64>,
     pub cpu_seconds: Option<f64>,
     pub coverage: Option<f64>,
+    pub waiting: Option<f64>,
     pub estimated_joules: Option<f64>,
     pub mean_watts: Option<f64>,
     pub audit: Audit,
@@ -102,6 +103,8 @@ fn row(group: &[Job]) -> Row {
     // Where the kernel knows a job's time and seeker does not, none of it was covered.
     let covered =
         |report: &Report| Some((report.cpu_seconds.unwrap_or(0.0), report.cgroup_cpu_seconds?));
+    let waited =
+        |report: &Report| Some((report.waiting? * report.cpu_seconds?, report.cpu_seconds?));
     Row {
         cluster: shared(jobs().map(|job| job.label(|report| &report.cluster))),
         job: (group.len() == 1).then(|| group[0].0[0].job),
@@ -116,6 +119,7 @@ fn row(group: &[Job]) -> Row {
         wall_seconds: total(jobs().map(Job::wall_seconds)),
         cpu_seconds: total(reports().map(|report| report.cpu_seconds)),
         coverage: overall(reports().filter_map(covered)),
+        waiting: overall(reports().filter_map(waited)),
         estimated_joules: total(jobs().map(Job::joules)),
         mean_watts: overall(jobs().filter_map(|job| job.joules().zip(job.wall_seconds()))),
         audit,

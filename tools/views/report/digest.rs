@@ -114,6 +114,10 @@ impl Digest {
                 task.khz.add(now, span, khz);
                 self.ipc.add(ipc);
             }
+            Record::Waiting(r) => {
+                let waited = seeker_core::Waited { observed: r.observed, waiting: r.waiting };
+                self.tasks.get(r.tid, context.name(r.tid)).waited += waited;
+            }
             Record::Exit { tid } => self.tasks.exit(*tid),
             Record::Mut(next) => {
                 if let Some((since, last)) = self.mutation.replace((now, next.clone())) {

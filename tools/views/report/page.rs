@@ -39,6 +39,7 @@ fn frequencies(run: &Digest, speed: &Scale) -> Markup {
 
 fn task_figures(task: &Task) -> String {
     let mut figures = vec![clock(task.run_time.as_secs_f64())];
+    figures.extend(task.waited.share().map(|share| format!("waiting {}", percent(share))));
     figures.extend(task.ipc.total.value().map(|ipc| format!("IPC {ipc:.2}")));
     figures.extend(task.khz.total.value().map(|khz| mhz(khz) + " MHz"));
     figures.extend(task.slowdown.map(|slowdown| {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use seeker_core::Waited;
 
 use super::series::Series;
 
@@ -18,6 +19,7 @@ pub struct Task {
     pub tid: u32,
     pub name: String,
     pub run_time: Duration,
+    pub waited: Waited,
     pub ipc: Series,
     pub khz: Series,
     pub slowdown: Option<f32>,

@@ -129,6 +129,7 @@ fn task_row(task: &Task) -> Row<'_> {
         Line::from(&*task.name),
         right(or_unknown(task.cpu, |cpu| cpu.to_string())),
         right(whole(task.share)),
+        right(or_unknown(task.waiting, whole)),
         right(or_unknown(task.khz, mhz)),
         right(or_unknown(task.ipc, |ipc| format!("{ipc:.2}"))),
         right(or_unknown(task.sensitivity, whole)),
@@ -187,13 +188,14 @@ impl Screen {
         };
         tasks.sort_by(|a, b| key(b).total_cmp(&key(a)).then(a.tid.cmp(&b.tid)));
         let by = ["time on a CPU", "slowdown", "IPC"][self.order as usize];
-        let titles = ["TID", "NAME", "CPU", "RUN", "MHZ", "IPC", "SENS", "SLOWED", "BUDGET", "WHY"];
+        let titles =
+            ["TID", "NAME", "CPU", "RUN", "WAIT", "MHZ", "IPC", "SENS", "SLOWED", "BUDGET", "WHY"];
         let titles = titles.map(|title| match title {
             "NAME" | "WHY" => Line::from(title),
             _ => Line::from(title).right_aligned(),
         });
         let name = area.width.saturating_sub(65).clamp(8, 24);
-        let widths = [7, name, 4, 4, 5, 5, 4, 7, 6].map(Length).into_iter().chain([Fill(1)]);
+        let widths = [7, name, 4, 4, 4, 4, 5, 4, 7, 6].map(Length).into_iter().chain([Fill(1)]);
         let rows =
             tasks.iter().skip(self.scroll).take(area.height.into()).map(|task| task_row(task));
         let table = Table::new(rows, widths).header(Row::new(titles).reversed());
@@ -286,6 +288,7 @@ mod tests {
             name: "fifteen-letters".into(),
             cpu: Some(1023),
             share: 1.0,
+            waiting: Some(0.4),
             khz: Some(2.4e6),
             ipc: Some(0.25),
             sensitivity: Some(0.1),
@@ -312,7 +315,8 @@ mod tests {
         let text = screen(256).text(80, 24);
         let bars = text.lines().skip(4).collect::<String>();
         assert_eq!((bars.matches('▅').count(), bars.matches('▁').count()), (255, 1), "{text}");
-        let row = "4194304 fifteen-letters 1023 100%  2400  0.25  10%  !12.5%   5.0% unmeasured";
+        let row =
+            "4194304 fifteen-letters 1023 100%  40% 2400  0.25  10%  !12.5%   5.0% unmeasured";
         assert!(text.lines().filter(|line| *line == row).count() >= 10, "{text}");
     }
 

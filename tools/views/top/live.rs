@@ -31,6 +31,7 @@ fn task(status: &TaskStatus) -> Task {
         name: Name::unescape(status.name.as_bytes()).to_string(),
         cpu: status.cpu.map(|cpu| cpu.0),
         share: status.cpu_share,
+        waiting: status.waiting,
         khz: status.measured_khz.map(|khz| khz.0.into()),
         ipc: status.ipc,
         sensitivity: status.sensitivity,

@@ -49,6 +49,7 @@ impl From<&Usage> for Sums {
 
 fn tasks(recent: &VecDeque<Entry>, now: Duration, context: &Context) -> Vec<Task> {
     let mut all = BTreeMap::<u32, Sums>::new();
+    let mut waiting = BTreeMap::new();
     for entry in recent {
         let age = now.saturating_sub(entry.at);
         match &entry.record {
@@ -61,6 +62,9 @@ fn tasks(recent: &VecDeque<Entry>, now: Duration, context: &Context) -> Vec<Task
                 sums.task.reason = Some(format!("wants state {}", quantum.requested));
             }
             Record::Usage(usage) if age < FRESH_USAGE => drop(all.insert(usage.tid, usage.into())),
+            Record::Waiting(r) if age < FRESH_USAGE => {
+                waiting.insert(r.tid, ratio(r.waiting.as_secs_f64(), r.observed.as_secs_f64()));
+            }
             Record::Exit { tid } => drop(all.remove(tid)),
             _ => {}
         }
@@ -69,6 +73,7 @@ fn tasks(recent: &VecDeque<Entry>, now: Duration, context: &Context) -> Vec<Task
         tid,
         name: context.name(tid).unwrap_or_default().into(),
         share: seconds.min(1.0),
+        waiting: waiting.get(&tid).copied().flatten(),
         ipc: ratio(instructions, cycles),
         khz: ratio(cycles / 1e3, seconds).filter(|&khz| khz > 0.0),
         ..task

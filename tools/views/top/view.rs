@@ -54,6 +54,7 @@ pub struct Task {
     pub name: String,
     pub cpu: Option<u32>,
     pub share: f64,
+    pub waiting: Option<f64>,
     pub khz: Option<f64>,
     pub ipc: Option<f64>,
     pub sensitivity: Option<f64>,
