@@ -63,6 +63,8 @@ pub enum Reason {
     Hinted,
     /// A classic scheduler chose by its IPC.
     Ipc,
+    /// It waits for another rank, and still arrives in time.
+    Slack,
 }
 
 impl Reason {
@@ -76,6 +78,7 @@ impl Reason {
             Self::Slowest => "it is given the lowest speed, apart from the moments that measure it",
             Self::Neighbour => "a task that needs more speed shares its clock",
             Self::Hinted => "it asked for this speed",
+            Self::Slack => "it waits for another thread of its job, and still arrives in time",
             Self::Ipc => "a classic scheduler chose by its instructions per cycle",
         }
     }
@@ -90,6 +93,7 @@ impl Reason {
             Self::Neighbour => "neighbour",
             Self::Hinted => "hinted",
             Self::Ipc => "ipc",
+            Self::Slack => "slack",
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use seeker_core::{Counts, Khz};
+use seeker_core::{Counts, CpuId, Khz};
 
+use crate::addresses::Addresses;
 use crate::{MILLISECOND, Nanos};
 
 /// The running time between two samples, unless the daemon asks for a longer one.
@@ -19,7 +20,7 @@ pub struct Tally {
 
 impl Tally {
     /// Adds `time` of the steady running that `run` sums up.
-    fn add(&mut self, run: Tally, time: Nanos) {
+    pub fn add(&mut self, run: Tally, time: Nanos) {
         let share = time as f64 / run.time.max(1) as f64;
         self.time += time;
         self.instructions += run.instructions * share;
@@ -63,6 +64,7 @@ pub struct Counters {
     /// The part of `total.time` that was the daemon's.
     pub own: Nanos,
     pub shares: Vec<Share>,
+    pub addresses: Addresses,
     /// The time since the last sample.
     phase: Nanos,
     /// What the open window holds of this reading, unless it is spoilt.
@@ -70,8 +72,15 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// Counts some steady running, with a sample after every `window` of it.
-    pub fn count(&mut self, thread: usize, life: u64, run: Tally, window: Nanos) {
+    /// No two CPUs sample at the same moments.
+    pub fn new(cpu: CpuId) -> Self {
+        let golden = (f64::from(cpu.0) * 0.618_034).fract();
+        Self { phase: (golden * WINDOW as f64) as Nanos, ..Self::default() }
+    }
+
+    /// Counts some steady running, with a sample after every `window` of it. For a rank, it is told
+    /// whether that is `in_runtime`.
+    pub fn count(&mut self, thread: usize, life: u64, in_runtime: Option<bool>, run: Tally, window: Nanos) {
         let known = self.shares.iter().position(|share| share.thread == thread);
         let none = Tally::default();
         let fresh = |departed| Share { thread, life, total: none, clean: none, departed };
@@ -88,6 +97,9 @@ impl Counters {
         share.total.add(run, run.time);
 
         self.phase = self.phase.min(window);
+        if let Some(waiting) = in_runtime {
+            self.addresses.count(thread, waiting, run, window - self.phase, window);
+        }
         let head = run.time.min(window - self.phase);
         if let Some(open) = &mut self.open {
             open.add(run, head);
@@ -118,11 +130,13 @@ impl Counters {
     /// A context switch falls in the open window.
     pub fn spoil_window(&mut self) {
         self.open = None;
+        self.addresses.spoil_window();
     }
 
     /// Nothing counted so far was at the speed now asked for.
     pub fn spoil_all(&mut self) {
         self.spoil_window();
+        self.addresses.spoil_all();
         self.shares.iter_mut().for_each(|share| share.clean = Tally::default());
     }
 
@@ -130,6 +144,7 @@ impl Counters {
         self.total = Tally::default();
         self.own = 0;
         self.shares.clear();
+        self.addresses.turn_over();
         self.open = self.open.map(|_| Tally::default());
     }
 }

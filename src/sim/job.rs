@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use seeker_core::{CpuSet, Hint, Khz, Slowdown};
 
+use crate::Ranks;
+
 /// What an instruction costs: `cycles / f + stall_ns`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Work {
@@ -19,8 +21,6 @@ impl Work {
     pub const MIX: Self = Self { cycles: 0.7, stall_ns: 0.32 };
     /// A chain of dependent instructions: low IPC, yet bound by the clock.
     pub const DEP: Self = Self { cycles: 2.5, stall_ns: 0.0 };
-    /// Polling at a barrier.
-    pub(crate) const SPIN: Self = Self { cycles: 1.0, stall_ns: 0.0 };
 
     /// Work that at `speed` has this IPC, and this share of its time scaling with the clock.
     pub fn measured(speed: Khz, ipc: f64, sensitivity: f64) -> Self {
@@ -59,6 +59,7 @@ pub struct Job {
     pub jitter: f64,
     /// After each pass the copies wait for each other, spinning.
     pub barrier: bool,
+    pub ranks: Ranks,
     /// The CPUs that its owner allows. By default, all.
     pub cpus: Option<CpuSet>,
     /// Each copy is pinned to one of those CPUs, in turn.
@@ -82,6 +83,7 @@ impl Job {
             start: Duration::ZERO,
             jitter: 0.0,
             barrier: false,
+            ranks: Ranks::default(),
             cpus: None,
             pinned: false,
             movable: true,
@@ -94,6 +96,11 @@ impl Job {
     /// Tasks that do one kind of work for ever.
     pub fn steady(name: &str, copies: usize, work: Work) -> Self {
         Self { copies, ..Self::new(name, vec![Phase::Timed(work, Duration::from_secs(3600))]) }
+    }
+
+    /// Whether its samples show its waiting.
+    pub(crate) fn has_runtime(&self) -> bool {
+        self.barrier && self.ranks.known_runtime
     }
 
     /// Whether its pace is set by the CPU alone, so that a delay makes the run longer.

@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod addresses;
 mod builtin;
 mod clock;
 mod counters;
@@ -20,6 +21,7 @@ mod outcome;
 mod power;
 mod preset;
 mod rail;
+mod ranks;
 mod replay;
 mod scenario;
 mod simulator;
@@ -33,6 +35,7 @@ pub use job::{Job, Phase, Work};
 pub use outcome::{Outcome, TaskOutcome};
 pub use power::PowerCurve;
 pub use preset::Preset;
+pub use ranks::Ranks;
 pub use scenario::{Scenario, ScenarioError};
 pub use simulator::Simulator;
 pub use vices::Vices;

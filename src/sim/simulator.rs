@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use seeker_core::{
-    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Reading,
-    Sample, Task, TaskId, Tasks, Tid, Topology, Untracked,
+    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Rank, Reading,
+    Sample, Task, TaskId, Tasks, Tid, Topology, Untracked, Waiting,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
-use crate::counters::{Tally, WINDOW};
+use crate::counters::{Counters, Tally, WINDOW};
 use crate::kernel::Kernel;
 use crate::thread::Activity;
 use crate::{Nanos, Outcome, Scenario, nanos};
@@ -239,6 +239,18 @@ impl Simulator {
         self.energy_counter.then(|| Joules(used * (1.0 + self.error())))
     }
 
+    /// What a thread's samples show of the `time` that it ran.
+    fn read_waiting(&mut self, thread: usize, time: Duration, counters: &Counters, reading: &mut Reading) -> Option<Waiting> {
+        let job = self.kernel.threads[thread].job;
+        if !self.kernel.jobs[job].has_runtime() {
+            return Some(Waiting::default());
+        }
+        let first = reading.windows.len();
+        let share = counters.addresses.read(thread, || self.error(), &mut reading.windows)?;
+        let rank = Rank { group: Tid(job as u32), windows: (first, reading.windows.len()) };
+        Some(Waiting { time: time.mul_f64(share), rank: Some(rank) })
+    }
+
     fn read_cpu(&mut self, position: usize, reading: &mut Reading) {
         let cpu = &mut self.kernel.cpus[position];
         let (id, top) = (cpu.id, self.kernel.clocks[cpu.clock].top());
@@ -265,7 +277,8 @@ impl Simulator {
                 match self.track(share.thread, share.life, &mut reading.tasks) {
                     Some(task) => {
                         let [total, clean] = [share.total, share.clean].map(counts);
-                        reading.samples.push(Sample { task, cpu: id, total, clean, waiting: None });
+                        let waiting = self.read_waiting(share.thread, total.time, &counters, reading);
+                        reading.samples.push(Sample { task, cpu: id, total, clean, waiting });
                     }
                     None => untracked += share.total,
                 }

@@ -16,6 +16,8 @@ pub enum Activity {
     Until(Work, Nanos),
     /// With this many instructions left.
     Counting(Work, f64),
+    /// The same, in the runtime's own work before a barrier.
+    Exchanging(Work, f64),
     Sleeping(Nanos),
     Spinning,
 }
@@ -39,6 +41,7 @@ pub struct Truth {
 /// One copy of a job. A respawned process takes over its predecessor's, so churn costs no memory.
 pub struct Thread {
     pub job: usize,
+    rank: usize,
     /// How many processes have had this place.
     pub life: u64,
     pub allowed: Arc<CpuSet>,
@@ -50,8 +53,9 @@ pub struct Thread {
     pub activity: Activity,
     /// This process's running time.
     pub age: Nanos,
-    /// The base time of the work since the last barrier.
-    pub pass_base: f64,
+    /// The barriers that it has reached, and its base time at the last two.
+    pub arrivals: u64,
+    pub base_arrivals: [f64; 2],
     pub truth: Truth,
     next_phase: usize,
     passes: u64,
@@ -60,9 +64,10 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(job: usize, allowed: Arc<CpuSet>, rng: Rng) -> Self {
+    pub fn new(job: usize, rank: usize, allowed: Arc<CpuSet>, rng: Rng) -> Self {
         Self {
             job,
+            rank,
             life: 0,
             narrowed: CpuSet::default(),
             allowed,
@@ -70,7 +75,8 @@ impl Thread {
             queued: false,
             activity: Activity::Absent,
             age: 0,
-            pass_base: 0.0,
+            arrivals: 0,
+            base_arrivals: [0.0; 2],
             truth: Truth::default(),
             next_phase: 0,
             passes: 0,
@@ -85,9 +91,13 @@ impl Thread {
     /// What it is doing, unless that is waiting.
     pub fn work(&self) -> Option<Work> {
         match self.activity {
-            Activity::Until(work, _) | Activity::Counting(work, _) => Some(work),
+            Activity::Until(work, _) | Activity::Counting(work, _) | Activity::Exchanging(work, _) => Some(work),
             _ => None,
         }
+    }
+
+    pub fn is_in_runtime(&self) -> bool {
+        matches!(self.activity, Activity::Exchanging(..) | Activity::Spinning)
     }
 
     pub fn spawn(&mut self, job: &Job, now: Nanos) {
@@ -101,13 +111,17 @@ impl Thread {
     pub fn move_on(&mut self, job: &Job, now: Nanos) -> bool {
         let ended = match self.activity {
             Activity::Until(_, end) | Activity::Sleeping(end) if end <= now => end,
-            Activity::Counting(_, left) if left < 0.5 => now,
+            Activity::Counting(_, left) | Activity::Exchanging(_, left) if left < 0.5 => now,
             _ => return false,
         };
         if self.next_phase < job.phases.len() {
             self.begin_phase(job, ended);
         } else if job.barrier {
-            self.activity = Activity::Spinning;
+            let left = job.ranks.runtime_cycles * job.ranks.spin_ipc;
+            self.activity = match left >= 1.0 && !self.is_in_runtime() {
+                true => Activity::Exchanging(job.ranks.spin(), left),
+                false => Activity::Spinning,
+            };
         } else {
             self.end_pass(job, ended);
         }
@@ -117,7 +131,7 @@ impl Thread {
     pub fn end_pass(&mut self, job: &Job, now: Nanos) {
         self.passes += 1;
         self.truth.passes += 1;
-        (self.next_phase, self.pass_base) = (0, 0.0);
+        self.next_phase = 0;
         if job.passes.is_some_and(|passes| self.passes >= passes) {
             (self.activity, self.truth.ended) = (Activity::Absent, Some(now));
         } else {
@@ -126,7 +140,8 @@ impl Thread {
     }
 
     fn begin_phase(&mut self, job: &Job, now: Nanos) {
-        let scale = 1.0 + job.jitter * (2.0 * self.rng.f64() - 1.0);
+        let load = job.ranks.load(self.rank, self.passes);
+        let scale = load * (1.0 + job.jitter * (2.0 * self.rng.f64() - 1.0));
         // Never empty, or time would stand still.
         let end = |span| now.saturating_add(((nanos(span) as f64 * scale) as Nanos).max(1));
         self.activity = match job.phases[self.next_phase] {
@@ -141,7 +156,7 @@ impl Thread {
     pub fn due(&self, now: Nanos, share: f64, pace: Pace) -> Nanos {
         match self.activity {
             Activity::Until(_, end) => end.max(now),
-            Activity::Counting(work, left) => now
+            Activity::Counting(work, left) | Activity::Exchanging(work, left) => now
                 .saturating_add((left * pace.nanos_per_instruction(work) / share).ceil() as Nanos),
             Activity::Spinning => Nanos::MAX,
             Activity::Absent | Activity::Sleeping(_) => now,
@@ -149,12 +164,12 @@ impl Thread {
     }
 
     /// Runs for `time`, within one phase, and waits for the daemon for `displaced`.
-    pub fn run(&mut self, time: Nanos, displaced: Nanos, paces: Both<Pace>) -> Tally {
+    pub fn run(&mut self, time: Nanos, displaced: Nanos, spin: Work, paces: Both<Pace>) -> Tally {
         let Both { actual: pace, base } = paces;
         let work = self.work();
-        let instructions = time as f64 / pace.nanos_per_instruction(work.unwrap_or(Work::SPIN));
+        let instructions = time as f64 / pace.nanos_per_instruction(work.unwrap_or(spin));
         let cycles = time as f64 * pace.speed.hz() / 1e9;
-        if let Activity::Counting(_, left) = &mut self.activity {
+        if let Activity::Counting(_, left) | Activity::Exchanging(_, left) = &mut self.activity {
             *left -= instructions;
         }
         // Spinning is not work: its base time is settled when the barrier opens.
@@ -175,7 +190,6 @@ impl Thread {
 
     /// Adds time that it would have run without seeker, and what it would have drawn.
     pub fn credit(&mut self, time: f64, watts: f64) {
-        self.pass_base += time;
         self.truth.base += time;
         self.truth.base_joules += watts * time / 1e9;
     }

@@ -4,10 +4,13 @@
 //! which seeker does not tick and samples rarely. It forms a pair with the governed span just before
 //! it. A task's work is its instructions over its mean rate in both spans, so the work of unlike
 //! tasks can be added. Work per second and energy per unit of work then compare the two.
+//! A rank's time includes its waiting and its instructions do not, so its rate is its job's.
+
+use std::time::Duration;
 
 use super::calendar::{BEAT, Beat};
 use super::tuning::TUNING;
-use crate::{Counts, Moment, Pair, Pairs, Plan, Progress, Reading, Seconds, TaskId, Watts};
+use crate::{Moment, Pair, Pairs, Plan, Progress, Reading, Sample, Seconds, TaskId, Watts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arm {
@@ -20,12 +23,14 @@ pub enum Arm {
 struct Work {
     time: [Seconds; 2],
     instructions: [f64; 2],
+    /// The rank whose pace it follows. It runs ahead in a control span, and its job does not.
+    follows: Option<TaskId>,
 }
 
 impl Work {
-    fn add(&mut self, arm: Arm, counts: &Counts) {
-        self.time[arm as usize] += counts.time.into();
-        self.instructions[arm as usize] += counts.instructions as f64;
+    fn add(&mut self, arm: Arm, time: Duration, instructions: f64) {
+        self.time[arm as usize] += time.into();
+        self.instructions[arm as usize] += instructions;
     }
 
     fn absorb(&mut self, other: Self) {
@@ -43,7 +48,7 @@ impl Work {
 
     fn is_in_both(&self) -> bool {
         self.time.iter().all(|&time| time >= TUNING.window)
-            && self.instructions.iter().all(|&n| n > 0.0)
+            && self.instructions[Arm::Governed as usize] > 0.0
     }
 
     /// The governed span stands for `scale` times its length, of which a share `control` was a
@@ -126,18 +131,24 @@ impl Auditor {
             self.rest.absorb(std::mem::take(&mut self.tasks[id.0]));
         }
         let Some(arm) = self.arm else { return };
-        for sample in &reading.samples {
-            let work = &mut self.tasks[sample.task.0];
-            if work.time == [Seconds::ZERO; 2] {
-                self.seen.push(sample.task);
-            }
-            work.add(arm, &sample.total);
+        for work in &reading.untracked {
+            self.rest.add(arm, work.total.time, work.total.instructions as f64);
         }
-        reading.untracked.iter().for_each(|work| self.rest.add(arm, &work.total));
         self.length[arm as usize] += reading.span.into();
         let used = reading.energy.map(|energy| (energy + platform * reading.span).0);
         let joules = &mut self.joules[arm as usize];
         *joules = joules.zip(used).map(|(before, used)| before + used);
+    }
+
+    /// Takes in a sample of that reading, which did this many useful `instructions`.
+    pub fn add(&mut self, sample: &Sample, instructions: f64, follows: Option<TaskId>) {
+        let Some(arm) = self.arm else { return };
+        let work = &mut self.tasks[sample.task.0];
+        if work.time == [Seconds::ZERO; 2] {
+            self.seen.push(sample.task);
+        }
+        work.add(arm, sample.total.time, instructions);
+        work.follows = follows.or(work.follows);
     }
 
     /// Counts time in which seeker ran in a task's place as that task's.
@@ -161,6 +172,14 @@ impl Auditor {
                 .then(|| work.progress(scale, control))
                 .inspect(|&progress| all += progress)
         };
+        for id in &self.seen {
+            let lead = self.tasks[id.0].follows.map(|critical| self.tasks[critical.0]);
+            if let Some(lead) = lead.filter(Work::is_in_both) {
+                let work = &mut self.tasks[id.0];
+                work.instructions =
+                    [0, 1].map(|arm| lead.instructions[arm] * (work.time[arm] / lead.time[arm]));
+            }
+        }
         for id in self.seen.drain(..) {
             let work = std::mem::take(&mut self.tasks[id.0]);
             match work.is_in_both() {

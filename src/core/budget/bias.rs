@@ -3,16 +3,17 @@
 //! A probe is brief, so caches and memory that follow the clock late have not sped up by its end.
 //! A task's rate at the end of a long lift or a control span, against its rate in the probe that
 //! began it, shows the gain that was left out. That is taken to be a fixed share of the greatest
-//! possible gain, ln(1 + stretch). Once the share is surely above zero, every span is charged it.
+//! possible gain, ln(1 + stretch). Every span is charged that share.
 
+use super::evidence::{Recent, credible};
 use super::promise::Measured;
 use super::tuning::TUNING;
-use crate::{Interval, Ratio, Seconds};
+use crate::{Interval, Seconds};
 
 /// The share of the greatest possible gain that probes miss, for one task or for all.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bias {
-    evidence: Ratio,
+    evidence: Recent,
     /// `None` while there is too little evidence.
     interval: Option<Interval>,
     /// The gain missed and the greatest gain in this cycle's checks, each times its weight.
@@ -20,12 +21,9 @@ pub struct Bias {
 }
 
 impl Bias {
-    /// It is 0 unless it is clearly above that.
+    /// As far as it is charged.
     pub fn share(&self) -> Option<f64> {
-        self.interval.map(|interval| {
-            let clear = interval.mean > TUNING.bias_confidence * interval.half_width();
-            if clear { interval.mean.min(1.0) } else { 0.0 }
-        })
+        self.interval.map(credible)
     }
 
     fn add(&mut self, missed: f64, most: f64) {
@@ -38,9 +36,8 @@ impl Bias {
         if most == 0.0 {
             return;
         }
-        self.evidence.fade(TUNING.bias_memory);
-        self.evidence += Ratio::of(missed, most);
-        self.interval = self.evidence.interval(TUNING.least_bias_checks);
+        self.evidence.add(missed, most);
+        self.interval = self.evidence.interval();
     }
 }
 
@@ -152,6 +149,6 @@ mod tests {
     fn a_steady_shortfall_is_charged_for_the_past_too_and_noise_is_not() {
         let truth = 10.0 * (1.0 - 1.0 / 1.15);
         assert!((0.98..1.1).contains(&(charged([1.15; 10]) / truth)));
-        assert_eq!(charged([1.2, 0.9, 1.1, 0.8, 1.3, 1.0, 0.9, 1.1, 0.8, 1.1]), 0.0);
+        assert!(charged([1.2, 0.9, 1.1, 0.8, 1.3, 1.0, 0.9, 1.1, 0.8, 1.1]).abs() < 0.01);
     }
 }

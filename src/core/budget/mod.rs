@@ -10,7 +10,8 @@
 //! **Measurement** gives the charges. A task's `meter` compares its instruction rate in the probes
 //! with its rate beside them. Each `clock` shows what speed was really had, and `calibration` fits
 //! the probes to the machine. Longer lifts show the `bias` of the probes. The `auditor` compares
-//! governed spans with control spans, which measures the whole effect.
+//! governed spans with control spans, which measures the whole effect. Only `useful` work is
+//! measured: in a `parallel` job, waiting is not work.
 //!
 //! **Estimation** only chooses what to try, so an error there wastes energy and not time. A task's
 //! `curve` of delay and the machine's `power` curve price each step. Its `planner` picks the `mix`
@@ -23,11 +24,14 @@ mod calibration;
 mod clock;
 mod curve;
 mod domain;
+mod evidence;
 mod gather;
 mod governor;
+mod job;
 mod median;
 mod meter;
 mod mix;
+mod parallel;
 mod planner;
 mod power;
 mod promise;
@@ -35,6 +39,7 @@ mod task;
 mod team;
 mod tuning;
 mod unplanned;
+mod useful;
 
 use std::time::Duration;
 

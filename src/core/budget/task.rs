@@ -5,12 +5,15 @@ use super::calendar::{BEAT, LONGEST_BEAT};
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::domain::Tick;
+use super::job::JobKey;
 use super::meter::{Meter, Window};
+use super::parallel::{Follower, RankState};
 use super::planner::{Means, Planner, Prices, gentlest_test};
 use super::promise::{Account, Charge};
-use super::team::{Team, team_of};
+use super::team::Team;
 use super::tuning::TUNING;
-use crate::{CoreKind, CpuId, Hint, Khz, Moment, Reason, Sample, Seconds, Slowdown, Task};
+use super::useful::Useful;
+use crate::{CoreKind, CpuId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown, Task};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Terms {
@@ -34,7 +37,9 @@ struct Seat {
 #[derive(Clone, Debug, Default)]
 pub struct TaskState {
     pub terms: Terms,
-    pub team: usize,
+    pub job: JobKey,
+    /// `None` unless it has a parallel runtime.
+    pub rank: Option<Box<RankState>>,
     seat: Option<Seat>,
     /// Whether it is in the governor's list of tasks that ran lately.
     pub listed: bool,
@@ -88,7 +93,7 @@ impl TaskState {
             self.plan_age = BEAT;
         }
         self.terms = terms;
-        self.team = team_of(task);
+        self.job = JobKey::of(task);
         self.account.set_budget(budget.fraction());
         changed
     }
@@ -104,8 +109,27 @@ impl TaskState {
         }
     }
 
-    /// Books one sample, and returns all that this settles.
-    pub fn run(&mut self, sample: &Sample, clock: &Clock, bias: &mut Bias, tick: &Tick) -> Charge {
+    pub fn follower(&self) -> Option<&Follower> {
+        self.rank.as_ref()?.follower.as_ref()
+    }
+
+    /// The work in a sample. `windows` are the reading's.
+    pub fn sift(&mut self, sample: &Sample, windows: &[RankWindow], clock: &Clock, tick: &Tick) -> Useful {
+        let Some(seen) = sample.waiting.and_then(|waiting| waiting.rank) else {
+            // A rank's reading may be too short to hold a sample.
+            self.rank.take_if(|_| sample.waiting.is_some());
+            let useful = Useful::all_of(sample, clock, tick);
+            self.rank.iter_mut().for_each(|rank| rank.add_unsampled(useful.time));
+            return useful;
+        };
+        let (rank, step) = (self.rank.get_or_insert_default(), clock.ceiling());
+        rank.group = seen.group;
+        let extra = self.curve.at(step, clock.stretch(step)).value;
+        rank.see(sample, &windows[seen.windows.0..seen.windows.1], extra, clock, tick)
+    }
+
+    /// Books the work in one sample, and returns all that this settles.
+    pub fn run(&mut self, sample: &Sample, work: Useful, clock: &Clock, bias: &mut Bias, tick: &Tick) -> Charge {
         let mut settled = Charge::default();
         if self.seat.is_some_and(|seat| seat.kind != clock.kind) {
             // What was measured on one kind of core says nothing of another.
@@ -122,19 +146,12 @@ impl TaskState {
         });
         self.ran += time;
         self.plan_age += time;
-        self.untested += time;
-        let clean = Seconds::from(sample.clean.time);
-        let window =
-            (clean >= TUNING.shortest_window && sample.clean.instructions > 0).then(|| Window {
-                rate: sample.clean.instructions as f64 / clean.0,
-                hz: clock.denoise(sample.clean.cycles as f64 / clean.0, tick.tolerance),
-                length: clean,
-            });
+        self.untested += work.time;
         if clock.pace == Pace::Full {
-            settled += self.account.book(Charge { time, delay: Seconds::ZERO });
-            if let Some(window) = window {
+            settled += self.account.book(Charge { time: work.time, delay: Seconds::ZERO });
+            if let Some(window) = work.window {
                 // Only a window as brief as a probe's compares fairly with one.
-                let is_brief = clean < TUNING.window * 3.0;
+                let is_brief = window.length < TUNING.window * 3.0;
                 let is_late =
                     clock.age_before + TUNING.earliness >= tick.lag + TUNING.check_settling;
                 if is_brief {
@@ -147,14 +164,17 @@ impl TaskState {
                     settled += self.account.book(Charge { time: Seconds::ZERO, delay });
                 }
                 settled += self.close(window, clock, bias, tick);
+            } else if let Some(probe) = work.stand_in {
+                settled += self.close(probe, clock, bias, tick);
+                self.correction.interrupt();
             }
         } else {
-            settled += self.follow(window.filter(|_| clock.has_settled), clock, bias, tick);
+            settled += self.follow(work.window.filter(|_| clock.has_settled), clock, bias, tick);
             if !clock.is_lifted() {
                 self.correction.interrupt();
             }
             let hz = clock.denoise(sample.total.cycles as f64 / time.0, tick.tolerance);
-            self.account.run_slowed(time, hz);
+            self.account.run_slowed(work.time, hz);
         }
         if self.meter.unseen(tick.now) >= 1.0
             && self.account.open(clock.top_hz).time > Seconds::ZERO
@@ -257,6 +277,7 @@ impl TaskState {
     /// Books time in which seeker ran in its place.
     pub fn displace(&mut self, time: Seconds) -> Charge {
         self.displaced += time;
+        self.rank.iter_mut().for_each(|rank| rank.displace(time));
         self.account.book(Charge { time, delay: time })
     }
 
@@ -278,9 +299,10 @@ impl TaskState {
             std::mem::take(&mut self.ran) >= TUNING.background * (length / BEAT).max(1.0).floor();
         self.need =
             self.listed.then(|| (LIFTED, self.need.map_or(Reason::Unmeasured, |need| need.1)));
-        // Delay that a task asked for is not held against it.
-        let most_debt =
-            if self.terms == Terms::Budget { Seconds(f64::INFINITY) } else { Seconds::ZERO };
+        self.rank.iter_mut().for_each(|rank| rank.end_cycle(length, tick));
+        // Delay that a task asked for, or that its job pays for, is not held against it.
+        let pays = self.terms == Terms::Budget && self.follower().is_none();
+        let most_debt = if pays { Seconds(f64::INFINITY) } else { Seconds::ZERO };
         self.account.limit(most_debt, tick.savings());
         if self.share >= TUNING.busy_task {
             team.enrol(&self.curve, self.planner.steady_extra, self.displaced);
@@ -298,6 +320,9 @@ impl TaskState {
     /// Whether it can take `time` more at `step`: at worst, by the promise, and as expected,
     /// without a debt.
     pub fn affords(&self, step: Khz, time: Seconds, clock: &Clock, tick: &Tick) -> bool {
+        if let Some(follower) = self.follower() {
+            return step == LIFTED || follower.covers(tick.worst(step, tick.quantum, clock).delay);
+        }
         let (next, open) =
             (tick.worst(step, time * self.share.min(1.0), clock), self.account.open(clock.top_hz));
         let spare = (open.delay + next.delay) * (1.0 - self.expected);
@@ -335,7 +360,7 @@ impl TaskState {
             if self.plan_age > BEAT / 2.0 {
                 self.plan_age = Seconds::ZERO;
                 let test = self.is_test_due(clock);
-                let team = (team.members > 1).then_some(team);
+                let team = (team.members > 1 || self.may_have_fellows()).then_some(team);
                 let means = Means {
                     account: &self.account,
                     share: self.share,
@@ -345,11 +370,19 @@ impl TaskState {
                 self.planner.plan(means, &self.curve, test, prices, clock, tick);
             }
             let (wanted, reason) = self.planner.step(tick.draw);
+            let slack = self.follower().and_then(|follower| follower.step(&self.curve, clock));
+            let (wanted, reason) =
+                slack.filter(|&step| step < wanted).map_or((wanted, reason), |step| (step, Reason::Slack));
             let step = self.affordable(wanted, clock, tick);
             (step, if step == wanted { reason } else { Reason::Budget })
         });
         self.need = Some(need);
         need.0
+    }
+
+    /// Whether its job may have ranks on other nodes.
+    fn may_have_fellows(&self) -> bool {
+        self.job.is_step || self.rank.as_ref().is_some_and(|rank| rank.has_waited())
     }
 
     /// At the top speed nothing is learnt, so a task found to be best left there could stay for ever.

@@ -2,29 +2,20 @@
 //!
 //! A job with barriers is as slow, at each moment, as its slowest rank. Ranks that each kept to
 //! the budget, but spent it at different moments, would add their delays up. Counters do not show
-//! who waits for whom, so the busy tasks of one user in one cgroup all count as a team.
+//! who waits for whom, so all the busy tasks of a job count as a team.
 //!
 //! A member may take any step that is within the budget. Beyond that it may take only the next
 //! step down, and only in the cycles of lowest draw, on which all the nodes of a cluster agree.
 //! When seeker displaces one member, all of them pay.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::clock::{Clock, LIFTED};
 use super::curve::Curve;
 use super::mix::Mix;
 use super::tuning::TUNING;
-use crate::{Reason, Seconds, Task};
+use crate::{Reason, Seconds};
 
 /// Teams that hash alike are merged, which costs a little energy and no time.
 pub const TEAMS: usize = 256;
-
-/// A number below [`TEAMS`].
-pub fn team_of(task: &Task) -> usize {
-    let mut hasher = DefaultHasher::new();
-    (task.uid, &task.cgroup).hash(&mut hasher);
-    hasher.finish() as usize % TEAMS
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Team {

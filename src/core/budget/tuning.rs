@@ -112,8 +112,13 @@ pub struct Tuning {
     pub check_growth: f64,
     /// The checks that a bias needs, by their effective number.
     pub least_bias_checks: f64,
-    /// A bias must be this many half-widths above zero. It is tested often, so 95 % is too little.
-    pub bias_confidence: f64,
+    /// A share this many half-widths above zero is clear. It is tested often, so 95 % is too little.
+    pub clear_half_widths: f64,
+    /// With an interval this wide on either side, half of an unclear share is charged. Noise then
+    /// takes under a tenth of a budget of 5 %.
+    pub likely_share: f64,
+    /// No check this near to the median is an outlier. A memory path can cause such a bias.
+    pub least_outlier: f64,
     /// The weight that earlier checks keep at each new one.
     pub bias_memory: f64,
     /// Probes that miss less of the worst case than this are trusted.
@@ -210,6 +215,45 @@ pub struct Tuning {
     /// The sensitivity above which it spoils that.
     pub sensitive: f64,
 
+    // Parallel jobs.
+    /// A rank that has run this long without waiting is governed like any other task.
+    pub wait_memory: Seconds,
+    /// The most work, in shortest phases, for which a rank's last probe stands in for later ones.
+    pub unprobed_phases: f64,
+    /// The readings that must show whether spinning raises a rank's IPC or lowers it.
+    pub least_leans: f64,
+    /// Two windows of work whose IPCs differ by less than this share are alike, noise and all.
+    pub same_ipc: f64,
+    /// The windows over which hidden waits are counted: a few seconds of probes.
+    pub sieve_windows: f64,
+    /// The IPC of a spin loop that has not been seen by itself. Polling loops reach about this.
+    pub fastest_spin_ipc: f64,
+    /// Windows are dropped while they differ by at most this, and `hidden_margin` times what the
+    /// hidden waits can explain. Both leave room for the noise in those counts.
+    pub hidden_leeway: f64,
+    pub hidden_margin: f64,
+    /// The probes over which the work inside a runtime is averaged: three minutes.
+    pub overhead_probes: f64,
+    /// The shortest phases over which a rank's load is averaged: a few of the longest steps.
+    pub load_phases: f64,
+    /// A critical rank is idle for at most this share of its budget, and has been for this long.
+    pub critical_idle: f64,
+    pub least_critical: Seconds,
+    /// The barriers at which a follower must have been seen to wait, lest that was chance.
+    pub least_waits: u32,
+    /// The least slack beyond its budget that makes a follower: about a step.
+    pub least_slack: f64,
+    /// The share of the budget that followers may take by keeping the critical rank idle.
+    pub tolerated_idle: f64,
+    /// Idling for this long beyond that takes all their slack away: one of the longest steps.
+    pub reach_time: Seconds,
+    /// The share of a job's time by which followers may be behind: its one point over the budget.
+    pub job_leeway: f64,
+    /// The most that they may be behind, which covers steps of some seconds.
+    pub most_behind: Seconds,
+    /// A follower whose work falls by this share, beside the critical rank's, does not wait for it.
+    pub ratio_leeway: f64,
+
     // Unplanned work.
     /// The running in a beat that is put down to interrupts and kernel workers. Else no clock could
     /// slow.
@@ -300,7 +344,9 @@ pub const TUNING: Tuning = Tuning {
     last_check: Seconds(5.0),
     check_growth: 1.3,
     least_bias_checks: 2.5,
-    bias_confidence: 1.5,
+    clear_half_widths: 1.5,
+    likely_share: 0.04,
+    least_outlier: 0.1,
     bias_memory: 0.95,
     notable_bias: 0.02,
     control: Seconds(0.25),
@@ -345,6 +391,25 @@ pub const TUNING: Tuning = Tuning {
     trade_period: Seconds(1.0),
     insensitive: 0.3,
     sensitive: 0.5,
+    wait_memory: Seconds(60.0),
+    unprobed_phases: 8.0,
+    least_leans: 4.0,
+    same_ipc: 0.05,
+    sieve_windows: 400.0,
+    fastest_spin_ipc: 3.0,
+    hidden_leeway: 0.02,
+    hidden_margin: 2.0,
+    overhead_probes: 1000.0,
+    load_phases: 25.0,
+    critical_idle: 0.4,
+    least_critical: Seconds(0.5),
+    least_waits: 4,
+    least_slack: 0.05,
+    tolerated_idle: 0.6,
+    reach_time: Seconds(2.0),
+    job_leeway: 0.01,
+    most_behind: Seconds(2.0),
+    ratio_leeway: 0.2,
     background: Seconds(0.004),
     visit_gaps: 4.0,
     visit_wait: Seconds(2.0),

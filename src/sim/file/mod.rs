@@ -1,16 +1,17 @@
 //! Scenario files, as `docs/simulator.md` describes them.
 
 mod machine;
+mod ranks;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use seeker_core::TimeRange;
-use seeker_core::{CpuSet, Hint, MAX_TASKS, Slowdown};
+use seeker_core::{CpuSet, Hint, MAX_TASKS, Slowdown, TimeRange};
 use serde::Deserialize;
 use toml::Spanned;
 
 use self::machine::{Machine, hardware};
+use self::ranks::{RanksTable, ranks};
 use crate::{Job, Phase, Scenario, ScenarioError, Work};
 
 const VERSION: u32 = 1;
@@ -43,6 +44,7 @@ struct Task {
     start: Option<Span>,
     jitter: Option<Number>,
     barrier: Option<bool>,
+    ranks: Option<Spanned<RanksTable>>,
     cpus: Option<Spanned<CpuSet>>,
     pinned: Option<bool>,
     movable: Option<bool>,
@@ -171,6 +173,7 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
         start: task.start.map_or(plain.start, |span| span.0),
         jitter: optional("jitter", &task.jitter, 0.0..=0.99)?.unwrap_or(plain.jitter),
         barrier: task.barrier.unwrap_or(plain.barrier),
+        ranks: ranks(task.ranks.as_ref(), task.barrier == Some(true))?,
         cpus: task.cpus.as_ref().map(|cpus| cpus.get_ref().clone()),
         pinned: task.pinned.unwrap_or(plain.pinned),
         movable: task.movable.unwrap_or(plain.movable),

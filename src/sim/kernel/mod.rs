@@ -3,6 +3,7 @@
 //! A CPU is brought up to date only when something happens to it, so a task that runs
 //! undisturbed costs nothing between two readings.
 
+mod barrier;
 mod clocks;
 mod daemon;
 mod running;
@@ -152,9 +153,9 @@ impl Kernel {
         let first = self.threads.len();
         let mask = |cpu| if job.pinned { CpuSet::from_iter([cpu]).into() } else { allowed.clone() };
         let masks: Vec<Arc<CpuSet>> = allowed.iter().take(copies).map(mask).collect();
-        for allowed in masks.iter().cycle().take(copies).cloned() {
+        for (rank, allowed) in masks.iter().cycle().take(copies).cloned().enumerate() {
             self.events.insert((nanos(job.start), Event::Wake(self.threads.len())));
-            self.threads.push(Thread::new(self.jobs.len(), allowed, self.rng.fork()));
+            self.threads.push(Thread::new(self.jobs.len(), rank, allowed, self.rng.fork()));
             self.unfinished += 1;
         }
         self.barriers.push((first..self.threads.len(), 0));
@@ -247,7 +248,7 @@ impl Kernel {
                     self.enqueue(id, self.best_cpu(id));
                 }
                 if activity == Activity::Spinning && !was_spinning {
-                    self.reach_barrier(job);
+                    self.reach_barrier(id);
                 }
                 return;
             }
@@ -256,27 +257,6 @@ impl Kernel {
         if queued {
             self.dequeue(id);
             self.pull_work(cpu);
-        }
-    }
-
-    fn reach_barrier(&mut self, job: usize) {
-        let (ranks, arrived) = &mut self.barriers[job];
-        *arrived = (*arrived + 1) % ranks.len();
-        if *arrived > 0 {
-            return;
-        }
-        let ranks = ranks.clone();
-        ranks.clone().for_each(|rank| self.settle(self.threads[rank].cpu));
-        // Without seeker, every rank would have run or spun for as long as the slowest ran.
-        let longest = ranks.clone().map(|rank| self.threads[rank].pass_base).fold(0.0, f64::max);
-        for rank in ranks {
-            let cpu = self.threads[rank].cpu;
-            let spinning = self.pace(cpu).base.watts.0;
-            let thread = &mut self.threads[rank];
-            thread.credit(longest - thread.pass_base, spinning);
-            thread.end_pass(&self.jobs[job], self.now);
-            self.progress(rank);
-            self.schedule(cpu);
         }
     }
 
@@ -379,12 +359,11 @@ impl Kernel {
 
 impl Cpu {
     fn new(id: CpuId) -> Self {
-        let (counters, queue) = Default::default();
         Self {
             id,
             clock: 0,
-            counters,
-            queue,
+            counters: Counters::new(id),
+            queue: VecDeque::new(),
             unpinned: 0,
             sibling: None,
             held_until: 0,

@@ -3,7 +3,7 @@
 use super::{Event, Kernel};
 use crate::clock::Pace;
 use crate::counters::Tally;
-use crate::{Both, Nanos, Work};
+use crate::{Both, Nanos};
 
 impl Kernel {
     /// Accounts for what a CPU and its sibling have run up to now.
@@ -60,16 +60,18 @@ impl Kernel {
         }
         let Some(running) = running else { return };
         let thread = &mut self.threads[running];
-        let watts = pace.map(|pace| pace.watts_for(thread.work().unwrap_or(Work::SPIN)));
+        let ranks = &self.jobs[thread.job].ranks;
+        let watts = pace.map(|pace| pace.watts_for(thread.work().unwrap_or(ranks.spin())));
         self.joules.actual += watts.actual * left as f64 / 1e9;
         self.joules.base += watts.base * time as f64 / 1e9;
         cpu.busy += time;
-        let mut run = thread.run(left, taken, pace);
+        let mut run = thread.run(left, taken, ranks.spin(), pace);
         if interrupted > 0 {
             run += overhead(interrupted, pace.actual);
         }
         if run.time > 0 {
-            cpu.counters.count(running, thread.life, run, self.daemon.window);
+            let in_runtime = self.jobs[thread.job].has_runtime().then(|| thread.is_in_runtime());
+            cpu.counters.count(running, thread.life, in_runtime, run, self.daemon.window);
         }
     }
 

@@ -22,9 +22,11 @@ impl Governor {
         for load in &reading.cpus {
             let here = samples.iter().take_while(|sample| sample.cpu <= load.cpu).count();
             for sample in samples.split_off(..here).unwrap_or_default() {
-                self.book_sample(sample, load, reading.span.into(), &tick, plan);
+                self.book_sample(sample, load, reading, &tick, plan);
             }
         }
+        self.jobs.book(reading.span.into(), &mut self.tasks, &tick);
+        self.settle_jobs(plan);
         if self.fresh || reading.cpus.iter().any(|load| load.blind) {
             self.book_unseen(reading, plan);
         }
@@ -56,7 +58,8 @@ impl Governor {
         self.tasks.resize_with(reading.tasks.end().max(self.tasks.len()), TaskState::default);
         for &id in reading.tasks.departed() {
             let task = &mut self.tasks[id.0];
-            settle(plan, id, task.depart(), task, LIFTED);
+            let charge = task.depart();
+            settle(plan, id, charge, task, LIFTED);
             *task = TaskState::new(task.listed);
         }
         let describe = |(id, task): (TaskId, _)| {
@@ -119,14 +122,20 @@ impl Governor {
         &mut self,
         sample: &Sample,
         load: &CpuLoad,
-        span: Seconds,
+        reading: &Reading,
         tick: &Tick,
         plan: &mut Plan,
     ) {
         let Some(id) = self.topology.domain_of(sample.cpu) else { return };
+        let span = Seconds::from(reading.span);
         let per_cycle = self.per_cycle(span);
         let (task, domain) = (&mut self.tasks[sample.task.0], &mut self.domains[id.0]);
-        if task.terms == Terms::Hinted(Hint::Ignore) || sample.total.time.is_zero() {
+        if sample.total.time.is_zero() {
+            return;
+        }
+        let work = task.sift(sample, &reading.windows, &domain.clock, tick);
+        self.auditor.add(sample, work.instructions, task.follower().map(|it| it.critical));
+        if task.terms == Terms::Hinted(Hint::Ignore) {
             return;
         }
         if !std::mem::replace(&mut task.listed, true) {
@@ -134,7 +143,7 @@ impl Governor {
         }
         let (time, budget) = (Seconds::from(sample.total.time), task.account.budget());
         domain.explained += time;
-        let mut charge = task.run(sample, &domain.clock, &mut self.bias, tick);
+        let mut charge = task.run(sample, work, &domain.clock, &mut self.bias, tick);
         if !load.own.is_zero() {
             // Seeker took this CPU from the task for as much of its time as the task was using it.
             let own = Seconds::from(load.own);
@@ -169,6 +178,12 @@ impl Governor {
             domain.demand(need);
         }
         settle(plan, sample.task, charge, task, domain.need.unwrap_or(LIFTED));
+    }
+
+    pub(super) fn settle_jobs(&mut self, plan: &mut Plan) {
+        for (id, charge) in self.jobs.charges.drain(..) {
+            settle(plan, id, charge, &mut self.tasks[id.0], LIFTED);
+        }
     }
 
     /// Where the counters missed some of the reading, the tasks are taken to have run as usual, and
@@ -224,7 +239,8 @@ impl Governor {
     }
 }
 
-pub(super) fn settle(plan: &mut Plan, id: TaskId, charge: Charge, task: &TaskState, granted: Khz) {
+pub(super) fn settle(plan: &mut Plan, id: TaskId, charge: Charge, task: &mut TaskState, granted: Khz) {
+    let charge = task.rank.as_mut().map_or(charge, |rank| rank.report(charge));
     plan.settlements.push(Settlement {
         task: id,
         time: charge.time.into(),

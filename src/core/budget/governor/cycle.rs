@@ -48,11 +48,13 @@ impl Governor {
         self.teams.fill(Team::default());
         for id in &self.listed {
             let task = &mut self.tasks[id.0];
-            task.end_cycle(length, &mut self.teams[task.team], &tick);
+            task.end_cycle(length, &mut self.teams[task.job.team()], &tick);
         }
+        self.jobs.end_cycle(length, self.cycle.is_control, &self.listed, &mut self.tasks, &tick);
+        self.settle_jobs(plan);
         self.listed.retain(|&id| {
             let task = &mut self.tasks[id.0];
-            let charge = task.wait_for(&self.teams[task.team], length);
+            let charge = task.wait_for(&self.teams[task.job.team()], length);
             if charge.delay > Seconds::ZERO {
                 settle(plan, id, charge, task, LIFTED);
             }
@@ -143,7 +145,7 @@ impl Governor {
             let domain = &mut self.domains[id.0];
             if task.need.is_some() && is_ready(domain) {
                 let need =
-                    task.choose(self.teams[task.team], &mut self.prices, &domain.clock, &tick);
+                    task.choose(self.teams[task.job.team()], &mut self.prices, &domain.clock, &tick);
                 domain.demand(need);
             }
         }
@@ -187,7 +189,9 @@ impl Governor {
         };
         self.cycle.measuring = urgent.is_some() || pause < TUNING.window * 2.0;
         plan.next = self.now + pause.into();
-        plan.least_sample_period = in_control.then(|| TUNING.control_sampling.into());
+        // Sparse samples would not tell a rank's work from its waiting.
+        let is_sparse = in_control && !self.jobs.are_waiting;
+        plan.least_sample_period = is_sparse.then(|| TUNING.control_sampling.into());
         let quiet = |domain: &DomainState| {
             !domain.probing && domain.ran.max(BEAT * domain.busy) < TUNING.background
         };

@@ -9,6 +9,7 @@ use super::bias::Bias;
 use super::calibration::{Calibration, Calibrator, OwnCost};
 use super::domain::{DomainState, Tick};
 use super::gather::Gatherer;
+use super::parallel::Jobs;
 use super::planner::{Estimator, Prices};
 use super::power::Power;
 use super::task::TaskState;
@@ -47,6 +48,7 @@ pub struct Governor {
     /// The tasks that ran in this cycle, or much in the last.
     listed: Vec<TaskId>,
     teams: Vec<Team>,
+    jobs: Jobs,
     prices: Prices,
     calibrator: Calibrator,
     bias: Bias,
@@ -71,6 +73,7 @@ impl Governor {
             tasks: Vec::new(),
             listed: Vec::new(),
             teams: vec![Team::default(); TEAMS],
+            jobs: Jobs::default(),
             prices: Prices::new(Power::new(topology, settings.platform_watts), revise),
             calibrator: Calibrator::default(),
             bias: Bias::default(),

@@ -3,17 +3,20 @@
 mod audit;
 mod barrier;
 mod behaviour;
+mod cluster;
+mod parallel;
 mod promise;
 mod protection;
 mod silicon;
 
 use std::time::Duration;
 
-use seeker_core::{Knob, Moment, PolicySettings, Slowdown, budget};
+use seeker_core::{CpuSet, DomainId, Khz, Knob, Moment, PolicySettings, Slowdown, budget};
 use seeker_engine::{Engine, Machine, NoLog, Rules, Subject};
 use seeker_sim::{Hardware, Job, Outcome, Scenario, Simulator};
 
 const MHZ: [u32; 5] = [1100, 1400, 1700, 2000, 2200];
+const HOUR: u64 = 3600;
 
 fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -56,6 +59,42 @@ fn run_to(machine: &mut Simulator, engine: &mut Engine, seconds: u64) -> Outcome
 fn run(hardware: Hardware, jobs: Vec<Job>) -> Outcome {
     let (mut machine, mut engine) = rig(hardware, jobs, &settings(5.0));
     run_to(&mut machine, &mut engine, 20)
+}
+
+/// A run against the same with no daemon, in fractions.
+#[derive(Clone, Copy, Debug)]
+struct Effect {
+    slowdown: f64,
+    saving: f64,
+}
+
+impl Effect {
+    /// By the wall clock, for work that ends.
+    fn between(free: &Outcome, outcome: &Outcome) -> Self {
+        let saving = 1.0 - outcome.joules.0 / free.joules.0;
+        Self { slowdown: outcome.seconds / free.seconds - 1.0, saving }
+    }
+}
+
+/// Runs with no daemon, but with each clock held at one step.
+fn hold(scenario: &Scenario, share_of_top: f64, seconds: u64) -> Outcome {
+    let mut machine = Simulator::new(scenario, Knob::Ceiling);
+    let domains = machine.topology().domains().iter().enumerate();
+    let speeds = domains.map(|(id, domain)| {
+        let miss = |step: &Khz| (step.hz() / domain.top().hz() - share_of_top).abs();
+        let nearest = domain.steps.iter().min_by(|a, b| miss(a).total_cmp(&miss(b)));
+        (DomainId(id), *nearest.unwrap())
+    });
+    machine.set_speeds(&speeds.collect::<Vec<_>>()).unwrap();
+    machine.wait(Moment(Duration::from_secs(seconds)), false).unwrap();
+    machine.outcome()
+}
+
+/// At 5 %, for at most so many seconds.
+fn govern(scenario: &Scenario, seconds: u64) -> Outcome {
+    let mut machine = Simulator::new(scenario, Knob::Ceiling);
+    let mut engine = Engine::new(&settings(5.0), machine.topology()).unwrap();
+    run_to(&mut machine, &mut engine, seconds)
 }
 
 #[track_caller]

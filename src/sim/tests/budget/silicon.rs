@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use seeker_core::{CpuId, DomainId, Khz, Watts};
+use seeker_core::{CpuId, Khz, Watts};
 use seeker_sim::{Governor, Phase, PowerCurve, Preset, Vices, Work};
 
 use super::*;
@@ -15,27 +15,6 @@ const TOLERANCE: f64 = 0.005;
 /// The least share of its best saving that memory-bound work must get.
 const SHARE_OF_BEST: f64 = 0.7;
 const MINUTE: u64 = 60;
-
-/// A run against the same with no daemon, in fractions.
-#[derive(Clone, Copy, Debug)]
-struct Effect {
-    slowdown: f64,
-    saving: f64,
-}
-
-/// Runs with no daemon, but with each clock held at one step.
-fn hold(scenario: &Scenario, share_of_top: f64, seconds: u64) -> Outcome {
-    let mut machine = Simulator::new(scenario, Knob::Ceiling);
-    let domains = machine.topology().domains().iter().enumerate();
-    let speeds = domains.map(|(id, domain)| {
-        let miss = |step: &Khz| (step.hz() / domain.top().hz() - share_of_top).abs();
-        let nearest = domain.steps.iter().min_by(|a, b| miss(a).total_cmp(&miss(b)));
-        (DomainId(id), *nearest.unwrap())
-    });
-    machine.set_speeds(&speeds.collect::<Vec<_>>()).unwrap();
-    machine.wait(Moment(Duration::from_secs(seconds)), false).unwrap();
-    machine.outcome()
-}
 
 /// The most that one fixed speed, or the work shared between two, saves within the budget.
 fn best_saving(scenario: &Scenario, seconds: u64, effect: impl Fn(&Outcome) -> Effect) -> f64 {
@@ -51,12 +30,6 @@ fn best_saving(scenario: &Scenario, seconds: u64, effect: impl Fn(&Outcome) -> E
         })
     });
     within.iter().map(|effect| effect.saving).chain(mixes).fold(0.0, f64::max)
-}
-
-fn govern(scenario: &Scenario, seconds: u64) -> Outcome {
-    let (hardware, jobs) = (scenario.hardware.clone(), scenario.jobs.clone());
-    let (mut machine, mut engine) = rig(hardware, jobs, &settings(BUDGET));
-    run_to(&mut machine, &mut engine, seconds)
 }
 
 fn on_the_worst_task(outcome: &Outcome) -> Effect {
@@ -171,15 +144,11 @@ fn on_a_full_node(minutes: u64) -> (Effect, f64) {
 
     let patience = 10 * MINUTE;
     let free = hold(&scenario, 1.0, patience);
-    let against = |free: &Outcome, outcome: &Outcome| Effect {
-        slowdown: outcome.seconds / free.seconds - 1.0,
-        saving: 1.0 - outcome.joules.0 / free.joules.0,
-    };
     let mut brief = scenario.clone();
     brief.jobs[0].passes = Some(100);
     let brief_free = hold(&brief, 1.0, patience);
-    let best = best_saving(&brief, patience, |outcome| against(&brief_free, outcome));
-    let effect = against(&free, &govern(&scenario, patience));
+    let best = best_saving(&brief, patience, |outcome| Effect::between(&brief_free, outcome));
+    let effect = Effect::between(&free, &govern(&scenario, patience));
     println!("{effect:?}, of at best {best:.4}");
     (effect, best)
 }

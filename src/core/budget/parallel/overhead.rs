@@ -1,0 +1,104 @@
+//! The real work that a job does inside its runtime.
+//!
+//! Matching messages and reducing them look like waiting, but take longer on a slower clock. True
+//! waiting keeps its share of the time when all ranks are slowed alike, and such work does not. If
+//! it is a share h of the job's base time, and takes 1 + lag times as long beside the ranks' own
+//! work, then the share w of their time in which they work falls:
+//!
+//! ```text
+//! w(lifted) = w(slowed) × (1 + h × lag)
+//! ```
+//!
+//! Probes show that for brief calls, and control spans for long ones too. The job is charged for it.
+
+use super::mean::RunningMean;
+use crate::budget::clock::{Clock, Pace};
+use crate::budget::domain::Tick;
+use crate::budget::evidence::credible;
+use crate::budget::tuning::TUNING;
+use crate::{Ratio, Seconds};
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sums {
+    running: Seconds,
+    working: Seconds,
+    /// The working time, times its lag.
+    lagging: Seconds,
+}
+
+impl std::ops::AddAssign for Sums {
+    fn add_assign(&mut self, other: Self) {
+        self.running += other.running;
+        self.working += other.working;
+        self.lagging += other.lagging;
+    }
+}
+
+/// Some ranks' time in one cycle.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shares {
+    slowed: Sums,
+    probed: Sums,
+    /// Later in a lift. Unless that is a control span, other ranks may be slowed meanwhile.
+    lifted: Sums,
+}
+
+impl Shares {
+    pub fn add(&mut self, running: Seconds, working: Seconds, lag: f64, clock: &Clock, tick: &Tick) {
+        let sums = match clock.pace {
+            Pace::Slowed => &mut self.slowed,
+            Pace::Full if clock.age < tick.lag + TUNING.window * 2.0 => &mut self.probed,
+            Pace::Full => &mut self.lifted,
+            Pace::Settling => return,
+        };
+        *sums += Sums { running, working, lagging: working * lag };
+    }
+}
+
+impl std::ops::AddAssign for Shares {
+    fn add_assign(&mut self, other: Self) {
+        self.slowed += other.slowed;
+        self.probed += other.probed;
+        self.lifted += other.lifted;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overhead {
+    /// Over the last few slowed cycles: w, and w × lag.
+    working: RunningMean,
+    lagging: RunningMean,
+    probes: Ratio,
+    controls: Ratio,
+}
+
+impl Overhead {
+    pub fn learn(&mut self, cycle: Shares, was_control: bool) {
+        let mut compare = |lifted: Sums, is_control: bool, memory: f64| {
+            if lifted.running > Seconds::ZERO && self.lagging.value > 0.0 {
+                let evidence = if is_control { &mut self.controls } else { &mut self.probes };
+                let rise = lifted.working / lifted.running - self.working.value;
+                evidence.fade(memory);
+                *evidence += Ratio::of(rise, self.lagging.value);
+            }
+        };
+        compare(cycle.probed, false, 1.0 - 1.0 / TUNING.overhead_probes);
+        if was_control {
+            compare(cycle.lifted, true, TUNING.audit_memory);
+        }
+        let Sums { running, working, lagging } = cycle.slowed;
+        if running > Seconds::ZERO {
+            let memory = f64::from(TUNING.governed_beats);
+            self.working.add(working / running, 1.0, memory);
+            self.lagging.add(lagging / running, 1.0, memory);
+        }
+    }
+
+    /// The share h, as far as it is charged.
+    pub fn share(&self) -> f64 {
+        let charged = |evidence: Ratio, least| evidence.interval(least).map_or(0.0, credible);
+        let by_probes = charged(self.probes, TUNING.noise_spans);
+        let by_controls = charged(self.controls, TUNING.least_bias_checks);
+        by_probes.max(by_controls).min(1.0 - self.working.value)
+    }
+}
