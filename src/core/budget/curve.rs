@@ -69,6 +69,10 @@ impl Curve {
         Estimate { value: self.sensitivity, error: self.noise_error }
     }
 
+    pub fn has_tried(&self, step: Khz) -> bool {
+        self.points.iter().any(|point| point.khz == step.0)
+    }
+
     /// The extra time at `step`, as a fraction of base time.
     pub fn at(&self, step: Khz, stretch: f64) -> Estimate {
         let line = self.sensitivity * stretch;

@@ -92,7 +92,7 @@ impl Planner {
         let allowed = income + self.steering(means, curve, clock, tick);
         let limit = means
             .team
-            .map(|team| team.limit(clock, curve, allowed.min(TUNING.team_share * income)));
+            .map(|team| team.limit(clock, curve, allowed.min(income * (1.0 + TUNING.team_haste))));
         self.limit = limit.map(|limit| limit.0);
         self.steady_extra = limit.map_or(0.0, |limit| limit.1);
         let slowest = self.limit.map_or(Khz(0), |limit| limit.cheap);

@@ -9,7 +9,7 @@ use super::job::JobKey;
 use super::meter::{Meter, Window};
 use super::parallel::{Follower, RankState};
 use super::planner::{Means, Planner, Prices, gentlest_test};
-use super::promise::{Account, Charge};
+use super::promise::{Account, Charge, Measured};
 use super::team::Team;
 use super::tuning::TUNING;
 use super::useful::Useful;
@@ -51,7 +51,9 @@ pub struct TaskState {
     /// In this cycle: its running, and the time that seeker took from it.
     ran: Seconds,
     displaced: Seconds,
-    /// A running mean of the time that seeker takes from it or its team, as a share of its own.
+    /// In this cycle: the time that its job was charged for its followers.
+    pub idled: Seconds,
+    /// A running mean of that and of the time that seeker takes from it or its team, as a share of its own.
     overhead: f64,
     /// The ceiling of the open span.
     step: Option<Khz>,
@@ -124,7 +126,7 @@ impl TaskState {
         };
         let (rank, step) = (self.rank.get_or_insert_default(), clock.ceiling());
         rank.group = seen.group;
-        let extra = self.curve.at(step, clock.stretch(step)).value;
+        let extra = self.curve.at(step, clock.stretch(step)).value.min(clock.stretch(step));
         rank.see(sample, &windows[seen.windows.0..seen.windows.1], extra, clock, tick)
     }
 
@@ -230,6 +232,9 @@ impl TaskState {
                     bias,
                 )
             });
+            // A follower's job pays for it, so it holds nothing back for the noise.
+            let exact = |measured| Measured { error: 0.0, ..measured };
+            let measured = if self.follower().is_some() { measured.map(exact) } else { measured };
             settled = self.account.settle(measured, clock.top_hz);
             if let Some((extra, step)) =
                 verdict.and_then(|verdict| verdict.extra).zip(self.step.take())
@@ -310,10 +315,13 @@ impl TaskState {
     }
 
     /// Books the time that seeker took from its fellows in that cycle.
-    pub fn wait_for(&mut self, team: &Team, length: Seconds) -> Charge {
+    pub fn wait_for(&mut self, team: &Team, length: Seconds, tick: &Tick) -> Charge {
         let own = std::mem::take(&mut self.displaced);
         let all = if self.share >= TUNING.busy_task { team.displaced } else { own };
-        self.overhead += (all / length - self.overhead) / TUNING.cost_cycles;
+        // A brief cycle has the same writes as a long one, so each counts by its length.
+        let memory = length.max(tick.phase * TUNING.cost_cycles);
+        let lost = all + std::mem::take(&mut self.idled);
+        self.overhead += (lost / length - self.overhead) * (length / memory);
         self.account.book(Charge { time: Seconds::ZERO, delay: all - own })
     }
 

@@ -50,9 +50,15 @@ impl Team {
     /// The slowest that a member may go, and its extra time at the quicker of those two steps.
     pub fn limit(self, clock: &Clock, curve: &Curve, budget: f64) -> (Mix, f64) {
         let sensitivity = self.sensitivity(curve);
-        let extra = |step| sensitivity * clock.stretch(step);
+        // A step that was tried often is known better than the line through all of them.
+        let extra = |step| {
+            let (stretch, own) = (clock.stretch(step), curve.at(step, clock.stretch(step)));
+            let measured = curve.has_tried(step).then_some(own.value + TUNING.team_errors * own.error);
+            measured.unwrap_or(f64::INFINITY).min(sensitivity * stretch)
+        };
         let steps = clock.slower_steps();
-        let (beyond, within) = steps.split_at(steps.partition_point(|&step| extra(step) > budget));
+        let too_slow = steps.iter().position(|&step| extra(step) <= budget);
+        let (beyond, within) = steps.split_at(too_slow.unwrap_or(steps.len()));
         let quick = within.first().copied().unwrap_or(LIFTED);
         let steady = extra(quick);
         let Some(&cheap) = beyond.last() else {

@@ -201,9 +201,8 @@ pub struct Tuning {
     pub longest_doze: u32,
 
     // Teams and gathering.
-    /// The share of its budget that a member plans for. A job goes at the pace of the one that errs
-    /// most.
-    pub team_share: f64,
+    /// The share by which a member may pass its budget to spend savings: half of the job's one point.
+    pub team_haste: f64,
     /// The standard errors by which a member's sensitivity is rounded up.
     pub team_errors: f64,
     /// How far a team of unlike members may go over, of the one point that it is allowed.
@@ -234,6 +233,8 @@ pub struct Tuning {
     pub hidden_margin: f64,
     /// The probes over which the work inside a runtime is averaged: three minutes.
     pub overhead_probes: f64,
+    /// How far back that work is charged once it is found: long enough to find it.
+    pub overhead_memory: Seconds,
     /// The shortest phases over which a rank's load is averaged: a few of the longest steps.
     pub load_phases: f64,
     /// A critical rank is idle for at most this share of its budget, and has been for this long.
@@ -245,8 +246,12 @@ pub struct Tuning {
     pub least_slack: f64,
     /// The share of the budget that followers may take by keeping the critical rank idle.
     pub tolerated_idle: f64,
-    /// Idling for this long beyond that takes all their slack away: one of the longest steps.
+    /// Idling for this long beyond that takes all their slack away, well before the debt is large.
     pub reach_time: Seconds,
+    /// The most of one cycle that counts towards that.
+    pub most_excess_idle: f64,
+    /// The most slack that is taken away. Past that, the job is not one with slack.
+    pub most_withheld: f64,
     /// The share of a job's time by which followers may be behind: its one point over the budget.
     pub job_leeway: f64,
     /// The most that they may be behind, which covers steps of some seconds.
@@ -385,7 +390,7 @@ pub const TUNING: Tuning = Tuning {
     busy_task: 0.2,
     light_domain: 0.25,
     longest_doze: 3,
-    team_share: 0.94,
+    team_haste: 0.1,
     team_errors: 2.5,
     team_leeway: 0.003,
     trade_period: Seconds(1.0),
@@ -400,13 +405,16 @@ pub const TUNING: Tuning = Tuning {
     hidden_leeway: 0.02,
     hidden_margin: 2.0,
     overhead_probes: 1000.0,
+    overhead_memory: Seconds(600.0),
     load_phases: 25.0,
     critical_idle: 0.4,
     least_critical: Seconds(0.5),
     least_waits: 4,
     least_slack: 0.05,
     tolerated_idle: 0.6,
-    reach_time: Seconds(2.0),
+    reach_time: Seconds(0.5),
+    most_excess_idle: 0.12,
+    most_withheld: 0.5,
     job_leeway: 0.01,
     most_behind: Seconds(2.0),
     ratio_leeway: 0.2,

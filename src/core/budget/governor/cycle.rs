@@ -50,11 +50,11 @@ impl Governor {
             let task = &mut self.tasks[id.0];
             task.end_cycle(length, &mut self.teams[task.job.team()], &tick);
         }
-        self.jobs.end_cycle(length, self.cycle.is_control, &self.listed, &mut self.tasks, &tick);
+        self.jobs.end_cycle(length, &self.listed, &mut self.tasks, &tick);
         self.settle_jobs(plan);
         self.listed.retain(|&id| {
             let task = &mut self.tasks[id.0];
-            let charge = task.wait_for(&self.teams[task.job.team()], length);
+            let charge = task.wait_for(&self.teams[task.job.team()], length, &tick);
             if charge.delay > Seconds::ZERO {
                 settle(plan, id, charge, task, LIFTED);
             }

@@ -53,7 +53,6 @@ impl Jobs {
     pub fn end_cycle(
         &mut self,
         length: Seconds,
-        was_control: bool,
         listed: &[TaskId],
         tasks: &mut [TaskState],
         tick: &Tick,
@@ -65,7 +64,7 @@ impl Jobs {
             members.each_rank(|rank| shares += std::mem::take(&mut rank.shares));
             // Followers work for more of their time when slowed, which would hide any overhead.
             if !job.slack.is_reclaiming() {
-                job.overhead.learn(shares, was_control);
+                job.overhead.learn(shares);
             }
             let overhead = job.overhead.share();
             for &id in members.ids {

@@ -9,14 +9,14 @@
 //! w(lifted) = w(slowed) × (1 + h × lag)
 //! ```
 //!
-//! Probes show that for brief calls, and control spans for long ones too. The job is charged for it.
+//! Probes show that for brief calls, and longer lifts for long ones too. The job is charged for it.
 
 use super::mean::RunningMean;
 use crate::budget::clock::{Clock, Pace};
 use crate::budget::domain::Tick;
 use crate::budget::evidence::credible;
 use crate::budget::tuning::TUNING;
-use crate::{Ratio, Seconds};
+use crate::{Interval, Ratio, Seconds};
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Sums {
@@ -39,7 +39,7 @@ impl std::ops::AddAssign for Sums {
 pub struct Shares {
     slowed: Sums,
     probed: Sums,
-    /// Later in a lift. Unless that is a control span, other ranks may be slowed meanwhile.
+    /// Later in a lift. Other ranks may be slowed meanwhile.
     lifted: Sums,
 }
 
@@ -69,21 +69,22 @@ pub struct Overhead {
     working: RunningMean,
     lagging: RunningMean,
     probes: Ratio,
-    controls: Ratio,
+    /// From the cycles in which no rank was slowed.
+    lifts: Ratio,
 }
 
 impl Overhead {
-    pub fn learn(&mut self, cycle: Shares, was_control: bool) {
-        let mut compare = |lifted: Sums, is_control: bool, memory: f64| {
+    pub fn learn(&mut self, cycle: Shares) {
+        let mut compare = |lifted: Sums, is_long: bool, memory: f64| {
             if lifted.running > Seconds::ZERO && self.lagging.value > 0.0 {
-                let evidence = if is_control { &mut self.controls } else { &mut self.probes };
+                let evidence = if is_long { &mut self.lifts } else { &mut self.probes };
                 let rise = lifted.working / lifted.running - self.working.value;
                 evidence.fade(memory);
                 *evidence += Ratio::of(rise, self.lagging.value);
             }
         };
         compare(cycle.probed, false, 1.0 - 1.0 / TUNING.overhead_probes);
-        if was_control {
+        if cycle.slowed.running == Seconds::ZERO {
             compare(cycle.lifted, true, TUNING.audit_memory);
         }
         let Sums { running, working, lagging } = cycle.slowed;
@@ -96,9 +97,12 @@ impl Overhead {
 
     /// The share h, as far as it is charged.
     pub fn share(&self) -> f64 {
-        let charged = |evidence: Ratio, least| evidence.interval(least).map_or(0.0, credible);
-        let by_probes = charged(self.probes, TUNING.noise_spans);
-        let by_controls = charged(self.controls, TUNING.least_bias_checks);
-        by_probes.max(by_controls).min(1.0 - self.working.value)
+        // Few probes fall on a wait. By the rule of three, n probes may all miss one in n ÷ 3.
+        let unseen = 3.0 / self.probes.size() / self.lagging.value;
+        let widen = |seen: Interval| Interval::around(seen.mean, seen.half_width().hypot(unseen));
+        let probes = self.probes.interval(TUNING.least_bias_checks).map(widen);
+        let lifts = self.lifts.interval(TUNING.least_bias_checks);
+        let by_probes = probes.map_or(0.0, credible).min(lifts.map_or(1.0, |lifts| lifts.high));
+        by_probes.max(lifts.map_or(0.0, credible)).min(1.0 - self.working.value)
     }
 }

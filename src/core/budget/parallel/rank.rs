@@ -157,7 +157,8 @@ impl RankState {
         *wall += length;
         fade(tick.phase * TUNING.load_phases, &mut [wall, running, working, base]);
         let Charge { time, delay } = &mut self.charged;
-        fade(TUNING.wait_memory, &mut [&mut self.exposure, &mut self.surcharged, time, delay]);
+        fade(TUNING.horizon, &mut [time, delay]);
+        fade(TUNING.overhead_memory, &mut [&mut self.exposure, &mut self.surcharged]);
     }
 
     /// Returns what its past spans are now known to owe.

@@ -76,6 +76,7 @@ impl Members<'_> {
     fn charge_job(&mut self, delay: Seconds) {
         for &id in self.ids {
             if self.tasks[id.0].follower().is_none() {
+                self.tasks[id.0].idled += delay;
                 self.charge(id, Charge { time: delay, delay });
             }
         }
@@ -100,8 +101,6 @@ impl Members<'_> {
 /// A time in which a job has followers.
 #[derive(Clone, Copy, Debug)]
 struct Reclaim {
-    /// The share of their slack that they are given. Steps vary, so it may have to be less than all.
-    reach: f64,
     /// The critical rank's idle time: not yet charged, and in this cycle.
     uncharged: Seconds,
     idle: Seconds,
@@ -113,6 +112,8 @@ pub struct Slack {
     critical: Option<TaskId>,
     age: Seconds,
     reclaim: Option<Reclaim>,
+    /// The share of their slack that followers are not given. Steps vary, so it may be above 0.
+    withheld: f64,
     /// After a failure: the wait before the next try, and when that is.
     back_off: Seconds,
     retry: Moment,
@@ -139,7 +140,7 @@ impl Slack {
             let pass = |follower: &mut Follower| follower.behind = follower.behind.min(span);
             members.each_rank(|rank| rank.follower.iter_mut().for_each(pass));
         }
-        if members.tasks[critical.0].account.slack() < -tick.savings() {
+        if members.tasks[critical.0].account.slack() < -tick.savings() / 2.0 {
             self.stop(members, tick.now);
         }
     }
@@ -156,7 +157,7 @@ impl Slack {
         });
         members.charge_job(behind);
         let back_off = if self.age > self.back_off * 2.0 { 0.5 } else { 2.0 };
-        self.back_off = (self.back_off * back_off).clamp(TUNING.load_memory, TUNING.stand_down);
+        self.back_off = (self.back_off * back_off).clamp(TUNING.least_critical, TUNING.stand_down);
         self.retry = now + self.back_off.into();
     }
 
@@ -178,16 +179,18 @@ impl Slack {
         let is_ready = tick.now >= self.retry
             && self.age >= TUNING.least_critical
             && account.slack() >= Seconds::ZERO;
-        let fresh = Reclaim { reach: 1.0, uncharged: Seconds::ZERO, idle: Seconds::ZERO };
+        let fresh = Reclaim { uncharged: Seconds::ZERO, idle: Seconds::ZERO };
         let Some(mut reclaim) = self.reclaim.or(is_ready.then_some(fresh)) else { return };
         let tolerated = length * (account.budget() * TUNING.tolerated_idle);
-        reclaim.reach += (tolerated - std::mem::take(&mut reclaim.idle)) / TUNING.reach_time;
-        reclaim.reach = reclaim.reach.clamp(0.0, 1.0);
+        // One long wait shows a change in the job, and not that its slack was overrated.
+        let excess = (std::mem::take(&mut reclaim.idle) - tolerated).min(length * TUNING.most_excess_idle);
+        self.withheld += excess / TUNING.reach_time;
+        self.withheld = self.withheld.clamp(0.0, TUNING.most_withheld);
 
         let cover = (tick.quantum * 2.0 + self.age * TUNING.job_leeway).min(TUNING.most_behind);
         let mut is_coupled = true;
         for &id in members.ids.iter().filter(|&&id| id != critical) {
-            is_coupled &= appoint(members, id, critical, reclaim.reach, cover);
+            is_coupled &= appoint(members, id, critical, 1.0 - self.withheld, cover);
         }
         if self.reclaim.is_none() {
             members.each_rank(|rank| rank.unreported = Default::default());
@@ -220,7 +223,7 @@ fn appoint(members: &mut Members, id: TaskId, critical: TaskId, reach: f64, cove
     // The share of the wall clock's time that the job would need at full speed.
     let pace = lead.base / lead.wall;
     // Only time that it spins away is slack: one that sleeps may be waiting for anything.
-    let arrival = load.running.min(load.wall) * pace * (1.0 + account.budget() * TUNING.team_share);
+    let arrival = load.running.min(load.wall) * pace * (1.0 + account.budget());
     let allowed = (arrival / load.base - 1.0) * reach;
     let (ratio, lost) = (load.base / load.wall / pace, (1.0 - pace).max(0.0));
     let first_ratio = rank.follower.map_or(ratio, |follower| follower.first_ratio);

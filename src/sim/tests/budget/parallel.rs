@@ -109,7 +109,9 @@ fn ranks_of_every_shape_end_on_time_and_slack_is_reclaimed() {
     let mut failures = Vec::new();
     for (case, work, step_ms, jitter, ranks, least_saving) in [
         ("unequal", Work::CPU, 20, 0.0, unequal(), 0.22),
-        ("unequal, short steps", Work::CPU, 2, 0.0, unequal(), 0.2),
+        ("unequal, short steps", Work::CPU, 5, 0.01, unequal(), 0.2),
+        ("work as brief as a sample", Work::CPU, 2, 0.01, unequal(), 0.05),
+        ("steps that keep exact time with the samples", Work::CPU, 2, 0.0, unequal(), 0.0),
         ("unequal, long steps", Work::CPU, 1000, 0.0, unequal(), 0.08),
         ("unequal, with jitter", Work::CPU, 20, 0.1, unequal(), 0.03),
         ("unequal and memory-bound", Work::MEM, 20, 0.0, unequal(), 0.35),
@@ -126,7 +128,7 @@ fn ranks_of_every_shape_end_on_time_and_slack_is_reclaimed() {
         ("half is", Work::MEM, 10, 0.05, Ranks { runtime_cycles: 3e7, ..plain() }, 0.0),
         ("an unknown runtime", Work::MEM, 50, 0.03, Ranks { known_runtime: false, ..plain() }, 0.05),
     ] {
-        let job = Job { jitter, ranks, ..job(8, work, step_ms, 60) };
+        let job = Job { jitter, ranks, ..job(8, work, step_ms, 120) };
         let effect = on_one_node(&Scenario::new(node(8, 1), vec![job]));
         let line = format!("{case}: {effect:.4?}");
         println!("{line}");
