@@ -10,7 +10,9 @@ use crate::{CpuSet, Slowdown};
 pub const MAX_TASKS: usize = 131_072;
 
 /// The kernel's id for a thread or a process. Ids are reused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Tid(pub u32);
 
 impl fmt::Display for Tid {

@@ -28,7 +28,9 @@ impl TimeRange {
         };
         time.filter(|time| (self.shortest..=self.longest).contains(time)).ok_or_else(|| {
             let [shortest, longest] = [self.shortest, self.longest].map(format_duration);
-            format!("it must be a time from {shortest} to {longest}, written like 2.5s, 500ms or 2h")
+            format!(
+                "it must be a time from {shortest} to {longest}, written like 2.5s, 500ms or 2h"
+            )
         })
     }
 }

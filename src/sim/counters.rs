@@ -80,7 +80,14 @@ impl Counters {
 
     /// Counts some steady running, with a sample after every `window` of it. For a rank, it is told
     /// whether that is `in_runtime`.
-    pub fn count(&mut self, thread: usize, life: u64, in_runtime: Option<bool>, run: Tally, window: Nanos) {
+    pub fn count(
+        &mut self,
+        thread: usize,
+        life: u64,
+        in_runtime: Option<bool>,
+        run: Tally,
+        window: Nanos,
+    ) {
         let known = self.shares.iter().position(|share| share.thread == thread);
         let none = Tally::default();
         let fresh = |departed| Share { thread, life, total: none, clean: none, departed };

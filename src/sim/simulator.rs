@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use seeker_core::{
-    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Rank, Reading,
-    Sample, Task, TaskId, Tasks, Tid, Topology, Untracked, Waiting,
+    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Rank,
+    Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Untracked, Waiting,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
@@ -240,7 +240,13 @@ impl Simulator {
     }
 
     /// What a thread's samples show of the `time` that it ran.
-    fn read_waiting(&mut self, thread: usize, time: Duration, counters: &Counters, reading: &mut Reading) -> Option<Waiting> {
+    fn read_waiting(
+        &mut self,
+        thread: usize,
+        time: Duration,
+        counters: &Counters,
+        reading: &mut Reading,
+    ) -> Option<Waiting> {
         let job = self.kernel.threads[thread].job;
         if !self.kernel.jobs[job].has_runtime() {
             return Some(Waiting::default());
@@ -277,7 +283,8 @@ impl Simulator {
                 match self.track(share.thread, share.life, &mut reading.tasks) {
                     Some(task) => {
                         let [total, clean] = [share.total, share.clean].map(counts);
-                        let waiting = self.read_waiting(share.thread, total.time, &counters, reading);
+                        let waiting =
+                            self.read_waiting(share.thread, total.time, &counters, reading);
                         reading.samples.push(Sample { task, cpu: id, total, clean, waiting });
                     }
                     None => untracked += share.total,

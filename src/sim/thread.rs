@@ -91,7 +91,9 @@ impl Thread {
     /// What it is doing, unless that is waiting.
     pub fn work(&self) -> Option<Work> {
         match self.activity {
-            Activity::Until(work, _) | Activity::Counting(work, _) | Activity::Exchanging(work, _) => Some(work),
+            Activity::Until(work, _)
+            | Activity::Counting(work, _)
+            | Activity::Exchanging(work, _) => Some(work),
             _ => None,
         }
     }

@@ -127,7 +127,10 @@ fn top_prints_a_moment_of_a_log_with_its_names_escaped() {
     assert!(screen.contains("replay, governed") && screen.contains("42.5 W"), "{screen}");
     desk.write("odd", odd_log());
     let screen = desk.ok("seeker top odd");
-    assert!(screen.contains("12 busy tasks") && !screen.contains(['\x1b', '\x07', '\r']), "{screen}");
+    assert!(
+        screen.contains("12 busy tasks") && !screen.contains(['\x1b', '\x07', '\r']),
+        "{screen}"
+    );
 }
 
 #[test]

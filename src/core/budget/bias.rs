@@ -4,26 +4,43 @@
 //! A task's rate at the end of a long lift or a control span, against its rate in the probe that
 //! began it, shows the gain that was left out. That is taken to be a fixed share of the greatest
 //! possible gain, ln(1 + stretch). Every span is charged that share.
+//!
+//! Where cores share the path to memory, it follows the fastest busy one. A second share is learnt for
+//! that, from the spans in which no other clock was much faster. The larger charge counts.
 
-use super::evidence::{Recent, credible};
-use super::promise::Measured;
+use super::evidence::{Recent, credible, is_clear};
 use super::tuning::TUNING;
 use crate::{Interval, Seconds};
 
 /// The share of the greatest possible gain that probes miss, for one task or for all.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Bias {
+struct Bias {
     evidence: Recent,
     /// `None` while there is too little evidence.
     interval: Option<Interval>,
+    /// Whether it has ever been clear and well known. The cause is in the hardware, and stays.
+    is_proven: bool,
     /// The gain missed and the greatest gain in this cycle's checks, each times its weight.
     unlearnt: (f64, f64),
 }
 
+fn proves_a_bias(interval: Interval) -> bool {
+    is_clear(interval)
+        && interval.half_width() < TUNING.least_outlier
+        && interval.mean > TUNING.least_proven
+}
+
 impl Bias {
     /// As far as it is charged.
-    pub fn share(&self) -> Option<f64> {
-        self.interval.map(credible)
+    fn share(&self) -> Option<f64> {
+        self.interval.map(|interval| match self.is_proven {
+            // The bound rests on it, so it is rounded up.
+            true => {
+                let mean = interval.mean + TUNING.bias_margin * interval.half_width();
+                credible(Interval::around(mean, interval.half_width()), TUNING.proven_share)
+            }
+            false => credible(interval, TUNING.likely_share),
+        })
     }
 
     fn add(&mut self, missed: f64, most: f64) {
@@ -31,44 +48,81 @@ impl Bias {
     }
 
     /// Counts all that was added as one check, since tasks that run together may vary together.
-    pub fn learn(&mut self) {
+    fn learn(&mut self) {
         let (missed, most) = std::mem::take(&mut self.unlearnt);
         if most == 0.0 {
             return;
         }
         self.evidence.add(missed, most);
         self.interval = self.evidence.interval();
+        self.is_proven |= self.interval.is_some_and(proves_a_bias);
     }
 }
 
-/// A settled span, kept until a long lift can check it.
+/// What all the tasks of a machine have shown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Biases {
+    /// Against [`Span::most_gain`], and against [`Span::shared_gain`].
+    own_clock: Bias,
+    shared: Bias,
+}
+
+impl Biases {
+    pub fn share(&self) -> Option<f64> {
+        [self.own_clock, self.shared].iter().filter_map(Bias::share).reduce(f64::max)
+    }
+
+    pub fn learn(&mut self) {
+        self.own_clock.learn();
+        self.shared.learn();
+    }
+}
+
+/// A slowed span, in gains.
 #[derive(Clone, Copy, Debug)]
-struct Checkable {
-    probe_rate: f64,
-    gain: f64,
-    most_gain: f64,
+pub struct Span {
+    /// What the probes measured, and the most that its clock could account for.
+    pub gain: f64,
+    pub most_gain: f64,
+    /// The most that the fastest busy clock of the machine could account for.
+    pub fastest_gain: f64,
+}
+
+impl Span {
+    /// That last, for the part of the task's time that does not follow its own clock.
+    fn shared_gain(self) -> f64 {
+        self.fastest_gain.min(self.most_gain) * (1.0 - self.gain / self.most_gain).clamp(0.0, 1.0)
+    }
 }
 
 /// One task's correction.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Correction {
     bias: Bias,
-    checkable: Option<Checkable>,
-    /// Fading sums over its spans: base time × greatest possible gain, and the delay added to them.
+    /// The last span and the rate in the probe that ended it, until a long lift can check them.
+    checkable: Option<(Span, f64)>,
+    /// Fading sums over its spans: base time × greatest possible gain, base time × shared gain, and
+    /// the delay added to them.
     exposure: Seconds,
+    shared_exposure: Seconds,
     surcharged: Seconds,
     /// The exposure at which it is next checked.
     due: Seconds,
 }
 
 impl Correction {
-    /// What to add to a measured `gain`: by its own bias, or by the machine's as far as its own
-    /// evidence allows. The machine's cannot take it past the `most` that the clock accounts for.
-    pub fn added_gain(&self, gain: f64, most: f64, machine: &Bias) -> f64 {
-        let own = self.bias.share().unwrap_or(0.0);
+    /// Its own bias, or the machine's as far as its own evidence allows. The machine's cannot take
+    /// the span past what the clock accounts for.
+    fn share(&self, span: Span, machine: &Biases) -> f64 {
         let allowed = self.bias.interval.map_or(1.0, |interval| interval.high);
-        let borrowed = machine.share().unwrap_or(0.0).min(allowed);
-        (own * most).max((borrowed * most).min(most - gain))
+        let borrowed = machine.own_clock.share().unwrap_or(0.0).min(allowed);
+        self.bias.share().unwrap_or(0.0).max(borrowed.min(1.0 - span.gain / span.most_gain))
+    }
+
+    /// What to add to a span's measured gain.
+    pub fn added_gain(&self, span: Span, machine: &Biases) -> f64 {
+        let shared = machine.shared.share().unwrap_or(0.0) * span.shared_gain();
+        (self.share(span, machine) * span.most_gain).max(shared)
     }
 
     /// The lift has ended, too soon for a check.
@@ -76,55 +130,64 @@ impl Correction {
         self.checkable = None;
     }
 
-    /// Corrects the charge for a span of `time`, which ended in a probe at `probe_rate`.
-    pub fn correct(
-        &mut self,
-        measured: Measured,
-        time: Seconds,
-        stretch: f64,
-        probe_rate: f64,
-        machine: &Bias,
-    ) -> Measured {
-        let (Measured { share, error }, most_gain) = (measured, stretch.ln_1p());
-        let gain = -(-share).ln_1p();
-        self.checkable = (most_gain > 0.0).then_some(Checkable { probe_rate, gain, most_gain });
-        let added = self.added_gain(gain, most_gain, machine);
-        let corrected = 1.0 - (1.0 - share) * (-added).exp();
-        self.exposure += time * (1.0 - (share + corrected) / 2.0) * most_gain;
-        self.surcharged += time * (corrected - share);
-        Measured { share: corrected, error }
+    /// The share of delay in a `span` of this `time`, which ended in a probe at `probe_rate`.
+    pub fn correct(&mut self, span: Span, time: Seconds, probe_rate: f64, machine: &Biases) -> f64 {
+        let share_of = |gain: f64| -(-gain).exp_m1();
+        let measured = share_of(span.gain);
+        self.checkable = (span.most_gain > 0.0).then_some((span, probe_rate));
+        if self.checkable.is_none() {
+            return measured;
+        }
+        let corrected = share_of(span.gain + self.added_gain(span, machine));
+        let base = time * (1.0 - (measured + corrected) / 2.0);
+        self.exposure += base * span.most_gain;
+        self.shared_exposure += base * span.shared_gain();
+        self.surcharged += time * (corrected - measured);
+        corrected
     }
 
     /// Whether the probe should go on until it has checked the last span. That comes each time the
-    /// exposure has grown by a set factor, until the bias is known well or the control spans come as often.
+    /// exposure has grown by a set factor, until the bias is known well. Where none is proven, it
+    /// also ends once the control spans come as often.
     pub fn wants_check(&self) -> bool {
         self.checkable.is_some()
             && self.bias.interval.is_none_or(|interval| interval.half_width() > TUNING.notable_bias)
-            && self.due < TUNING.last_check
+            && (self.due < TUNING.last_check || self.bias.is_proven)
             && self.exposure > self.due.max(TUNING.first_check)
     }
 
     /// Takes in the `rate` in a lift of this `age`. Returns what past spans are now known to owe.
-    pub fn check(&mut self, age: Seconds, rate: f64, machine: &mut Bias) -> Seconds {
-        let Some(span) = self.checkable.take() else { return Seconds::ZERO };
+    pub fn check(&mut self, age: Seconds, rate: f64, machine: &mut Biases) -> Seconds {
+        let Some((span, probe_rate)) = self.checkable.take() else { return Seconds::ZERO };
         if self.exposure > self.due {
-            self.due = self.exposure * TUNING.check_growth;
+            self.due =
+                (self.exposure * TUNING.check_growth).min(self.exposure + TUNING.longest_unchecked);
         }
-        let missed = (rate / span.probe_rate).ln();
+        let missed = (rate / probe_rate).ln();
         if missed.abs() > span.most_gain + TUNING.gain_leeway {
             // The program has changed.
             return Seconds::ZERO;
         }
         // The longer the lift, the more surely all has followed it.
         let weight = age.min(TUNING.control).0;
-        for bias in [&mut *machine, &mut self.bias] {
+        for bias in [&mut machine.own_clock, &mut self.bias] {
             bias.add(weight * missed, weight * span.most_gain);
         }
+        if span.shared_gain() > span.most_gain / 2.0 {
+            machine.shared.add(weight * missed, weight * span.shared_gain());
+        }
         self.bias.learn();
-        let share = self.added_gain(span.gain, span.most_gain, machine) / span.most_gain;
-        let owed = self.exposure * share - self.surcharged;
+        // One cause lies behind them all, and it may show clearly in only one.
+        let mut all = [&mut self.bias, &mut machine.own_clock, &mut machine.shared];
+        let is_proven = all.iter().any(|bias| bias.is_proven);
+        all.iter_mut().for_each(|bias| bias.is_proven = is_proven);
+
+        let shared = self.shared_exposure * machine.shared.share().unwrap_or(0.0);
+        let due = (self.exposure * self.share(span, machine)).max(shared);
+        let owed = due - self.surcharged;
         self.exposure = self.exposure * TUNING.bias_memory;
-        self.surcharged = (self.surcharged + owed) * TUNING.bias_memory;
+        self.shared_exposure = self.shared_exposure * TUNING.bias_memory;
+        self.surcharged = due * TUNING.bias_memory;
         owed
     }
 }
@@ -136,10 +199,10 @@ mod tests {
     /// The delay charged for ten seconds at half speed, which the probes say cost nothing.
     fn charged(late_rates: [f64; 10]) -> f64 {
         let (mut correction, mut machine, second) =
-            (Correction::default(), Bias::default(), Seconds(1.0));
+            (Correction::default(), Biases::default(), Seconds(1.0));
         let span = |rate| {
-            let free = Measured { share: 0.0, error: 0.0 };
-            let share = correction.correct(free, second, 1.0, 1.0, &machine).share;
+            let free = Span { gain: 0.0, most_gain: 2f64.ln(), fastest_gain: 0.0 };
+            let share = correction.correct(free, second, 1.0, &machine);
             share + correction.check(TUNING.control, rate, &mut machine).0
         };
         late_rates.map(span).iter().sum()

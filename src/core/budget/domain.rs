@@ -24,6 +24,8 @@ pub struct Tick {
     pub duty: f64,
     /// See [`Beat::draw`](super::calendar::Beat::draw).
     pub draw: f64,
+    /// The speed of the fastest busy clock in the last reading, as a share of its full speed.
+    pub fastest: f64,
 }
 
 impl Tick {

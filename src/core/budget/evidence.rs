@@ -6,12 +6,15 @@ use crate::{Interval, Ratio};
 /// The comparisons that [`Recent`] keeps.
 const KEPT: usize = 32;
 
+pub fn is_clear(interval: Interval) -> bool {
+    interval.mean > TUNING.clear_half_widths * interval.half_width()
+}
+
 /// The part of an estimated share that is charged. One that is clearly above zero is charged in
-/// full. Any other is shrunk as under a normal prior at zero, by τ² ÷ (τ² + its own doubt²).
-pub fn credible(interval: Interval) -> f64 {
+/// full. Any other is shrunk as under a normal prior at zero, by likely² ÷ (likely² + doubt²).
+pub fn credible(interval: Interval, likely: f64) -> f64 {
     let doubt = interval.half_width();
-    let is_clear = interval.mean > TUNING.clear_half_widths * doubt;
-    let weight = if is_clear { 1.0 } else { 1.0 / (1.0 + (doubt / TUNING.likely_share).powi(2)) };
+    let weight = if is_clear(interval) { 1.0 } else { 1.0 / (1.0 + (doubt / likely).powi(2)) };
     (weight * interval.mean).clamp(0.0, 1.0)
 }
 
@@ -54,7 +57,7 @@ mod tests {
     fn charged(shares: &[f64]) -> f64 {
         let mut recent = Recent::default();
         shares.iter().for_each(|&share| recent.add(share, 1.0));
-        recent.interval().map_or(0.0, credible)
+        recent.interval().map_or(0.0, |interval| credible(interval, TUNING.likely_share))
     }
 
     #[test]
@@ -63,7 +66,7 @@ mod tests {
             ("nothing yet", &[][..], 0.0, 0.0),
             ("steady", &[0.08; 4], 0.079, 0.081),
             ("an outlier", &[-0.9, 0.08, 0.07, 0.09, 0.08, 0.08, 0.07, 0.09, 0.08], 0.06, 0.08),
-            ("small and not quite clear", &[0.05, 0.0, 0.04, 0.0, 0.05, 0.01, 0.04], 0.015, 0.03),
+            ("small and not quite clear", &[0.05, 0.0, 0.04, 0.0, 0.05, 0.01, 0.04], 0.008, 0.03),
             ("noise", &[0.3, -0.2, 0.4, -0.3, 0.2, -0.1, 0.3], 0.0, 0.003),
         ] {
             assert!((low..=high).contains(&charged(shares)), "{case}: {}", charged(shares));

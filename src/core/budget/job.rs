@@ -80,13 +80,21 @@ mod tests {
             ("/system.slice/n1_slurmstepd.scope/sEKNKTV3WPV50@/step_0/user/task_#", true, true),
             ("/slurm/uid_1000/job_@/step_batch/task_#", true, true),
             ("/kubepods/burstable/pod@-f3/container#", true, false),
-            ("/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod@.slice/#", true, false),
+            (
+                "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod@.slice/#",
+                true,
+                false,
+            ),
             ("/kubepods/pod1/a/slurmstepd.scope/job_@/step_0/user/task_#", true, true),
             ("/system.slice/podman@/#", false, false),
             ("/ci/job_@/step_1/#", false, false),
         ] {
             let of = |job, rank| key(path.replace('@', job).replace('#', rank));
-            assert_eq!((of("1", "1") == of("1", "2"), of("1", "1").is_step), (is_one, is_step), "{path}");
+            assert_eq!(
+                (of("1", "1") == of("1", "2"), of("1", "1").is_step),
+                (is_one, is_step),
+                "{path}"
+            );
             assert_ne!(of("1", "1"), of("2", "1"), "{path}");
         }
     }

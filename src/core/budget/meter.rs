@@ -20,6 +20,11 @@ pub struct Window {
 }
 
 impl Window {
+    /// Whether it is about as long as a probe's, and so compares fairly with one.
+    pub fn is_brief(self) -> bool {
+        self.length < TUNING.window * 3.0
+    }
+
     /// Whether it is near enough to the top to serve as a probe for `slow`. The rest of the way is
     /// taken to gain in proportion. Gains diminish as a clock rises, so that errs on the safe side.
     pub fn is_probe_for(self, slow: Self, top_hz: f64) -> bool {

@@ -48,6 +48,17 @@ impl Mix {
         (allowed - quick) / (slow - quick) * (1.0 + slow) / (1.0 + allowed)
     }
 
+    /// The same, with any quicker step that takes less energy in place of either of its own.
+    pub fn or_cheaper(self, offers: &[Offer]) -> Self {
+        let least_energy = |slowest: Khz| {
+            let within = offers.iter().filter(|offer| offer.step >= slowest).chain([&TOP]);
+            within.min_by(|a, b| a.energy.total_cmp(&b.energy)).map_or(LIFTED, |offer| offer.step)
+        };
+        let [cheap, quick] = [self.cheap, self.quick].map(least_energy);
+        let reason = if cheap == self.cheap { self.reason } else { Reason::Energy };
+        Self { cheap, quick, reason, ..self }
+    }
+
     pub fn step(&self, draw: f64) -> Khz {
         if draw < self.share { self.cheap } else { self.quick }
     }

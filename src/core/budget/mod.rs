@@ -19,6 +19,7 @@
 
 mod auditor;
 mod bias;
+mod bursts;
 mod calendar;
 mod calibration;
 mod clock;

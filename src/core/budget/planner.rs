@@ -29,9 +29,9 @@ impl Prices {
     }
 
     /// Each price is a lower confidence bound, so that a step which might be the best gets tried.
-    fn offers(&mut self, curve: &Curve, clock: &Clock, slowest: Khz) -> &[Offer] {
+    fn offers(&mut self, curve: &Curve, clock: &Clock) -> &[Offer] {
         self.offers.clear();
-        for &step in clock.slower_steps().iter().filter(|&&step| step >= slowest) {
+        for &step in clock.slower_steps() {
             let (time, power) = (curve.at(step, clock.stretch(step)), self.power.at(clock, step));
             let time_hope = self.optimism * TUNING.time_optimism * time.error;
             let power_hope = self.optimism * power.error;
@@ -60,22 +60,19 @@ pub struct Means<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Planner {
     mix: Mix,
-    /// In a team: the slowest that it may go.
-    limit: Option<Mix>,
-    /// In a team: its extra time at the quicker step of `limit`.
+    /// In a team: its extra time in the cycles when all keep within the budget.
     pub steady_extra: f64,
 }
 
 impl Default for Planner {
     fn default() -> Self {
-        Self { mix: Mix::only(LIFTED, Reason::Unmeasured), limit: None, steady_extra: 0.0 }
+        Self { mix: Mix::only(LIFTED, Reason::Unmeasured), steady_extra: 0.0 }
     }
 }
 
 impl Planner {
     pub fn step(&self, draw: f64) -> (Khz, Reason) {
-        let limit = self.limit.map_or(Khz(0), |limit| limit.step(draw));
-        (self.mix.step(draw).max(limit), self.mix.reason)
+        (self.mix.step(draw), self.mix.reason)
     }
 
     /// Chooses afresh. If `test`, it tries a gentle step even where the top seems best.
@@ -90,15 +87,16 @@ impl Planner {
     ) {
         let income = (means.account.budget() - means.overhead).max(0.0) / tick.duty;
         let allowed = income + self.steering(means, curve, clock, tick);
-        let limit = means
-            .team
-            .map(|team| team.limit(clock, curve, allowed.min(income * (1.0 + TUNING.team_haste))));
-        self.limit = limit.map(|limit| limit.0);
-        self.steady_extra = limit.map_or(0.0, |limit| limit.1);
-        let slowest = self.limit.map_or(Khz(0), |limit| limit.cheap);
-        self.mix = Mix::best(prices.offers(curve, clock, slowest), allowed.max(0.0));
-        if self.mix.reason == Reason::Slowest && slowest > clock.steps[0] {
-            self.mix.reason = Reason::Budget;
+        (self.mix, self.steady_extra) = match means.team {
+            None => (Mix::best(prices.offers(curve, clock), allowed.max(0.0)), 0.0),
+            Some(team) => {
+                let allowed = allowed.min(income * (1.0 + TUNING.team_haste));
+                let (limit, steady_extra) = team.limit(clock, curve, allowed);
+                (limit.or_cheaper(prices.offers(curve, clock)), steady_extra)
+            }
+        };
+        if clock.is_beyond_limit(self.mix.quick) {
+            self.mix = Mix::only(LIFTED, self.mix.reason);
         }
         if test
             && self.mix.cheap == LIFTED
@@ -119,8 +117,10 @@ impl Planner {
             expected.max(delay(stretch) - tick.quantum).min(tick.savings() / 2.0);
         let horizon = TUNING.horizon.max(tick.phase * TUNING.horizon_cycles);
         let budget = means.account.budget();
+        let is_in_debt = means.account.slack() < Seconds::ZERO;
+        let thrift = if is_in_debt { TUNING.most_thrift } else { TUNING.saving_thrift };
         ((means.account.slack() - reserve) / horizon)
-            .clamp(-budget * TUNING.most_thrift, budget * TUNING.most_haste)
+            .clamp(-budget * thrift, budget * TUNING.most_haste)
     }
 }
 

@@ -1,19 +1,21 @@
 //! One task as the policy knows it: its terms, its account, and what it now needs.
 
-use super::bias::{Bias, Correction};
+use super::bias::{Biases, Correction, Span};
 use super::calendar::{BEAT, LONGEST_BEAT};
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::domain::Tick;
 use super::job::JobKey;
-use super::meter::{Meter, Window};
+use super::meter::{Meter, Verdict, Window};
 use super::parallel::{Follower, RankState};
 use super::planner::{Means, Planner, Prices, gentlest_test};
 use super::promise::{Account, Charge, Measured};
 use super::team::Team;
 use super::tuning::TUNING;
 use super::useful::Useful;
-use crate::{CoreKind, CpuId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown, Task};
+use crate::{
+    CoreKind, CpuId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown, Task,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Terms {
@@ -66,6 +68,8 @@ pub struct TaskState {
     tested_rate: f64,
     changed_probes: u32,
     meter: Meter,
+    /// The worst case of the open span, had it run on the fastest busy clock.
+    shared_delay: Seconds,
     correction: Correction,
     planner: Planner,
     pub curve: Curve,
@@ -116,7 +120,13 @@ impl TaskState {
     }
 
     /// The work in a sample. `windows` are the reading's.
-    pub fn sift(&mut self, sample: &Sample, windows: &[RankWindow], clock: &Clock, tick: &Tick) -> Useful {
+    pub fn sift(
+        &mut self,
+        sample: &Sample,
+        windows: &[RankWindow],
+        clock: &Clock,
+        tick: &Tick,
+    ) -> Useful {
         let Some(seen) = sample.waiting.and_then(|waiting| waiting.rank) else {
             // A rank's reading may be too short to hold a sample.
             self.rank.take_if(|_| sample.waiting.is_some());
@@ -131,7 +141,14 @@ impl TaskState {
     }
 
     /// Books the work in one sample, and returns all that this settles.
-    pub fn run(&mut self, sample: &Sample, work: Useful, clock: &Clock, bias: &mut Bias, tick: &Tick) -> Charge {
+    pub fn run(
+        &mut self,
+        sample: &Sample,
+        work: Useful,
+        clock: &Clock,
+        bias: &mut Biases,
+        tick: &Tick,
+    ) -> Charge {
         let mut settled = Charge::default();
         if self.seat.is_some_and(|seat| seat.kind != clock.kind) {
             // What was measured on one kind of core says nothing of another.
@@ -152,8 +169,7 @@ impl TaskState {
         if clock.pace == Pace::Full {
             settled += self.account.book(Charge { time: work.time, delay: Seconds::ZERO });
             if let Some(window) = work.window {
-                // Only a window as brief as a probe's compares fairly with one.
-                let is_brief = window.length < TUNING.window * 3.0;
+                let is_brief = window.is_brief();
                 let is_late =
                     clock.age_before + TUNING.earliness >= tick.lag + TUNING.check_settling;
                 if is_brief {
@@ -177,6 +193,7 @@ impl TaskState {
             }
             let hz = clock.denoise(sample.total.cycles as f64 / time.0, tick.tolerance);
             self.account.run_slowed(work.time, hz);
+            self.shared_delay += work.time * (1.0 - tick.fastest);
         }
         if self.meter.unseen(tick.now) >= 1.0
             && self.account.open(clock.top_hz).time > Seconds::ZERO
@@ -192,7 +209,7 @@ impl TaskState {
         &mut self,
         window: Option<Window>,
         clock: &Clock,
-        bias: &Bias,
+        bias: &Biases,
         tick: &Tick,
     ) -> Charge {
         let mut settled = Charge::default();
@@ -217,30 +234,32 @@ impl TaskState {
     }
 
     /// Settles the open span by a probe, which opens the next.
-    fn close(&mut self, probe: Window, clock: &Clock, bias: &Bias, tick: &Tick) -> Charge {
+    fn close(&mut self, probe: Window, clock: &Clock, bias: &Biases, tick: &Tick) -> Charge {
         let open = self.account.open(clock.top_hz);
         let mut settled = Charge::default();
         if open.time > Seconds::ZERO {
             let stretch = open.delay / (open.time - open.delay);
             let verdict = self.meter.judge(probe, stretch, tick.now);
-            let measured = verdict.map(|verdict| {
-                self.correction.correct(
-                    verdict.measured,
-                    open.time,
-                    stretch,
-                    verdict.top_rate,
-                    bias,
-                )
+            let fastest_gain = -(-(self.shared_delay / open.time)).ln_1p();
+            let span = |gain| Span { gain, most_gain: stretch.ln_1p(), fastest_gain };
+            let measured = verdict.map(|Verdict { measured, top_rate, .. }| {
+                let span = span(-(-measured.share).ln_1p());
+                let share = self.correction.correct(span, open.time, top_rate, bias);
+                // A follower's job pays for it, so it holds nothing back for the noise.
+                Measured {
+                    share,
+                    error: if self.follower().is_some() { 0.0 } else { measured.error },
+                }
             });
-            // A follower's job pays for it, so it holds nothing back for the noise.
-            let exact = |measured| Measured { error: 0.0, ..measured };
-            let measured = if self.follower().is_some() { measured.map(exact) } else { measured };
+            if !probe.is_brief() {
+                // It has seen part of what probes miss, so a check of it would understate their bias.
+                self.correction.interrupt();
+            }
             settled = self.account.settle(measured, clock.top_hz);
             if let Some((extra, step)) =
                 verdict.and_then(|verdict| verdict.extra).zip(self.step.take())
             {
-                let added =
-                    self.correction.added_gain(extra.max(0.0).ln_1p(), stretch.ln_1p(), bias);
+                let added = self.correction.added_gain(span(extra.max(0.0).ln_1p()), bias);
                 let extra = (1.0 + extra) * added.exp() - 1.0;
                 // The clock's lag makes the span a little quicker than its step.
                 let scale = clock.stretch(step).min(2.0 * stretch) / stretch;
@@ -252,6 +271,7 @@ impl TaskState {
                 self.tested_rate = probe.rate;
             }
         }
+        self.shared_delay = Seconds::ZERO;
         self.meter.open(probe, tick.now, tick.phase);
         settled
     }
@@ -259,6 +279,7 @@ impl TaskState {
     /// Settles the open span with no measurement.
     fn abandon(&mut self) -> Charge {
         self.step = None;
+        self.shared_delay = Seconds::ZERO;
         self.meter.abandon();
         self.account.settle(None, self.seat.map_or(1.0, |seat| seat.top_hz))
     }
@@ -379,8 +400,9 @@ impl TaskState {
             }
             let (wanted, reason) = self.planner.step(tick.draw);
             let slack = self.follower().and_then(|follower| follower.step(&self.curve, clock));
-            let (wanted, reason) =
-                slack.filter(|&step| step < wanted).map_or((wanted, reason), |step| (step, Reason::Slack));
+            let (wanted, reason) = slack
+                .filter(|&step| step < wanted)
+                .map_or((wanted, reason), |step| (step, Reason::Slack));
             let step = self.affordable(wanted, clock, tick);
             (step, if step == wanted { reason } else { Reason::Budget })
         });

@@ -53,7 +53,8 @@ impl Team {
         // A step that was tried often is known better than the line through all of them.
         let extra = |step| {
             let (stretch, own) = (clock.stretch(step), curve.at(step, clock.stretch(step)));
-            let measured = curve.has_tried(step).then_some(own.value + TUNING.team_errors * own.error);
+            let measured =
+                curve.has_tried(step).then_some(own.value + TUNING.team_errors * own.error);
             measured.unwrap_or(f64::INFINITY).min(sensitivity * stretch)
         };
         let steps = clock.slower_steps();

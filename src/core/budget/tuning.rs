@@ -73,6 +73,10 @@ pub struct Tuning {
     pub lift_memory: f64,
     /// The lifted time over which full speed is averaged.
     pub top_memory: Seconds,
+    /// A probe this much faster than a long lift is a burst. Turbo bins and noise are smaller.
+    pub least_burst: f64,
+    /// How long a burst is remembered. Finding it again costs about a second of poor choices.
+    pub burst_memory: Seconds,
     /// A load above which the kernel's governors ask for full speed.
     pub busy_clock: f64,
     /// A clock that ignores a lift for longer than this cannot be governed.
@@ -110,6 +114,8 @@ pub struct Tuning {
     pub last_check: Seconds,
     /// How much it grows from one check to the next.
     pub check_growth: f64,
+    /// The most that it grows, which keeps the checks to about 1 % of the time.
+    pub longest_unchecked: Seconds,
     /// The checks that a bias needs, by their effective number.
     pub least_bias_checks: f64,
     /// A share this many half-widths above zero is clear. It is tested often, so 95 % is too little.
@@ -117,8 +123,14 @@ pub struct Tuning {
     /// With an interval this wide on either side, half of an unclear share is charged. Noise then
     /// takes under a tenth of a budget of 5 %.
     pub likely_share: f64,
+    /// The same once a bias has been proven on this machine: the size of a real one.
+    pub proven_share: f64,
     /// No check this near to the median is an outlier. A memory path can cause such a bias.
     pub least_outlier: f64,
+    /// A smaller bias proves nothing, however clear: sampling alone can cause it.
+    pub least_proven: f64,
+    /// The half-widths by which a proven bias is rounded up.
+    pub bias_margin: f64,
     /// The weight that earlier checks keep at each new one.
     pub bias_memory: f64,
     /// Probes that miss less of the worst case than this are trusted.
@@ -173,6 +185,8 @@ pub struct Tuning {
     pub horizon_cycles: f64,
     /// The share of its budget that a task in debt may forgo. The rest keeps it measured.
     pub most_thrift: f64,
+    /// The same to build up a reserve. The first part of a budget saves the most, so it is spent.
+    pub saving_thrift: f64,
     /// The share by which it may pass its budget to spend savings.
     pub most_haste: f64,
     /// The standard errors by which a step's power is always hoped to be lower.
@@ -332,6 +346,8 @@ pub const TUNING: Tuning = Tuning {
     disturbance: 3.0,
     lift_memory: 64.0,
     top_memory: Seconds(0.5),
+    least_burst: 0.04,
+    burst_memory: Seconds(60.0),
     busy_clock: 0.8,
     longest_stuck: Seconds(1.0),
     longest_doubt: Seconds(90.0),
@@ -348,10 +364,14 @@ pub const TUNING: Tuning = Tuning {
     first_check: Seconds(0.1),
     last_check: Seconds(5.0),
     check_growth: 1.3,
+    longest_unchecked: Seconds(1.5),
     least_bias_checks: 2.5,
     clear_half_widths: 1.5,
-    likely_share: 0.04,
+    likely_share: 0.02,
+    proven_share: 0.2,
     least_outlier: 0.1,
+    least_proven: 0.01,
+    bias_margin: 0.5,
     bias_memory: 0.95,
     notable_bias: 0.02,
     control: Seconds(0.25),
@@ -377,6 +397,7 @@ pub const TUNING: Tuning = Tuning {
     horizon: Seconds(5.0),
     horizon_cycles: 3.0,
     most_thrift: 0.9,
+    saving_thrift: 0.3,
     most_haste: 0.5,
     least_optimism: 0.3,
     mean_optimism: 0.5,
@@ -409,7 +430,7 @@ pub const TUNING: Tuning = Tuning {
     load_phases: 25.0,
     critical_idle: 0.4,
     least_critical: Seconds(0.5),
-    least_waits: 4,
+    least_waits: 8,
     least_slack: 0.05,
     tolerated_idle: 0.6,
     reach_time: Seconds(0.5),

@@ -101,6 +101,7 @@ impl Governor {
                 self.domains[id.0].clean += sample.clean;
             }
         }
+        let mut fastest: Option<f64> = None;
         for domain in &mut self.domains {
             let speed = |counts: Counts| {
                 counts
@@ -115,7 +116,11 @@ impl Governor {
                 hz,
                 &mut self.calibrator,
             );
+            if let Some(hz) = hz.filter(|_| domain.total.time * 2 > reading.span) {
+                fastest = Some(fastest.unwrap_or(0.0).max(hz / domain.clock.top_hz));
+            }
         }
+        self.fastest = fastest.unwrap_or(1.0).min(1.0);
     }
 
     fn book_sample(
@@ -239,7 +244,13 @@ impl Governor {
     }
 }
 
-pub(super) fn settle(plan: &mut Plan, id: TaskId, charge: Charge, task: &mut TaskState, granted: Khz) {
+pub(super) fn settle(
+    plan: &mut Plan,
+    id: TaskId,
+    charge: Charge,
+    task: &mut TaskState,
+    granted: Khz,
+) {
     let charge = task.rank.as_mut().map_or(charge, |rank| rank.report(charge));
     plan.settlements.push(Settlement {
         task: id,

@@ -144,8 +144,12 @@ impl Governor {
             };
             let domain = &mut self.domains[id.0];
             if task.need.is_some() && is_ready(domain) {
-                let need =
-                    task.choose(self.teams[task.job.team()], &mut self.prices, &domain.clock, &tick);
+                let need = task.choose(
+                    self.teams[task.job.team()],
+                    &mut self.prices,
+                    &domain.clock,
+                    &tick,
+                );
                 domain.demand(need);
             }
         }

@@ -5,7 +5,7 @@ mod cycle;
 
 use super::Settings;
 use super::auditor::Auditor;
-use super::bias::Bias;
+use super::bias::Biases;
 use super::calibration::{Calibration, Calibrator, OwnCost};
 use super::domain::{DomainState, Tick};
 use super::gather::Gatherer;
@@ -51,7 +51,9 @@ pub struct Governor {
     jobs: Jobs,
     prices: Prices,
     calibrator: Calibrator,
-    bias: Bias,
+    bias: Biases,
+    /// See [`Tick::fastest`].
+    fastest: f64,
     auditor: Auditor,
     gatherer: Gatherer,
     cycle: Cycle,
@@ -76,7 +78,8 @@ impl Governor {
             jobs: Jobs::default(),
             prices: Prices::new(Power::new(topology, settings.platform_watts), revise),
             calibrator: Calibrator::default(),
-            bias: Bias::default(),
+            bias: Biases::default(),
+            fastest: 1.0,
             auditor: Auditor::default(),
             gatherer: Gatherer::new(topology),
             cycle: Cycle::default(),
@@ -99,6 +102,7 @@ impl Governor {
             lag: calibrator.settling(),
             duty: 1.0 - (calibrator.probe() / calibrator.period()).min(TUNING.most_probe_share),
             draw: self.cycle.draw,
+            fastest: self.fastest,
         }
     }
 

@@ -44,7 +44,14 @@ pub struct Shares {
 }
 
 impl Shares {
-    pub fn add(&mut self, running: Seconds, working: Seconds, lag: f64, clock: &Clock, tick: &Tick) {
+    pub fn add(
+        &mut self,
+        running: Seconds,
+        working: Seconds,
+        lag: f64,
+        clock: &Clock,
+        tick: &Tick,
+    ) {
         let sums = match clock.pace {
             Pace::Slowed => &mut self.slowed,
             Pace::Full if clock.age < tick.lag + TUNING.window * 2.0 => &mut self.probed,
@@ -65,9 +72,13 @@ impl std::ops::AddAssign for Shares {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Overhead {
-    /// Over the last few slowed cycles: w, and w × lag.
+    /// Over recent slowed cycles: w, and w × lag.
     working: RunningMean,
     lagging: RunningMean,
+    /// How far w varies from one slowed cycle to the next, as a variance.
+    variance: RunningMean,
+    /// The mean w in probes.
+    probed: RunningMean,
     probes: Ratio,
     /// From the cycles in which no rank was slowed.
     lifts: Ratio,
@@ -87,9 +98,17 @@ impl Overhead {
         if cycle.slowed.running == Seconds::ZERO {
             compare(cycle.lifted, true, TUNING.audit_memory);
         }
+        let Sums { running, working, .. } = cycle.probed;
+        if running > Seconds::ZERO {
+            self.probed.add(working / running, 1.0, TUNING.overhead_probes);
+        }
         let Sums { running, working, lagging } = cycle.slowed;
         if running > Seconds::ZERO {
-            let memory = f64::from(TUNING.governed_beats);
+            let memory = TUNING.usual_spans;
+            if self.working.weight > 0.0 {
+                let change = working / running - self.working.value;
+                self.variance.add(change * change, 1.0, TUNING.noise_spans);
+            }
             self.working.add(working / running, 1.0, memory);
             self.lagging.add(lagging / running, 1.0, memory);
         }
@@ -97,12 +116,18 @@ impl Overhead {
 
     /// The share h, as far as it is charged.
     pub fn share(&self) -> f64 {
-        // Few probes fall on a wait. By the rule of three, n probes may all miss one in n ÷ 3.
-        let unseen = 3.0 / self.probes.size() / self.lagging.value;
-        let widen = |seen: Interval| Interval::around(seen.mean, seen.half_width().hypot(unseen));
-        let probes = self.probes.interval(TUNING.least_bias_checks).map(widen);
-        let lifts = self.lifts.interval(TUNING.least_bias_checks);
-        let by_probes = probes.map_or(0.0, credible).min(lifts.map_or(1.0, |lifts| lifts.high));
-        by_probes.max(lifts.map_or(0.0, credible)).min(1.0 - self.working.value)
+        // A few lifts may all miss the waits and agree with each other, so their doubt has a floor.
+        let interval = |evidence: Ratio, doubt: f64| {
+            let seen = evidence.interval(TUNING.least_bias_checks)?;
+            Some(Interval::around(seen.mean, seen.half_width().max(doubt / self.lagging.value)))
+        };
+        // By the rule of three, n probes may all miss what comes in three of every n.
+        let probes = interval(self.probes, 3.0 / self.probes.size());
+        let spans = 1.0 / self.lifts.size() + 1.0 / self.working.weight;
+        let lifts = interval(self.lifts, 2.0 * (self.variance.value * spans).sqrt());
+        let charged = |interval| credible(interval, TUNING.likely_share);
+        let by_probes = probes.map_or(0.0, charged).min(lifts.map_or(1.0, |lifts| lifts.high));
+        // Ranks that are slowed unequally wait more too, but not in the probes.
+        by_probes.max(lifts.map_or(0.0, charged)).min(1.0 - self.probed.value)
     }
 }

@@ -75,7 +75,8 @@ impl Sieve {
         }
         let mean_ipc = |of_work: bool| {
             let some = windows.iter().filter(|window| is_work(window) == of_work);
-            let (sum, count) = some.fold((0.0, 0.0), |(sum, count), it| (sum + ipc(it), count + 1.0));
+            let (sum, count) =
+                some.fold((0.0, 0.0), |(sum, count), it| (sum + ipc(it), count + 1.0));
             (count > 0.0).then(|| sum / count)
         };
         if let Some((touching, work)) = mean_ipc(false).zip(mean_ipc(true)) {
@@ -150,10 +151,11 @@ mod tests {
     fn found_ipc(phases: &[(f64, f32, bool)]) -> f64 {
         const TICKS: usize = 100;
         let mut random = fastrand::Rng::with_seed(1);
-        let ticks = phases.iter().cycle().take(3000 * phases.len()).flat_map(|&(length, ipc, wait)| {
-            let length = length * (0.8 + 0.4 * random.f64());
-            std::iter::repeat_n((ipc, wait), (length * TICKS as f64) as usize)
-        });
+        let ticks =
+            phases.iter().cycle().take(3000 * phases.len()).flat_map(|&(length, ipc, wait)| {
+                let length = length * (0.8 + 0.4 * random.f64());
+                std::iter::repeat_n((ipc, wait), (length * TICKS as f64) as usize)
+            });
         let ticks: Vec<_> = ticks.collect();
         let window = |ticks: &[(f32, bool)]| RankWindow {
             seconds: 1e-3,

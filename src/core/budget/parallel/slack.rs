@@ -147,14 +147,17 @@ impl Slack {
 
     /// Gives up. The delay that has yet to reach a barrier is charged in full, to all.
     fn stop(&mut self, members: &mut Members, now: Moment) {
-        self.critical = None;
-        if self.reclaim.take().is_none() {
-            return;
+        let Some((critical, _)) = self.critical.take().zip(self.reclaim.take()) else { return };
+        let (slack, mut behind) = (members.tasks[critical.0].account.slack(), Seconds::ZERO);
+        for &id in members.ids {
+            let Some(follower) = members.rank(id).and_then(|rank| rank.follower.take()) else {
+                continue;
+            };
+            behind = behind.max(follower.behind);
+            // Any of them may be critical next, so each takes over the job's balance.
+            let account = &mut members.tasks[id.0].account;
+            account.limit(Seconds(f64::INFINITY), slack);
         }
-        let mut behind = Seconds::ZERO;
-        members.each_rank(|rank| {
-            behind = rank.follower.take().map_or(behind, |follower| behind.max(follower.behind));
-        });
         members.charge_job(behind);
         let back_off = if self.age > self.back_off * 2.0 { 0.5 } else { 2.0 };
         self.back_off = (self.back_off * back_off).clamp(TUNING.least_critical, TUNING.stand_down);
@@ -165,7 +168,8 @@ impl Slack {
     pub fn review(&mut self, length: Seconds, members: &mut Members, tick: &Tick) {
         self.age += length;
         let holds = |critical: &TaskId| {
-            let (load, budget) = (members.load(*critical), members.tasks[critical.0].account.budget());
+            let (load, budget) =
+                (members.load(*critical), members.tasks[critical.0].account.budget());
             let most_idle = load.wall * (budget * TUNING.critical_idle) + TUNING.window * 2.0;
             members.ids.contains(critical)
                 && members.have_one_budget()
@@ -183,14 +187,15 @@ impl Slack {
         let Some(mut reclaim) = self.reclaim.or(is_ready.then_some(fresh)) else { return };
         let tolerated = length * (account.budget() * TUNING.tolerated_idle);
         // One long wait shows a change in the job, and not that its slack was overrated.
-        let excess = (std::mem::take(&mut reclaim.idle) - tolerated).min(length * TUNING.most_excess_idle);
+        let excess =
+            (std::mem::take(&mut reclaim.idle) - tolerated).min(length * TUNING.most_excess_idle);
         self.withheld += excess / TUNING.reach_time;
         self.withheld = self.withheld.clamp(0.0, TUNING.most_withheld);
 
         let cover = (tick.quantum * 2.0 + self.age * TUNING.job_leeway).min(TUNING.most_behind);
         let mut is_coupled = true;
         for &id in members.ids.iter().filter(|&&id| id != critical) {
-            is_coupled &= appoint(members, id, critical, 1.0 - self.withheld, cover);
+            is_coupled &= appoint(members, id, critical, 1.0 - self.withheld, cover, tick);
         }
         if self.reclaim.is_none() {
             members.each_rank(|rank| rank.unreported = Default::default());
@@ -217,8 +222,16 @@ impl Slack {
 /// Makes a rank a follower if it has slack, or ends that.
 ///
 /// Returns false if the rank has proved not to keep the critical one's pace.
-fn appoint(members: &mut Members, id: TaskId, critical: TaskId, reach: f64, cover: Seconds) -> bool {
-    let (load, lead, account) = (members.load(id), members.load(critical), members.tasks[id.0].account);
+fn appoint(
+    members: &mut Members,
+    id: TaskId,
+    critical: TaskId,
+    reach: f64,
+    cover: Seconds,
+    tick: &Tick,
+) -> bool {
+    let (load, lead, account) =
+        (members.load(id), members.load(critical), members.tasks[id.0].account);
     let Some(rank) = members.rank(id).filter(|_| load.base > Seconds::ZERO) else { return true };
     // The share of the wall clock's time that the job would need at full speed.
     let pace = lead.base / lead.wall;
@@ -235,8 +248,9 @@ fn appoint(members: &mut Members, id: TaskId, critical: TaskId, reach: f64, cove
         members.charge(id, Charge { time: Seconds::ZERO, delay });
         return false;
     }
-    let is_known = rank.waits >= TUNING.least_waits && account.slack() >= Seconds::ZERO;
-    let behind = rank.follower.map(|follower| follower.behind).or(is_known.then_some(Seconds::ZERO));
+    let is_known = rank.waits >= TUNING.least_waits && account.slack() > -tick.savings();
+    let behind =
+        rank.follower.map(|follower| follower.behind).or(is_known.then_some(Seconds::ZERO));
     rank.follower = behind
         .filter(|_| allowed > account.budget() + TUNING.least_slack)
         .map(|behind| Follower { critical, lost, allowed, behind, cover, first_ratio });

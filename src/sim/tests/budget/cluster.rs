@@ -25,11 +25,12 @@ impl Policy for Cluster {
         let mut reading = Reading { energy, ..all.clone() };
         plan.next = Moment(Duration::MAX);
         let domains = plan.states.len() / self.nodes.len();
+        let (mut samples, mut loads) = (&all.samples[..], &all.cpus[..]);
         for (node, states) in self.nodes.iter_mut().zip(plan.states.chunks_mut(domains)) {
-            reading.samples.clear();
-            reading.samples.extend(all.samples.iter().filter(|it| node.cpus.contains(it.cpu)));
-            reading.cpus.clear();
-            reading.cpus.extend(all.cpus.iter().filter(|it| node.cpus.contains(it.cpu)));
+            let own = samples.iter().take_while(|it| node.cpus.contains(it.cpu)).count();
+            samples.split_off(..own).unwrap().clone_into(&mut reading.samples);
+            let own = loads.iter().take_while(|it| node.cpus.contains(it.cpu)).count();
+            loads.split_off(..own).unwrap().clone_into(&mut reading.cpus);
             node.plan.turn_over();
             node.policy.step(&reading, &mut node.plan);
             states.copy_from_slice(&node.plan.states);
@@ -46,7 +47,11 @@ pub fn govern(scenario: &Scenario, nodes: usize) -> Outcome {
     let cluster = move |topology: &Topology| {
         let node = |domains: &[_]| {
             let own = Topology::new(domains.to_vec());
-            Ok(Node { policy: settings(5.0).build(&own)?, plan: Plan::default(), cpus: own.cpus().clone() })
+            Ok(Node {
+                policy: settings(5.0).build(&own)?,
+                plan: Plan::default(),
+                cpus: own.cpus().clone(),
+            })
         };
         let all = topology.domains().chunks(topology.domains().len() / nodes).map(node);
         Ok(Box::new(Cluster { nodes: all.collect::<Result<_, _>>()? }) as Box<dyn Policy>)
