@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use seeker_core::{CpuSet, DomainId, Khz};
 use seeker_linux::Manual;
 
-use crate::report::Clock;
+use crate::report::ClockReport;
 use crate::speedometer::Speedometer;
 
 /// The speed is read this often, which is the resolution of the result.
@@ -30,7 +30,7 @@ pub struct Response {
 impl Response {
     /// Moves the ceiling of one domain between the two ends that `clock` was measured at.
     /// The calling thread stays on that domain.
-    pub fn measure(manual: &mut Manual, id: DomainId, clock: &Clock) -> anyhow::Result<Self> {
+    pub fn measure(manual: &mut Manual, id: DomainId, clock: &ClockReport) -> anyhow::Result<Self> {
         let mut meter = Speedometer::on(&clock.cpus)?;
         let ends = [clock.states[0], clock.states[clock.states.len() - 1]];
         let [slow, fast] = ends.map(|end| end.rate());

@@ -25,13 +25,13 @@ impl Measurement {
 }
 
 #[derive(Debug)]
-pub struct Clock {
+pub struct ClockReport {
     pub cpus: CpuSet,
     /// Slowest first, and never empty.
     pub states: Vec<Measurement>,
 }
 
-impl Clock {
+impl ClockReport {
     /// How many times faster than its slowest state `state` was asked to be, and was.
     fn gain(&self, state: usize) -> (f64, f64) {
         let (base, this) = (self.states[0], self.states[state]);
@@ -61,7 +61,7 @@ impl Clock {
 }
 
 #[derive(Debug)]
-pub struct Report(pub Vec<Clock>);
+pub struct Report(pub Vec<ClockReport>);
 
 impl Report {
     /// The CPUs whose clocks do not follow their settings.
@@ -71,7 +71,7 @@ impl Report {
 
     pub fn verdict(&self) -> anyhow::Result<()> {
         ensure!(
-            self.0.iter().any(Clock::has_a_choice),
+            self.0.iter().any(ClockReport::has_a_choice),
             "no clock offers two speeds; run `seeker doctor`"
         );
         let stuck = self.stuck();
@@ -85,10 +85,10 @@ impl Report {
     }
 
     /// Clocks that were asked the same and did about the same.
-    fn groups(&self) -> Vec<Vec<&Clock>> {
-        let mut groups: Vec<Vec<&Clock>> = Vec::new();
+    fn groups(&self) -> Vec<Vec<&ClockReport>> {
+        let mut groups: Vec<Vec<&ClockReport>> = Vec::new();
         for clock in &self.0 {
-            let alike = |other: &Clock| {
+            let alike = |other: &ClockReport| {
                 other.asked().eq(clock.asked()) && other.follows() == clock.follows()
             };
             match groups.iter_mut().find(|group| alike(group[0])) {
@@ -100,7 +100,7 @@ impl Report {
     }
 }
 
-fn cpus<'a>(clocks: impl Iterator<Item = &'a Clock>) -> CpuSet {
+fn cpus<'a>(clocks: impl Iterator<Item = &'a ClockReport>) -> CpuSet {
     clocks.flat_map(|clock| clock.cpus.iter()).collect()
 }
 
@@ -141,14 +141,14 @@ impl fmt::Display for Report {
 mod tests {
     use super::*;
 
-    fn clock(cpus: &str, ran_at: [u32; 3], counted: bool) -> Clock {
+    fn clock(cpus: &str, ran_at: [u32; 3], counted: bool) -> ClockReport {
         let state = |(asked, mhz): (u32, u32)| Measurement {
             asked: Khz(asked * 1000),
             speed: counted.then_some(Khz(mhz * 1000)),
             pace: f64::from(mhz) * 7.0,
         };
         let states = [1000, 2500, 4000].into_iter().zip(ran_at).map(state).collect();
-        Clock { cpus: cpus.parse().unwrap(), states }
+        ClockReport { cpus: cpus.parse().unwrap(), states }
     }
 
     #[test]

@@ -11,7 +11,7 @@ use seeker_linux::{Interrupts, Manual, Survey};
 use seeker_toolkit::warn;
 
 use crate::ceiling::Response;
-use crate::report::{Clock, Measurement, Report};
+use crate::report::{ClockReport, Measurement, Report};
 use crate::speedometer::Speedometer;
 
 /// Long enough for a governor under a ceiling to see the load and answer it.
@@ -74,7 +74,7 @@ fn measure(manual: &mut Manual, states: usize, interrupts: &Interrupts) -> anyho
     let topology = manual.topology().clone();
     let policy = classic::build(&classic::Settings { states, ..<_>::default() }, &topology)?;
     let ids = || (0..topology.domains().len()).map(DomainId);
-    let clock = |domain: &Domain| Clock { cpus: domain.cpus.clone(), states: Vec::new() };
+    let clock = |domain: &Domain| ClockReport { cpus: domain.cpus.clone(), states: Vec::new() };
     let mut clocks: Vec<_> = topology.domains().iter().map(clock).collect();
 
     for state in 0..ids().map(|id| policy.frequencies(id).len()).min().unwrap_or(0) {

@@ -15,7 +15,7 @@ use crate::{CgroupStatus, Pooled, Recorder, Rules, recorder};
 const MAX_CGROUPS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct Consumption {
     pub run_time: Duration,
     pub energy: Option<Joules>,
     pub waited: Waited,
@@ -26,7 +26,7 @@ pub(crate) struct Tally {
     pub budget: Option<Slowdown>,
 }
 
-impl Tally {
+impl Consumption {
     pub fn slowdown(&self) -> Option<f64> {
         let base = self.settled.as_secs_f64() - self.delay_seconds;
         (base > 0.0).then(|| (self.delay_seconds / base).max(0.0))
@@ -44,7 +44,7 @@ pub(crate) fn accumulate(total: &mut Option<Joules>, part: Option<Joules>) {
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for Consumption {
     fn add_assign(&mut self, other: Self) {
         self.run_time += other.run_time;
         accumulate(&mut self.energy, other.energy);
@@ -57,7 +57,7 @@ impl AddAssign for Tally {
 
 #[derive(Debug, Default)]
 struct Entry {
-    tally: Tally,
+    tally: Consumption,
     active: Moment,
     logged: bool,
     /// The audit of the tasks directly in it, and of those and all below it.
@@ -70,7 +70,7 @@ struct Entry {
 pub(crate) struct Cgroups(BTreeMap<Vec<u8>, Entry>);
 
 impl Cgroups {
-    pub fn add(&mut self, path: &[u8], tally: Tally, now: Moment, log: &mut dyn Recorder) {
+    pub fn add(&mut self, path: &[u8], tally: Consumption, now: Moment, log: &mut dyn Recorder) {
         if tally.is_empty() {
             return;
         }
@@ -147,16 +147,16 @@ impl Cgroups {
     /// The totals, with what the tasks have `unfiled` added in.
     pub fn status<'a>(
         &'a self,
-        unfiled: impl Iterator<Item = (&'a [u8], Tally)>,
+        unfiled: impl Iterator<Item = (&'a [u8], Consumption)>,
         rules: Option<&Rules>,
         audited: bool,
     ) -> Vec<CgroupStatus> {
-        let mut all: BTreeMap<&[u8], Tally> =
+        let mut all: BTreeMap<&[u8], Consumption> =
             self.0.iter().map(|(path, entry)| (path.as_slice(), entry.tally)).collect();
         for (path, tally) in unfiled.filter(|(_, tally)| !tally.is_empty()) {
             *all.entry(path).or_default() += tally;
         }
-        let status = |(path, tally): (&[u8], Tally)| {
+        let status = |(path, tally): (&[u8], Consumption)| {
             let (entry, rule) = (self.0.get(path), rules.and_then(|rules| rules.of_cgroup(path)));
             let subtree = entry.map(|entry| entry.subtree).filter(|sums| sums.count > 0);
             CgroupStatus {
@@ -183,7 +183,7 @@ mod tests {
     fn a_flood_of_cgroups_is_bounded_and_every_total_reaches_the_log() {
         let (mut cgroups, mut logged) = (Cgroups::default(), 0);
         let mut log = |_: Moment, _: &Record| logged += 1;
-        let tally = Tally { run_time: Duration::from_secs(1), ..Tally::default() };
+        let tally = Consumption { run_time: Duration::from_secs(1), ..Consumption::default() };
         for n in 0..3 * MAX_CGROUPS {
             let now = Moment(Duration::from_secs(n as u64));
             cgroups.add(format!("/job{n}").as_bytes(), tally, now, &mut log);

@@ -10,7 +10,7 @@ use seeker_core::{
 };
 use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
 
-use crate::cgroups::{Cgroups, Tally, accumulate};
+use crate::cgroups::{Cgroups, Consumption, accumulate};
 use crate::escaped;
 use crate::sharing::Shares;
 use crate::standing::{Standing, promised};
@@ -42,8 +42,8 @@ struct Account {
     /// Whether its process has a parallel runtime.
     is_rank: bool,
     /// What has been added to its cgroup's totals, and what has not.
-    filed: Tally,
-    unfiled: Tally,
+    filed: Consumption,
+    unfiled: Consumption,
     sensitivity: Option<f64>,
     reason: Option<Reason>,
 }
@@ -65,14 +65,14 @@ impl Account {
             previous: Counts::default(),
             waited: Default::default(),
             is_rank: false,
-            filed: Tally::default(),
-            unfiled: Tally::default(),
+            filed: Consumption::default(),
+            unfiled: Consumption::default(),
             sensitivity: None,
             reason: None,
         }
     }
 
-    fn life(&self) -> Tally {
+    fn life(&self) -> Consumption {
         let mut life = self.filed;
         life += self.unfiled;
         life
@@ -209,8 +209,12 @@ impl Ledger {
         let shares = shares.as_ref();
         accumulate(&mut self.idle, shares.map(|shares| shares.idle));
         accumulate(&mut self.other, shares.map(|shares| shares.other));
-        let tally =
-            |run_time, energy, budget| Tally { run_time, energy, budget, ..Tally::default() };
+        let tally = |run_time, energy, budget| Consumption {
+            run_time,
+            energy,
+            budget,
+            ..Consumption::default()
+        };
         for sample in &reading.samples {
             let Some(account) = self.account(sample.task) else { continue };
             account.cpu = Some(sample.cpu);
@@ -236,7 +240,7 @@ impl Ledger {
             let energy = shares.map(|shares| shares.timed(time));
             // Nothing is slowed during a pause.
             let settled = if self.budget.is_some() { time } else { Duration::ZERO };
-            let tally = Tally { settled, ..tally(time, energy, self.budget_of(path, rules)) };
+            let tally = Consumption { settled, ..tally(time, energy, self.budget_of(path, rules)) };
             self.cgroups.add(path, tally, reading.now, log);
         }
     }

@@ -14,7 +14,7 @@ use crate::speed_check::SpeedCheck;
 use crate::{DomainStatus, Recorder};
 
 #[derive(Debug)]
-struct Clock {
+struct SpeedHistory {
     state: State,
     asked: Khz,
     /// The end of its last STATE record.
@@ -26,7 +26,7 @@ struct Clock {
     previous: Counts,
 }
 
-impl Clock {
+impl SpeedHistory {
     fn record_residency(&mut self, domain: &Domain, now: Moment, log: &mut dyn Recorder) {
         // Rounding the ends rather than the span makes the records add up to the run.
         let ms = now.0.as_millis().saturating_sub(self.since.0.as_millis()) as u64;
@@ -43,13 +43,13 @@ impl Clock {
 #[derive(Debug, Default)]
 pub(crate) struct Speeds {
     topology: Topology,
-    clocks: Vec<Clock>,
+    clocks: Vec<SpeedHistory>,
     writes: Vec<(DomainId, Khz)>,
 }
 
 impl Speeds {
     pub fn new(topology: &Topology, policy: &dyn Policy, now: Moment) -> Self {
-        let clock = |(id, domain): (usize, &Domain)| Clock {
+        let clock = |(id, domain): (usize, &Domain)| SpeedHistory {
             state: State(policy.frequencies(DomainId(id)).len() - 1),
             asked: domain.top(),
             since: now,
@@ -143,7 +143,7 @@ impl Speeds {
 
     /// The last two periods have lasted for `span`.
     pub fn status(&self, span: Duration) -> Vec<DomainStatus> {
-        let status = |(clock, domain): (&Clock, &Domain)| {
+        let status = |(clock, domain): (&SpeedHistory, &Domain)| {
             let mut recent = clock.previous;
             recent += clock.period;
             DomainStatus {

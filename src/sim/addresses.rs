@@ -3,7 +3,7 @@
 use seeker_core::RankWindow;
 
 use crate::Nanos;
-use crate::counters::Tally;
+use crate::counters::ExactCounts;
 
 /// More than a real ring holds.
 const MAX_SAMPLES: usize = 8192;
@@ -12,30 +12,37 @@ struct Landing {
     thread: usize,
     waiting: bool,
     /// If the window that it ended was clean: whether that began in the runtime, and its counts.
-    window: Option<(bool, Tally)>,
+    window: Option<(bool, ExactCounts)>,
 }
 
 #[derive(Default)]
 pub struct Addresses {
     samples: Vec<Landing>,
     /// The open window, unless it is spoilt.
-    open: Option<(bool, Tally)>,
+    open: Option<(bool, ExactCounts)>,
 }
 
 impl Addresses {
     /// Takes in some steady running, whose first sample comes after `first`.
-    pub fn count(&mut self, thread: usize, waiting: bool, run: Tally, first: Nanos, window: Nanos) {
+    pub fn count(
+        &mut self,
+        thread: usize,
+        waiting: bool,
+        run: ExactCounts,
+        first: Nanos,
+        window: Nanos,
+    ) {
         let (mut left, mut next) = (run.time, first);
         while left >= next && self.samples.len() < MAX_SAMPLES {
             self.extend(run, next);
-            let ended = self.open.replace((waiting, Tally::default()));
+            let ended = self.open.replace((waiting, ExactCounts::default()));
             self.samples.push(Landing { thread, waiting, window: ended });
             (left, next) = (left - next, window);
         }
         self.extend(run, left);
     }
 
-    fn extend(&mut self, run: Tally, time: Nanos) {
+    fn extend(&mut self, run: ExactCounts, time: Nanos) {
         self.open.iter_mut().for_each(|(_, open)| open.add(run, time));
     }
 

@@ -3,7 +3,7 @@
 use seeker_core::{Khz, Knob, Watts};
 
 use crate::power::PowerTable;
-use crate::{Both, Clock, Governor, Hardware, MILLISECOND, Nanos, Work};
+use crate::{Both, ClockModel, Governor, Hardware, MILLISECOND, Nanos, Work};
 
 /// How often the load-following governor looks.
 pub const GOVERNOR_PERIOD: Nanos = 10 * MILLISECOND;
@@ -48,7 +48,7 @@ impl Pace {
 }
 
 pub struct RunningClock {
-    pub model: Clock,
+    pub model: ClockModel,
     table: PowerTable,
     /// Positions in the kernel's list of CPUs, and how many of those are busy.
     pub members: Vec<usize>,
@@ -74,7 +74,7 @@ pub struct RunningClock {
 }
 
 impl RunningClock {
-    pub fn new(model: Clock, members: Vec<usize>, knob: Knob, hardware: &Hardware) -> Self {
+    pub fn new(model: ClockModel, members: Vec<usize>, knob: Knob, hardware: &Hardware) -> Self {
         let top = model.steps.len() - 1;
         let table = PowerTable::new(&model, hardware.vices.boost);
         let (speed, watts) = table.look_up(table.fastest());

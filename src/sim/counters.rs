@@ -12,15 +12,15 @@ use crate::{MILLISECOND, Nanos};
 pub const WINDOW: Nanos = MILLISECOND;
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct ExactCounts {
     pub time: Nanos,
     pub instructions: f64,
     pub cycles: f64,
 }
 
-impl Tally {
+impl ExactCounts {
     /// Adds `time` of the steady running that `run` sums up.
-    pub fn add(&mut self, run: Tally, time: Nanos) {
+    pub fn add(&mut self, run: ExactCounts, time: Nanos) {
         let share = time as f64 / run.time.max(1) as f64;
         self.time += time;
         self.instructions += run.instructions * share;
@@ -39,7 +39,7 @@ impl Tally {
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for ExactCounts {
     fn add_assign(&mut self, other: Self) {
         self.time += other.time;
         self.instructions += other.instructions;
@@ -52,15 +52,15 @@ pub struct Share {
     pub thread: usize,
     /// Which of the processes that have had the thread's place.
     pub life: u64,
-    pub total: Tally,
-    pub clean: Tally,
+    pub total: ExactCounts,
+    pub clean: ExactCounts,
     /// What the earlier processes in that place did.
-    pub departed: Tally,
+    pub departed: ExactCounts,
 }
 
 #[derive(Default)]
 pub struct Counters {
-    pub total: Tally,
+    pub total: ExactCounts,
     /// The part of `total.time` that was the daemon's.
     pub own: Nanos,
     pub shares: Vec<Share>,
@@ -68,7 +68,7 @@ pub struct Counters {
     /// The time since the last sample.
     phase: Nanos,
     /// What the open window holds of this reading, unless it is spoilt.
-    open: Option<Tally>,
+    open: Option<ExactCounts>,
 }
 
 impl Counters {
@@ -85,11 +85,11 @@ impl Counters {
         thread: usize,
         life: u64,
         in_runtime: Option<bool>,
-        run: Tally,
+        run: ExactCounts,
         window: Nanos,
     ) {
         let known = self.shares.iter().position(|share| share.thread == thread);
-        let none = Tally::default();
+        let none = ExactCounts::default();
         let fresh = |departed| Share { thread, life, total: none, clean: none, departed };
         let at = known.unwrap_or_else(|| {
             self.shares.push(fresh(none));
@@ -116,19 +116,19 @@ impl Counters {
             let closed = self.open.take().unwrap_or_default();
             share.clean.add(closed, closed.time);
             share.clean.add(run, run.time - head - tail);
-            self.open.insert(Tally::default()).add(run, tail);
+            self.open.insert(ExactCounts::default()).add(run, tail);
         }
         self.phase = (self.phase + run.time) % window;
     }
 
-    pub fn count_own(&mut self, run: Tally) {
+    pub fn count_own(&mut self, run: ExactCounts) {
         self.total += run;
         self.own += run.time;
     }
 
     /// Ends the open window between two samples, as reading the counters does.
     pub fn close_window(&mut self, running: usize) {
-        let closed = self.open.replace(Tally::default()).unwrap_or_default();
+        let closed = self.open.replace(ExactCounts::default()).unwrap_or_default();
         if let Some(share) = self.shares.iter_mut().find(|share| share.thread == running) {
             share.clean += closed;
         }
@@ -144,14 +144,14 @@ impl Counters {
     pub fn spoil_all(&mut self) {
         self.spoil_window();
         self.addresses.spoil_all();
-        self.shares.iter_mut().for_each(|share| share.clean = Tally::default());
+        self.shares.iter_mut().for_each(|share| share.clean = ExactCounts::default());
     }
 
     pub fn turn_over(&mut self) {
-        self.total = Tally::default();
+        self.total = ExactCounts::default();
         self.own = 0;
         self.shares.clear();
         self.addresses.turn_over();
-        self.open = self.open.map(|_| Tally::default());
+        self.open = self.open.map(|_| ExactCounts::default());
     }
 }

@@ -17,7 +17,7 @@ pub enum Governor {
 
 /// CPUs that share a clock.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Clock {
+pub struct ClockModel {
     pub cpus: CpuSet,
     pub kind: CoreKind,
     /// Rising, and never empty.
@@ -30,7 +30,7 @@ pub struct Clock {
     pub smt: bool,
 }
 
-impl Clock {
+impl ClockModel {
     /// A clock whose CPUs draw C·f·V², the voltage rising with the speed to 1.1 V at the top.
     pub fn new(cpus: CpuSet, steps: Vec<Khz>) -> Self {
         const FARADS: f64 = 3e-9;
@@ -50,7 +50,7 @@ impl Clock {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hardware {
-    pub clocks: Vec<Clock>,
+    pub clocks: Vec<ClockModel>,
     /// What the machine draws when idle.
     pub fixed: Watts,
     /// The driver has no `userspace` governor.
@@ -64,7 +64,7 @@ pub struct Hardware {
 
 impl Hardware {
     /// An idle draw of 1.25 W per CPU, a table driver, exact counters and no vices.
-    pub fn new(clocks: Vec<Clock>) -> Self {
+    pub fn new(clocks: Vec<ClockModel>) -> Self {
         let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
         Self {
             clocks,
@@ -81,13 +81,13 @@ impl Hardware {
     pub fn uniform(domains: u32, width: u32, mhz: &[u32]) -> Self {
         let steps: Vec<_> = mhz.iter().map(|mhz| Khz(mhz * 1000)).collect();
         let cpus = |domain| (domain * width..(domain + 1) * width).map(CpuId).collect();
-        Self::new((0..domains).map(|domain| Clock::new(cpus(domain), steps.clone())).collect())
+        Self::new((0..domains).map(|domain| ClockModel::new(cpus(domain), steps.clone())).collect())
     }
 
     pub fn of(topology: &Topology) -> Self {
-        let clocks = topology.domains().iter().map(|domain| Clock {
+        let clocks = topology.domains().iter().map(|domain| ClockModel {
             kind: domain.kind,
-            ..Clock::new(domain.cpus.clone(), domain.steps.clone())
+            ..ClockModel::new(domain.cpus.clone(), domain.steps.clone())
         });
         Self::new(clocks.collect())
     }

@@ -29,8 +29,10 @@ mod thread;
 mod tournament;
 mod vices;
 
+pub use addresses::Addresses;
+pub use counters::ExactCounts;
 pub use driver::Driver;
-pub use hardware::{Clock, Governor, Hardware};
+pub use hardware::{ClockModel, Governor, Hardware};
 pub use job::{Job, Phase, Work};
 pub use outcome::{Outcome, TaskOutcome};
 pub use power::PowerCurve;

@@ -2,7 +2,7 @@
 
 use seeker_core::{Khz, Watts};
 
-use crate::{Clock, MILLISECOND, Nanos, Vices, nanos};
+use crate::{ClockModel, MILLISECOND, Nanos, Vices, nanos};
 
 /// Boost raises the voltage too, so its power goes as about this power of its speed.
 const BOOST_EXPONENT: f64 = 2.5;
@@ -39,7 +39,7 @@ impl PowerCurve {
 pub struct PowerTable(Vec<(Khz, Watts)>);
 
 impl PowerTable {
-    pub fn new(clock: &Clock, boost: f64) -> Self {
+    pub fn new(clock: &ClockModel, boost: f64) -> Self {
         let mut rows: Vec<_> = clock.steps.iter().copied().zip(clock.watts.clone()).collect();
         let (top, watts) = rows[rows.len() - 1];
         let boosted = Khz((f64::from(top.0) * boost) as u32);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Watts};
 
 use crate::power::PowerTable;
-use crate::{Clock, Hardware, PowerCurve, ScenarioError, Vices};
+use crate::{ClockModel, Hardware, PowerCurve, ScenarioError, Vices};
 
 /// On a hybrid machine: the cycles that a small core takes for one, and its share of the power.
 const SMALL_CYCLE_FACTOR: f64 = 1.4;
@@ -71,12 +71,12 @@ impl Preset {
             let steps: Vec<_> = mhz.iter().map(|mhz| Khz(mhz * 1000)).collect();
             let top_watts = Watts(model.curve.top_watts.0 * power);
             let watts = PowerCurve { top_watts, ..model.curve }.watts(&steps);
-            Clock { watts, ..Clock::new(cpus.iter().copied().collect(), steps) }
+            ClockModel { watts, ..ClockModel::new(cpus.iter().copied().collect(), steps) }
         };
         let mut clocks: Vec<_> =
             big.chunks(model.per_domain).map(|cpus| clock(cpus, &model.mhz, 1.0)).collect();
         if let Some(mhz) = &model.small_mhz {
-            clocks.extend(small.chunks(4).map(|cpus| Clock {
+            clocks.extend(small.chunks(4).map(|cpus| ClockModel {
                 kind: CoreKind(1),
                 cycle_factor: SMALL_CYCLE_FACTOR,
                 smt: false,
@@ -91,12 +91,12 @@ impl Preset {
     }
 
     /// Such a machine, but for its clocks.
-    pub(crate) fn around(self, clocks: Vec<Clock>) -> Hardware {
+    pub(crate) fn around(self, clocks: Vec<ClockModel>) -> Hardware {
         let Model { idle_per_cpu, sustained, ceiling_only, energy_counter, vices, .. } =
             self.model();
         let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
         let fixed = Watts(idle_per_cpu.0 * cpus as f64);
-        let draw = |clock: &Clock, level| {
+        let draw = |clock: &ClockModel, level| {
             let table = PowerTable::new(clock, vices.boost);
             let shared = if clock.smt && cpus > 1 { 1.0 + vices.smt_contention } else { 1.0 };
             clock.cpus.len() as f64 * table.look_up(table.speed_at(level)).1.0 / shared

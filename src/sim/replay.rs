@@ -12,7 +12,7 @@ use seeker_core::{CoreKind, CpuId, CpuSet, Khz, MAX_CPUS, MAX_TASKS};
 use seeker_log::{Description, Entry, Origin, ReadError, Reader, Record};
 
 use crate::history::{History, Slice};
-use crate::{Clock, Hardware, Scenario, ScenarioError};
+use crate::{ClockModel, Hardware, Scenario, ScenarioError};
 
 /// The most changes of pace that a replay holds, at about 100 bytes each.
 const MAX_SLICES: usize = 2_000_000;
@@ -167,7 +167,7 @@ fn hardware(machine: &Description) -> Result<Hardware, String> {
         }
         taken.unite(&cpus);
         let steps = steps.iter().copied().map(Khz).collect();
-        clocks.push(Clock { kind: CoreKind(domain.kind), ..Clock::new(cpus, steps) });
+        clocks.push(ClockModel { kind: CoreKind(domain.kind), ..ClockModel::new(cpus, steps) });
     }
     if clocks.is_empty() {
         return Err("the machine that it was recorded on has no clocks to govern".to_owned());

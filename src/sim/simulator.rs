@@ -10,7 +10,7 @@ use seeker_core::{
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
-use crate::counters::{Counters, Tally, WINDOW};
+use crate::counters::{Counters, ExactCounts, WINDOW};
 use crate::kernel::Kernel;
 use crate::thread::Activity;
 use crate::{Nanos, Outcome, Scenario, nanos};
@@ -270,7 +270,7 @@ impl Simulator {
             reading.unwatched += Duration::from_nanos(counters.total.time);
         } else if counters.total.time > 0 {
             let error = self.error();
-            let counts = |tally: Tally| tally.counts(reference, error);
+            let counts = |tally: ExactCounts| tally.counts(reference, error);
             let own = Duration::from_nanos(counters.own);
             reading.cpus.push(CpuLoad {
                 cpu: id,

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use seeker_core::{CpuSet, Khz};
 
 use crate::clock::Pace;
-use crate::counters::Tally;
+use crate::counters::ExactCounts;
 use crate::{Both, Job, Nanos, Phase, Work, nanos};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -166,7 +166,13 @@ impl Thread {
     }
 
     /// Runs for `time`, within one phase, and waits for the daemon for `displaced`.
-    pub fn run(&mut self, time: Nanos, displaced: Nanos, spin: Work, paces: Both<Pace>) -> Tally {
+    pub fn run(
+        &mut self,
+        time: Nanos,
+        displaced: Nanos,
+        spin: Work,
+        paces: Both<Pace>,
+    ) -> ExactCounts {
         let Both { actual: pace, base } = paces;
         let work = self.work();
         let instructions = time as f64 / pace.nanos_per_instruction(work.unwrap_or(spin));
@@ -187,7 +193,7 @@ impl Thread {
             Ok(at) => truth.speeds[at].1 += time + displaced,
             Err(at) => truth.speeds.insert(at, (pace.step, time + displaced)),
         }
-        Tally { time, instructions, cycles }
+        ExactCounts { time, instructions, cycles }
     }
 
     /// Adds time that it would have run without seeker, and what it would have drawn.

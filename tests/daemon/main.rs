@@ -8,3 +8,4 @@ mod start;
 #[allow(dead_code)]
 #[path = "../logs/support.rs"]
 mod support;
+mod surface;

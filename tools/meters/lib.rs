@@ -9,7 +9,6 @@ macro_rules! note {
     };
 }
 
-mod clock;
 mod ipc;
 mod kernel;
 mod monitor;
@@ -18,6 +17,7 @@ mod plog;
 mod power;
 mod procs;
 mod ptop;
+mod ticker;
 
 use std::process::ExitCode;
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Fault, Number, Span, count, optional, require, within};
-use crate::{Clock, Governor, Hardware, PowerCurve, Preset, Vices};
+use crate::{ClockModel, Governor, Hardware, PowerCurve, Preset, Vices};
 
 const MAX_STEPS: usize = 256;
 
@@ -145,7 +145,7 @@ fn clocks(
     table: &Spanned<Cores>,
     kind: CoreKind,
     curve: Option<PowerCurve>,
-) -> Result<Vec<Clock>, Fault> {
+) -> Result<Vec<ClockModel>, Fault> {
     let cores = table.get_ref();
     let Some(mhz) = &cores.mhz else {
         let why = "missing field `mhz`; list the speeds, or give only cpus and a preset";
@@ -155,7 +155,7 @@ fn clocks(
     let steps = mhz.get_ref().iter().map(step).collect::<Result<Vec<_>, Fault>>()?;
     let sound = (1..=MAX_STEPS).contains(&steps.len()) && steps.is_sorted_by(|a, b| a < b);
     require(sound, mhz, format!("mhz must list 1 to {MAX_STEPS} speeds, slowest first"))?;
-    let mut model = Clock { kind, ..Clock::new(CpuSet::default(), steps) };
+    let mut model = ClockModel { kind, ..ClockModel::new(CpuSet::default(), steps) };
     model.cycle_factor = optional("cycle_factor", &cores.cycle_factor, 0.1..=10.0)?.unwrap_or(1.0);
     model.smt = cores.smt.unwrap_or(model.smt);
     if let Some(watts) = &cores.watts {
@@ -168,7 +168,7 @@ fn clocks(
     }
     let width = count("per_domain", &cores.per_domain)?;
     let cpus: Vec<_> = cores.cpus.get_ref().iter().collect();
-    let clock = |cpus: &[_]| Clock { cpus: cpus.iter().copied().collect(), ..model.clone() };
+    let clock = |cpus: &[_]| ClockModel { cpus: cpus.iter().copied().collect(), ..model.clone() };
     Ok(cpus.chunks(width).map(clock).collect())
 }
 

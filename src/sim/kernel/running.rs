@@ -2,7 +2,7 @@
 
 use super::{Event, Kernel};
 use crate::clock::Pace;
-use crate::counters::Tally;
+use crate::counters::ExactCounts;
 use crate::{Both, Nanos};
 
 impl Kernel {
@@ -91,7 +91,7 @@ impl Kernel {
 }
 
 /// The counts of the daemon's or an interrupt's code, at an instruction a cycle.
-fn overhead(time: Nanos, pace: Pace) -> Tally {
+fn overhead(time: Nanos, pace: Pace) -> ExactCounts {
     let cycles = time as f64 * pace.speed.hz() / 1e9;
-    Tally { time, instructions: cycles, cycles }
+    ExactCounts { time, instructions: cycles, cycles }
 }

@@ -9,9 +9,4 @@
 
 governor performance
 # Each step takes 50 ms at full speed.
-side_by_side "ranks 100 mem 2.75e7 mem 2.75e7 >free"
-free_uj=$(last energy_uj)
-governed "ranks 600 mem 2.75e7 mem 2.75e7 >took"
-cp /tmp/last truth
-within "time by the wall clock, in % of that without seeker" "100 * $(cat took) / (6 * $(cat free))" 98 106
-within "energy against that without seeker" "$(last energy_uj) / (6 * $free_uj)" 0 0.9
+judge_job "a full node" ranks "mem 2.75e7 mem 2.75e7" 0.9

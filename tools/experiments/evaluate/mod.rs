@@ -1,5 +1,6 @@
 //! `seeker evaluate`: what the policies would do to workloads whose sweeps were measured.
 
+mod barrier;
 mod input;
 mod replay;
 mod report;
@@ -18,6 +19,7 @@ use seeker_core::{Khz, PolicySettings, Slowdown, budget};
 use seeker_sim::Preset;
 use seeker_toolkit::progress;
 
+use barrier::Steps;
 use replay::{Conditions, Replayed, replay};
 pub use report::{Report, Row};
 use rhythm::Rhythm;
@@ -52,6 +54,13 @@ pub struct Evaluate {
     /// Run this many copies side by side, as the threads of one job, each with its own clock
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
     copies: u32,
+    /// Make the copies wait for each other after this much work, from 1ms to 10s, and report the
+    /// job's wall time
+    #[arg(long, value_name = "TIME", value_parser = step)]
+    barrier: Option<Duration>,
+    /// How much one copy's work between barriers varies either way
+    #[arg(long, value_name = "PCT", default_value = "3%", requires = "barrier")]
+    jitter: Slowdown,
     /// Add the lags and costs of a model of a real machine: skylake, sapphire-rapids, epyc-rome,
     /// hybrid-laptop or raspberry-pi
     #[arg(long, value_name = "NAME")]
@@ -106,6 +115,11 @@ fn duration(text: &str) -> Result<Duration, String> {
     seeker_core::TimeRange { shortest, longest, ..seeker_core::TimeRange::ANY }.parse(text)
 }
 
+fn step(text: &str) -> Result<Duration, String> {
+    let [shortest, longest] = [1, 10_000].map(Duration::from_millis);
+    seeker_core::TimeRange { shortest, longest, bare_unit: None }.parse(text)
+}
+
 impl Evaluate {
     pub fn report(&self) -> anyhow::Result<Report> {
         let workloads = input::workloads(&self.table)?;
@@ -115,6 +129,9 @@ impl Evaluate {
             duration: self.duration,
             seed: self.seed,
             copies: self.copies,
+            barrier: self
+                .barrier
+                .map(|step| Steps { seconds: step.as_secs_f64(), jitter: self.jitter.fraction() }),
             preset: self.preset,
         };
         let fixed = workload::best_fixed(&workloads, self.max_slowdown);

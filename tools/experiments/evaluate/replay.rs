@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use seeker_core::{
     CoreKind, Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move,
-    PolicySettings, Reading, Sample, Task, TaskId, Tasks, Tid, Topology,
+    PolicySettings, Rank, Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Waiting,
 };
 use seeker_engine::{Engine, Machine, MachineError, NoLog, Sampled};
-use seeker_sim::{Driver, Preset, Vices};
+use seeker_sim::{Addresses, Driver, ExactCounts, Preset, Vices};
 
+use super::barrier::{Barrier, SPIN_IPC, Steps};
 use super::rhythm::Rhythm;
 use super::workload::{Outcome, Workload};
 
@@ -33,6 +34,7 @@ pub struct Conditions {
     pub duration: Duration,
     pub seed: u64,
     pub copies: u32,
+    pub barrier: Option<Steps>,
     pub preset: Option<Preset>,
 }
 
@@ -55,8 +57,18 @@ pub fn replay(
     let work = |point| machine.copies.iter().map(|copy| copy.work[point]).sum::<f64>();
     let all: f64 = machine.copies.iter().map(|copy| copy.done).sum();
     let shares = (0..workload.points.len()).map(|point| work(point) / all).collect();
-    let saving = machine.saved_joules / (all * workload.top().watts);
-    Ok(Replayed { shares, outcome: Outcome { slowdown: machine.delay_seconds / all, saving } })
+    // Without a barrier, the copies' mean work is what the same time would have done.
+    let (wall, base, joules) = match machine.barrier.map(|barrier| barrier.opened) {
+        Some(job) => (job.wall, job.base_seconds, job.joules),
+        None => (machine.now, all / f64::from(conditions.copies), machine.joules),
+    };
+    anyhow::ensure!(
+        base > 0.0,
+        "no step ended within --duration; lengthen that, or shorten --barrier"
+    );
+    let slowdown = wall.as_secs_f64() / base - 1.0;
+    let saving = 1.0 - joules / (base * workload.top().watts);
+    Ok(Replayed { shares, outcome: Outcome { slowdown, saving } })
 }
 
 /// Counts, before their noise.
@@ -67,12 +79,17 @@ struct Running {
     cycles: f64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Progress {
     task: Option<TaskId>,
     /// The work done, in seconds at the top speed: by point, and in all.
     work: Vec<f64>,
     done: f64,
+    /// How far it has been played.
+    at: Duration,
+    /// Under a barrier: where its samples land, and its running since the last.
+    addresses: Addresses,
+    unsampled: Duration,
     /// When the last write to its clock landed.
     written: Duration,
     /// Since the last reading: its running, the part of that after `written`, and the daemon's.
@@ -100,9 +117,8 @@ struct Replay<'a> {
     /// The energy used that the counter shows and has not been read, and that it has yet to show.
     shown_joules: f64,
     unshown_joules: f64,
-    /// Against the same work at the top speed with no daemon, summed over the copies.
-    delay_seconds: f64,
-    saved_joules: f64,
+    joules: f64,
+    barrier: Option<Barrier>,
     /// By CPU.
     copies: Vec<Progress>,
 }
@@ -130,7 +146,11 @@ impl<'a> Replay<'a> {
             steps: listed_steps(workload, vices.boost),
             knob: Knob::Userspace,
         };
-        let copy = Progress { work: vec![0.0; workload.points.len()], ..Progress::default() };
+        let copy = |cpu| Progress {
+            work: vec![0.0; workload.points.len()],
+            unsampled: SAMPLING * cpu / conditions.copies,
+            ..Progress::default()
+        };
         // Each workload has noise of its own, whatever its place in the file.
         let identity = workload.name.bytes().map(u64::from).chain(workload.threads.map(u64::from));
         let seed = identity
@@ -153,9 +173,11 @@ impl<'a> Replay<'a> {
             has_written: false,
             shown_joules: 0.0,
             unshown_joules: 0.0,
-            delay_seconds: 0.0,
-            saved_joules: 0.0,
-            copies: vec![copy; conditions.copies as usize],
+            joules: 0.0,
+            barrier: conditions
+                .barrier
+                .map(|steps| Barrier::new(steps, conditions.copies as usize, seed)),
+            copies: (0..conditions.copies).map(copy).collect(),
         }
     }
 
@@ -166,18 +188,36 @@ impl<'a> Replay<'a> {
     }
 
     fn advance(&mut self, until: Duration) {
-        for copy in 0..self.copies.len() {
-            let mut from = self.now;
-            while from < until {
-                from = self.run_steadily(copy, from, until);
+        let all = 0..self.copies.len();
+        while self.now < until {
+            for id in all.clone() {
+                while self.copies[id].at < until && self.work_left(id) > 0.0 {
+                    self.run_steadily(id, until);
+                }
+            }
+            self.now = self.copies.iter().map(|copy| copy.at).max().unwrap_or(until);
+            for id in all.clone() {
+                while self.copies[id].at < self.now {
+                    self.run_steadily(id, self.now);
+                }
+            }
+            let have_arrived = all.clone().all(|id| self.work_left(id) == 0.0);
+            if let Some(barrier) = self.barrier.as_mut().filter(|_| have_arrived) {
+                barrier.open(self.now, self.joules);
             }
         }
-        self.now = until;
     }
 
-    /// Runs one copy until something changes for it, at the latest `until`, and returns when.
-    fn run_steadily(&mut self, id: usize, from: Duration, until: Duration) -> Duration {
+    /// Before its next barrier, in seconds at the top speed.
+    fn work_left(&self, id: usize) -> f64 {
+        self.barrier.as_ref().map_or(f64::INFINITY, |barrier| barrier.left[id])
+    }
+
+    /// Runs one copy until something changes for it, at the latest `until`.
+    fn run_steadily(&mut self, id: usize, until: Duration) {
+        let left = self.work_left(id);
         let (workload, copy) = (self.workload, &mut self.copies[id]);
+        let from = copy.at;
         let core = self.cores.ceiling(id, nanos(from));
         let memory_path = self.memory_paths.ceiling(id, nanos(from));
         let held_until = if id == 0 { self.busy_until } else { Duration::ZERO };
@@ -186,40 +226,75 @@ impl<'a> Replay<'a> {
         let changes = changes.chain([held_until, copy.written]);
         let end = changes.filter(|&at| at > from).fold(until, Duration::min);
 
-        let span = end - from;
-        let interrupts = nanos(span) * nanos(self.vices.sample_cost) / nanos(self.sampling);
-        let own = if from < held_until { span } else { Duration::ZERO };
-        let (time, top) = (span - own, workload.top());
-        // The counters show sampling interrupts as the task's own time.
-        let useful = time.saturating_sub(Duration::from_nanos(interrupts));
         let (nearest, point) = workload.at(core);
-        let mut seconds = point.seconds;
+        let (top, mut seconds) = (workload.top(), point.seconds);
         if memory_path != core {
             let late = |khz| workload.memory_path_seconds(khz, &self.vices);
             seconds += late(memory_path) - late(core);
         }
-        let work = useful.as_secs_f64() * (top.seconds / seconds);
+        // The counters show sampling interrupts as the task's own time.
+        let useful = 1.0 - self.vices.sample_cost.div_duration_f64(self.sampling);
+        let is_held = from < held_until;
+        let pace = if is_held { 0.0 } else { useful * top.seconds / seconds };
+        let to_barrier = Duration::try_from_secs_f64(left / pace).ok().filter(|_| left > 0.0);
+        let arrival = to_barrier.filter(|&time| time < end - from);
+        let span = arrival.unwrap_or(end - from);
+        let work = arrival.map_or((span.as_secs_f64() * pace).min(left), |_| left);
+        let time = if is_held { Duration::ZERO } else { span };
+        let cycles = core.hz() * time.as_secs_f64();
         let worth =
             self.rhythm.instructions(copy.done + work) - self.rhythm.instructions(copy.done);
+        let instructions = if left > 0.0 {
+            worth * top.khz.hz() * top.ipc.unwrap_or(1.0)
+        } else {
+            cycles * SPIN_IPC
+        };
+        copy.at += span;
         copy.work[nearest] += work;
         copy.done += work;
-        copy.own += own;
-        let clean = (from >= copy.written).then_some(&mut copy.clean);
-        for running in clean.into_iter().chain([&mut copy.total]) {
+        copy.own += span - time;
+        let is_clean = from >= copy.written;
+        for running in is_clean.then_some(&mut copy.clean).into_iter().chain([&mut copy.total]) {
             running.time += time;
-            running.instructions += worth * top.khz.hz() * top.ipc.unwrap_or(1.0);
-            running.cycles += core.hz() * time.as_secs_f64();
+            running.instructions += instructions;
+            running.cycles += cycles;
+        }
+        if let Some(barrier) = &mut self.barrier {
+            barrier.left[id] -= work;
+            let (run, window) =
+                (ExactCounts { time: nanos(time), instructions, cycles }, nanos(self.sampling));
+            let unsampled = nanos(copy.unsampled) % window;
+            copy.addresses.count(0, left == 0.0, run, window - unsampled, window);
+            copy.unsampled = Duration::from_nanos(unsampled) + time;
+            if is_held || !is_clean {
+                copy.addresses.spoil_window();
+            }
         }
 
         // The table's watts are those of a machine on which all run as this one does.
-        let joules = point.watts * span.as_secs_f64();
-        self.unshown_joules += joules / self.copies.len() as f64;
-        self.delay_seconds += span.as_secs_f64() - work;
-        self.saved_joules += top.watts * work - joules;
-        end
+        let joules = point.watts * span.as_secs_f64() / self.copies.len() as f64;
+        self.unshown_joules += joules;
+        self.joules += joules;
+    }
+
+    /// What a copy's samples show of the `time` that it ran.
+    fn read_waiting(
+        &mut self,
+        id: usize,
+        time: Duration,
+        reading: &mut Reading,
+    ) -> Option<Waiting> {
+        let (mut addresses, first) =
+            (std::mem::take(&mut self.copies[id].addresses), reading.windows.len());
+        let share = addresses.read(0, || self.blur() - 1.0, &mut reading.windows);
+        addresses.turn_over();
+        self.copies[id].addresses = addresses;
+        let rank = Rank { group: Tid(1), windows: (first, reading.windows.len()) };
+        share.map(|share| Waiting { time: time.mul_f64(share), rank: Some(rank) })
     }
 
     fn read_copy(&mut self, id: usize, task: TaskId, reading: &mut Reading) {
+        let waiting = self.read_waiting(id, self.copies[id].total.time, reading);
         let errors = [(); 3].map(|()| self.blur());
         let reference = self.topology[DomainId(id)].top().hz() * self.vices.reference_rate;
         let counts = |Running { time, instructions, cycles }| Counts {
@@ -236,7 +311,7 @@ impl<'a> Replay<'a> {
             cpu,
             total: counts(total),
             clean: counts(clean),
-            waiting: None,
+            waiting,
         });
         // The daemon's own code retires an instruction a cycle.
         let own_cycles = self.cores.ceiling(id, nanos(self.now)).hz() * own.as_secs_f64();

@@ -7,6 +7,7 @@ use seeker_core::{Khz, Slowdown};
 use seeker_sim::Preset;
 use serde::Serialize;
 
+use super::barrier::Steps;
 use super::replay::{Conditions, NOISE};
 use super::workload::Outcome;
 
@@ -33,6 +34,8 @@ pub struct Report {
     seconds: f64,
     seed: u64,
     copies: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    barrier: Option<Steps>,
     #[serde(skip_serializing_if = "Option::is_none")]
     preset: Option<&'static str>,
     classic_policy: String,
@@ -86,6 +89,7 @@ impl Report {
             seconds: conditions.duration.as_secs_f64(),
             seed: conditions.seed,
             copies: conditions.copies,
+            barrier: conditions.barrier,
             preset: conditions.preset.map(Preset::name),
             classic_policy,
             fixed_khz,
@@ -131,6 +135,13 @@ impl fmt::Display for Report {
             f,
             "Simulated, against the top speed: {seconds} s for each workload, with {noise}% noise."
         )?;
+        if let Some(Steps { seconds, .. }) = self.barrier {
+            let (copies, ms) = (self.copies, seconds * 1e3);
+            writeln!(
+                f,
+                "Times are a job's wall time: {copies} copies with a barrier every {ms} ms."
+            )?;
+        }
         if let Some(preset) = self.preset {
             writeln!(f, "Budget and classic bear the lags and costs of a model of {preset}.")?;
         }

@@ -152,6 +152,20 @@ fn real_rhythms_keep_the_promise_and_beat_the_peer() {
 }
 
 #[test]
+fn a_job_with_barriers_ends_within_a_point_of_its_budget() {
+    let Some(table) = seeker_testkit::data("data/dvfs/ryzen9-5900x.csv") else { return };
+    let options = ["--copies", "8", "--barrier", "20ms", "--jitter", "10%", "--duration", "60s"];
+    let report = evaluate(&table, &options).unwrap();
+    let share = report.mean_saving / report.mean_oracle_saving;
+    assert!(report.worst_slowdown <= 0.06 && share >= 0.8, "{report}");
+    let unslowed = evaluate(&table, &[&options[..], &["--max-slowdown", "0"]].concat()).unwrap();
+    assert!(
+        unslowed.worst_slowdown.abs() < 1e-6 && unslowed.mean_saving.abs() < 1e-6,
+        "{unslowed}"
+    );
+}
+
+#[test]
 fn so_do_machines_that_the_policy_was_not_developed_on() {
     (0..3).for_each(on_a_made_up_machine);
 }

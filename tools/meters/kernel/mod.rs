@@ -13,7 +13,7 @@ use seeker_linux::meters::{MeterError, PERF_CURE};
 
 pub use calendar::LocalTime;
 pub use counts::{Counted, Progress, Tap, Target};
-pub use tally::Tally;
+pub use tally::EventSums;
 pub use tcp::tcp_sockets;
 
 /// Explains a failure to open a hardware counter of `what`.

@@ -68,9 +68,9 @@ fn int_at(raw: &[u8], at: usize) -> Option<u64> {
 }
 
 /// One event on every CPU. A thread empties the rings before they fill.
-pub struct Tally(Arc<Mutex<State>>);
+pub struct EventSums(Arc<Mutex<State>>);
 
-impl Tally {
+impl EventSums {
     pub fn cycles(cpus: &CpuSet) -> Result<Self, MeterError> {
         Self::sampled(Hardware::CPU_CYCLES, CYCLES_PER_SAMPLE, cpus)
             .map_err(|cause| counter_error("cycles", cause))

@@ -18,11 +18,11 @@ use self::events::Event;
 use self::group::Group;
 use self::remote::Request;
 use self::resctrl::Resctrl;
-use crate::clock::{self, Clock, Span};
 use crate::ipc;
 use crate::kernel::Target;
 use crate::output::{Column, Destination};
 use crate::procs::Procs;
+use crate::ticker::{self, Span, Ticker};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,7 +61,7 @@ pub struct Options {
     #[arg(long, short, value_name = "LIST", value_delimiter = ',')]
     events: Vec<Event>,
     /// Time between samples
-    #[arg(long, short, value_name = "TIME", value_parser = clock::seconds, default_value = "1s")]
+    #[arg(long, short, value_name = "TIME", value_parser = ticker::seconds, default_value = "1s")]
     interval: Duration,
     #[command(flatten)]
     span: Span,
@@ -196,7 +196,7 @@ fn watch(options: &Options) -> Result<()> {
         "I/O channels and devices cannot be monitored: Linux has no interface to their \
          registers; monitor the cores or processes that drive them"
     );
-    clock::hold_signals()?;
+    ticker::hold_signals()?;
     crate::allow_many_descriptors()?;
     let procs = Procs::new(&options.sysroot);
     let cores = core_groups(options, &procs)?;
@@ -232,7 +232,7 @@ fn record(options: &Options, procs: &Procs, events: &[Event], groups: &mut [Grou
     let mut server = remote::listen()?;
     // Opening many counters takes a while, and the first would otherwise have a head start.
     groups.iter_mut().try_for_each(|group| group.poll(procs).map(drop))?;
-    let (mut clock, mut before) = (Clock::start(options.interval, options.span)?, Duration::ZERO);
+    let (mut clock, mut before) = (Ticker::start(options.interval, options.span)?, Duration::ZERO);
     let mut output = options.destination.open(&columns)?;
     loop {
         let tick = clock.wait(None, &[server.as_fd()])?;

@@ -15,8 +15,8 @@ use nix::sys::socket::UnixAddr;
 use seeker_core::{Tid, TimeRange};
 use serde::{Deserialize, Serialize};
 
-use crate::clock;
 use crate::ipc::{self, Failure};
+use crate::ticker;
 
 const SOCKET: &str = "plog.sock";
 /// With the socket's name, this fits in a socket address.
@@ -90,7 +90,7 @@ enum Task {
     #[command(after_help = "Examples:\n  seeker plog serve -d /tmp/plog")]
     Serve {
         /// Stop after this long
-        #[arg(long, value_name = "TIME", value_parser = clock::seconds)]
+        #[arg(long, value_name = "TIME", value_parser = ticker::seconds)]
         duration: Option<Duration>,
         /// Read /proc under this folder
         #[arg(long, value_name = "DIR", default_value = "/")]

@@ -14,9 +14,9 @@ use seeker_linux::procfs::Ticks;
 use seeker_log::Name;
 
 use super::{INTERVALS, Request, SOCKET, sample};
-use crate::clock::{self, Clock, Span};
 use crate::ipc::{self, Server};
 use crate::procs::Procs;
+use crate::ticker::{self, Span, Ticker};
 
 const MOST_LOGS_PER_USER: usize = 256;
 const LONGEST_COMMAND_LINE: usize = 64 << 10;
@@ -157,7 +157,7 @@ impl Logger {
     }
 
     fn serve(&mut self, mut server: Server, span: Span) -> Result<()> {
-        let mut clock = Clock::start(TIDY_PACE, span)?;
+        let mut clock = Ticker::start(TIDY_PACE, span)?;
         loop {
             let next = self.logs.iter().map(|log| log.due).min();
             let patience = next.map(|due| due.saturating_duration_since(Instant::now()));
@@ -187,7 +187,7 @@ fn listen(socket: &Path) -> Result<Server> {
 }
 
 pub fn run(folder: &Path, sysroot: &Path, duration: Option<Duration>) -> Result<()> {
-    clock::hold_signals()?;
+    ticker::hold_signals()?;
     crate::allow_many_descriptors()?;
     let socket = folder.join(SOCKET);
     let made = fs::DirBuilder::new().recursive(true).mode(0o755).create(folder);

@@ -13,8 +13,8 @@ use seeker_core::Joules;
 use seeker_linux::meters::{Channel, EnergyMeter, Scope};
 
 use super::backends::{Backend, Sources};
-use crate::clock::{self, Clock, Span};
 use crate::output::{Column, Destination};
+use crate::ticker::{self, Span, Ticker};
 
 const COLUMNS: &[Column] = &[
     Column::text("subject", 12),
@@ -32,10 +32,10 @@ const LAST_WAKES: usize = 101;
 )]
 pub struct Options {
     /// The timers' rate
-    #[arg(long, value_name = "RATE", value_parser = clock::hertz, default_value = "1000")]
+    #[arg(long, value_name = "RATE", value_parser = ticker::hertz, default_value = "1000")]
     hz: Duration,
     /// How long to measure
-    #[arg(long, value_name = "TIME", value_parser = clock::seconds, default_value = "5s")]
+    #[arg(long, value_name = "TIME", value_parser = ticker::seconds, default_value = "5s")]
     duration: Duration,
     #[command(flatten)]
     sources: Sources,
@@ -60,7 +60,7 @@ impl Method {
     fn start(self, period: Duration, stop: &AtomicBool) -> Result<Wait<'_>> {
         Ok(match self {
             Self::Timerfd => {
-                let mut clock = Clock::start(period, Span::default())?;
+                let mut clock = Ticker::start(period, Span::default())?;
                 Box::new(move || {
                     let tick = clock.wait(None, &[])?;
                     stop.fetch_or(tick.is_some_and(|tick| tick.last), Ordering::Relaxed);
@@ -159,7 +159,7 @@ fn judge(
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    clock::hold_signals()?;
+    ticker::hold_signals()?;
     SigSet::from(Signal::SIGALRM).thread_block()?;
     let open = |&backend| {
         let meter = options.sources.probe(backend);

@@ -71,7 +71,7 @@ fn start(query: Query) -> Result<Channel, MeterError> {
     let latest = Arc::new(Mutex::new((Instant::now(), Ok(first))));
     let shared = Arc::downgrade(&latest);
     std::thread::spawn(move || {
-        let _ = crate::clock::hold_signals();
+        let _ = crate::ticker::hold_signals();
         while let Some(latest) = shared.upgrade() {
             std::thread::sleep(PACE);
             let power = query.power();

@@ -20,8 +20,8 @@ use seeker_linux::meters::{Channel, EnergyMeter, Scope};
 use seeker_log::Name;
 
 use self::trail::Trail;
-use crate::clock::{self, Clock, Span};
 use crate::output::{Cell, Column, Destination, Output};
+use crate::ticker::{self, Span, Ticker};
 
 /// As good as never.
 const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -40,10 +40,10 @@ pub struct Options {
     #[command(subcommand)]
     task: Option<Task>,
     /// Time between samples [default: 1s; with a command, only its start and end]
-    #[arg(long, short, value_name = "TIME", value_parser = clock::seconds)]
+    #[arg(long, short, value_name = "TIME", value_parser = ticker::seconds)]
     interval: Option<Duration>,
     /// Samples per second, up to 1000
-    #[arg(long, value_name = "RATE", value_parser = clock::hertz, conflicts_with = "interval")]
+    #[arg(long, value_name = "RATE", value_parser = ticker::hertz, conflicts_with = "interval")]
     hz: Option<Duration>,
     /// Where to read energy [default: the first of these that works]
     #[arg(long)]
@@ -83,7 +83,7 @@ struct Recorder {
 
 impl Recorder {
     /// Writes a row per channel.
-    fn sample(&mut self, clock: &Clock, missed: u64) -> Result<()> {
+    fn sample(&mut self, clock: &Ticker, missed: u64) -> Result<()> {
         let moment = Instant::now();
         let channels = self.meter.channels_mut().iter_mut();
         let spans: Vec<_> = channels.map(|channel| channel.take(moment)).collect();
@@ -152,7 +152,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let mut recorder = Recorder { meter, trails, output: options.destination.open(COLUMNS)? };
 
     let usual = if options.command.is_empty() { Duration::from_secs(1) } else { A_YEAR };
-    let mut clock = Clock::start(options.interval.or(options.hz).unwrap_or(usual), options.span)?;
+    let mut clock = Ticker::start(options.interval.or(options.hz).unwrap_or(usual), options.span)?;
     recorder.sample(&clock, 0)?;
     if let Some((program, arguments)) = options.command.split_first() {
         clock.follow(Command::new(program).args(arguments))?;

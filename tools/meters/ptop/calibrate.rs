@@ -16,8 +16,8 @@ use seeker_linux::meters::EnergyMeter;
 use seeker_toolkit::OutputFile;
 
 use super::survey::package_and_dram;
-use crate::clock;
 use crate::procs::Procs;
+use crate::ticker;
 
 /// The busiest that a machine may be while its idle power is measured.
 const QUIET_LOAD: f64 = 0.1;
@@ -31,7 +31,7 @@ const MOST_DISK_MB: usize = 512;
 )]
 pub struct Options {
     /// How long each measurement takes
-    #[arg(long, value_name = "TIME", value_parser = clock::seconds, default_value = "3s")]
+    #[arg(long, value_name = "TIME", value_parser = ticker::seconds, default_value = "3s")]
     duration: Duration,
     /// Also time the disk under this folder, with a temporary file of up to 512 MB
     #[arg(long, value_name = "DIR")]

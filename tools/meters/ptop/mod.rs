@@ -20,8 +20,8 @@ use self::platform::Platform;
 use self::rows::{Grouper, Grouping, Row};
 use self::share::Interval;
 use self::survey::Survey;
-use crate::clock::{self, Clock, Span};
 use crate::output::Destination;
+use crate::ticker::{self, Span, Ticker};
 
 const SYSTEM_PARAMETERS: &str = "etc/seeker/ptop.toml";
 
@@ -39,7 +39,7 @@ pub struct Options {
     #[command(subcommand)]
     task: Option<Task>,
     /// Seconds between samples
-    #[arg(value_parser = clock::seconds, default_value = "1")]
+    #[arg(value_parser = ticker::seconds, default_value = "1")]
     interval: Duration,
     /// What a row stands for
     #[arg(long, default_value = "process")]
@@ -83,7 +83,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let platform = file.map(|file| Platform::load(&file)).transpose()?.unwrap_or_default();
     let store = options.db.as_deref().map(history::open).transpose()?;
 
-    clock::hold_signals()?;
+    ticker::hold_signals()?;
     crate::allow_many_descriptors()?;
     let mut history = store.map(|store| History::start(store, options.db_buffer));
     let recorded = record(&options, &platform, history.as_mut());
@@ -93,7 +93,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
 
 fn record(options: &Options, platform: &Platform, mut history: Option<&mut History>) -> Result<()> {
     let mut survey = Survey::open(&options.sysroot, options.network)?;
-    let mut clock = Clock::start(options.interval, options.span)?;
+    let mut clock = Ticker::start(options.interval, options.span)?;
     let mut output = options.destination.open(&rows::columns(options.by, survey.sources()))?;
     let mut grouper = Grouper::new(options.by);
     loop {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use seeker_core::{CpuSet, Tid};
 
-use crate::kernel::{Tally, tcp_sockets};
+use crate::kernel::{EventSums, tcp_sockets};
 use crate::procs::{Procs, Traffic};
 
 /// Stands for traffic whose process is not known.
@@ -27,7 +27,7 @@ pub struct Connection {
 }
 
 pub enum Network {
-    Calls { received: Tally, sent: Tally },
+    Calls { received: EventSums, sent: EventSums },
     Tcp(HashMap<u64, Connection>),
 }
 
@@ -35,7 +35,8 @@ impl Network {
     pub fn open(method: Method, cpus: &CpuSet) -> Result<Option<Self>> {
         Ok(match method {
             Method::Calls => {
-                let (received, sent) = (Tally::bytes_received(cpus)?, Tally::bytes_sent(cpus)?);
+                let (received, sent) =
+                    (EventSums::bytes_received(cpus)?, EventSums::bytes_sent(cpus)?);
                 Some(Self::Calls { received, sent })
             }
             Method::Tcp => {

@@ -11,7 +11,7 @@ use seeker_linux::meters::{EnergyMeter, Scope};
 use super::census::{Census, Process};
 use super::network::{Method, Network};
 use super::share::{Activity, Interval};
-use crate::kernel::Tally;
+use crate::kernel::EventSums;
 use crate::procs::Procs;
 
 /// Ends a span, and returns the energy of the packages and of their DRAM in it. Neither is ever
@@ -35,8 +35,8 @@ pub struct Survey {
     procs: Procs,
     census: Census,
     meter: Option<EnergyMeter>,
-    cycles: Option<Tally>,
-    misses: Option<Tally>,
+    cycles: Option<EventSums>,
+    misses: Option<EventSums>,
     network: Option<Network>,
     cpus: CpuSet,
     busy: Duration,
@@ -68,8 +68,8 @@ impl Survey {
         let (mut cycles, mut misses, mut network) = (None, None, None);
         if procs.is_live() {
             let uncounted = |error: &_| note!("no memory energy by process: {error}");
-            misses = Tally::cache_misses(&cpus).inspect_err(uncounted).ok();
-            cycles = Tally::cycles(&cpus).ok();
+            misses = EventSums::cache_misses(&cpus).inspect_err(uncounted).ok();
+            cycles = EventSums::cycles(&cpus).ok();
             network = open_network(method, &cpus)?;
         } else {
             let why = format!("{} is not the running kernel's", procs.path().display());
@@ -148,10 +148,10 @@ impl Survey {
     fn follow_hotplug(&mut self, cpus: CpuSet) {
         let mut reopen = || -> Result<()> {
             if let Some(tally) = &mut self.cycles {
-                *tally = Tally::cycles(&cpus)?;
+                *tally = EventSums::cycles(&cpus)?;
             }
             if let Some(tally) = &mut self.misses {
-                *tally = Tally::cache_misses(&cpus)?;
+                *tally = EventSums::cache_misses(&cpus)?;
             }
             if let Some(Network::Calls { .. }) = self.network {
                 self.network = Network::open(Method::Calls, &cpus)?;

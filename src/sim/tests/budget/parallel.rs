@@ -168,3 +168,17 @@ fn a_program_that_only_seems_to_wait_harms_no_neighbour() {
     let outcome = govern(&Scenario::new(node(2, 2), vec![seeming, neighbour]), 60);
     assert_within("the neighbour's slowdown", outcome.named("neighbour").slowdown, 0.0, 0.055);
 }
+
+#[test]
+fn the_shapes_of_lammps_end_on_time() {
+    for (name, least_saving) in [("balanced", 0.02), ("unequal", 0.2), ("moving", 0.02)] {
+        let mut scenario = Scenario::load(&format!("lammps-{name}")).unwrap();
+        scenario.jobs[0].passes = Some(12_000);
+        let effect = on_one_node(&scenario);
+        println!("{name}: {effect:.4?}");
+        assert!(
+            effect.slowdown <= MOST_LATE && effect.saving >= least_saving,
+            "{name}: {effect:?}"
+        );
+    }
+}

@@ -55,7 +55,7 @@ pub struct Tick {
     pub last: bool,
 }
 
-pub struct Clock {
+pub struct Ticker {
     waiter: Waiter,
     interrupts: Arc<Interrupts>,
     interval: Duration,
@@ -67,7 +67,7 @@ pub struct Clock {
     child: Option<Child>,
 }
 
-impl Clock {
+impl Ticker {
     pub fn start(interval: Duration, span: Span) -> Result<Self> {
         let interrupts = Interrupts::catch_only(signals())?;
         Ok(Self {
@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn deadlines_that_pass_unserved_are_counted() {
-        let mut clock = Clock::start(MS, Span { count: Some(2), duration: None }).unwrap();
+        let mut clock = Ticker::start(MS, Span { count: Some(2), duration: None }).unwrap();
         std::thread::sleep(20 * MS);
         let first = clock.wait(None, &[]).unwrap().unwrap();
         assert!(u128::from(first.missed) < clock.elapsed().as_millis());
@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn a_run_shorter_than_the_interval_ends_on_time() {
         let mut clock =
-            Clock::start(TIMES.longest, Span { duration: Some(5 * MS), count: None }).unwrap();
+            Ticker::start(TIMES.longest, Span { duration: Some(5 * MS), count: None }).unwrap();
         assert!(clock.wait(Some(60_000 * MS), &[]).unwrap().unwrap().last);
         assert!(clock.elapsed() >= 5 * MS);
     }
