@@ -16,7 +16,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,6 +76,12 @@ static double count(int counter)
 	return value;
 }
 
+static void become(int class, const char *name)
+{
+	if (write(class, name, strlen(name)) < 0)
+		err(1, "taking the class %s", name);
+}
+
 static void *run_rank(void *argument)
 {
 	struct perf_event_attr attr = {
@@ -84,7 +90,8 @@ static void *run_rank(void *argument)
 	long rank = (long)argument;
 	int counter = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
 	double owed = 0, began, energy;
-	int halt = open("/proc/lab_halt", O_RDONLY), turns = !!getenv("TAKE_TURNS");
+	int halt = open("/proc/lab_halt", O_RDONLY), class = open("/proc/lab_class", O_WRONLY);
+	int turns = !!getenv("TAKE_TURNS");
 	cpu_set_t cpu;
 
 	CPU_ZERO(&cpu);
@@ -98,7 +105,7 @@ static void *run_rank(void *argument)
 		char **pair = pairs + 2 * ((rank + turns * step) % ranks);
 		double goal;
 
-		prctl(PR_SET_NAME, pair[0]);
+		become(class, pair[0]);
 		goal = count(counter) + owed + atof(pair[1]);
 		/* The host may hold a virtual CPU past its goal. That work counts towards the next. */
 		while ((owed = goal - count(counter)) > 0)
@@ -106,7 +113,7 @@ static void *run_rank(void *argument)
 				for (volatile int i = 0; i < 5000; i++)
 					;
 		/* Spinning retires instructions at a rate of its own. */
-		prctl(PR_SET_NAME, "waiting");
+		become(class, "waiting");
 		wait_for_all(step + 1);
 	}
 	if (rank == 0)

@@ -3,9 +3,11 @@
 #include "lab.h"
 
 #include <linux/cpuhotplug.h>
+#include <linux/proc_fs.h>
 #include <linux/sched.h>
 #include <linux/smp.h>
 #include <linux/tracepoint.h>
+#include <linux/uaccess.h>
 
 static unsigned int classify(const struct task_struct *task, const char *comm)
 {
@@ -51,6 +53,22 @@ static void on_rename(void *unused, struct task_struct *task, const char *comm)
 	lab_rename(task_cpu(task), task, classify(task, comm), is_overhead(task, comm));
 }
 
+/* /proc/lab_class renames its writer unannounced, as a real program changes its work unannounced. */
+static ssize_t class_write(struct file *file, const char __user *text, size_t size, loff_t *pos)
+{
+	char comm[TASK_COMM_LEN] = {};
+
+	if (size >= sizeof(comm) || copy_from_user(comm, text, size))
+		return -EINVAL;
+	task_lock(current);
+	on_rename(NULL, current, comm);
+	memcpy(current->comm, comm, sizeof(comm));
+	task_unlock(current);
+	return size;
+}
+
+static const struct proc_ops class_ops = { .proc_write = class_write };
+
 static void on_timer(void *unused, struct hrtimer *timer, ktime_t *now)
 {
 	lab_steal_note(timer, *now);
@@ -89,6 +107,8 @@ int lab_tasks_start(void)
 	for_each_kernel_tracepoint(attach, &missing);
 	if (missing)
 		return -ENOENT;
+	if (!proc_create("lab_class", 0222, NULL, &class_ops))
+		return -ENOMEM;
 	on_each_cpu(run_current, NULL, true);
 	return min(cpuhp_setup_state_nocalls(CPUHP_BP_PREPARE_DYN, "lab:dead", NULL, on_offline), 0);
 }
