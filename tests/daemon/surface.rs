@@ -89,7 +89,7 @@ fn every_json_field_and_metric_stays() {
         "--config seekerd.toml --simulate --realtime --duration 1h --no-log --metrics {port}"
     );
     let run = Run::start(desk, &options);
-    wait_until("it has totals", || run.status()["cgroups"][0].is_object());
+    wait_until("it has totals", || run.status()["estimated_worst_slowdown"].is_object());
     let table = seeker_testkit::workspace().join("examples/lab-profile.csv");
     run.desk.write("table.csv", std::fs::read(table).unwrap());
     let mut names = Names::new();
@@ -102,7 +102,10 @@ fn every_json_field_and_metric_stays() {
             "evaluate",
             "seeker evaluate table.csv --duration 1s --preset skylake --copies 2 --barrier 5ms --json",
         ),
-        ("doctor", "mkdir empty; seeker doctor --sysroot empty --json || true"),
+        (
+            "doctor",
+            "c=tree/sys/devices/system/cpu; mkdir -p $c/cpu0; echo 0 >$c/online; seeker doctor --sysroot tree --json || true",
+        ),
     ] {
         let printed = serde_json::from_str(&run.desk.ok(command)).unwrap();
         add_fields(&format!("json {name}"), &printed, &mut names);

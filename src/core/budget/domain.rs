@@ -56,6 +56,8 @@ pub struct DomainState {
     pub busy: f64,
     /// Whether this cycle's step is still to be chosen.
     pub probing: bool,
+    /// Whether it keeps its step through this cycle's probe.
+    pub skips_probe: bool,
     /// The age that its lift must reach, for a task that has yet to be measured.
     pub awaited: Option<Seconds>,
     /// The greatest need of its work in this cycle.
@@ -74,6 +76,7 @@ impl DomainState {
             ran: Seconds::ZERO,
             busy: 0.0,
             probing: false,
+            skips_probe: false,
             awaited: None,
             need: None,
             blind_until: Moment::default(),
@@ -102,6 +105,9 @@ impl DomainState {
     /// Asks the clock for what its work needs. In mid-cycle that is either no change or a lift,
     /// which lets the tasks be measured.
     pub fn set_ceiling(&mut self) {
+        if self.probing && self.skips_probe && self.need < Some(LIFTED) {
+            return;
+        }
         let need = self.need.filter(|_| !self.probing).unwrap_or(LIFTED);
         if !self.probing && need > self.clock.ceiling() {
             self.need = Some(LIFTED);

@@ -270,6 +270,8 @@ pub struct Tuning {
     pub job_leeway: f64,
     /// The most that they may be behind, which covers steps of some seconds.
     pub most_behind: Seconds,
+    /// The share of the probes that a follower takes, which keeps its curve about a second old.
+    pub follower_probes: f64,
     /// A follower whose work falls by this share, beside the critical rank's, does not wait for it.
     pub ratio_leeway: f64,
 
@@ -438,6 +440,7 @@ pub const TUNING: Tuning = Tuning {
     most_withheld: 0.5,
     job_leeway: 0.01,
     most_behind: Seconds(2.0),
+    follower_probes: 0.15,
     ratio_leeway: 0.2,
     background: Seconds(0.004),
     visit_gaps: 4.0,

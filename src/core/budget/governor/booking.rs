@@ -170,7 +170,9 @@ impl Governor {
         }
         if let Some((need, _)) = fixed {
             domain.demand(need);
-        } else if let Some((need, _)) = task.need.filter(|_| !domain.clock.is_lifted()) {
+        } else if let Some((need, _)) =
+            task.need.filter(|_| !domain.clock.is_lifted() && !domain.probing)
+        {
             if !task.affords(
                 domain.clock.ceiling(),
                 tick.quantum.min(tick.left),

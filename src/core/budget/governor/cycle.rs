@@ -12,6 +12,7 @@ use crate::budget::auditor::Arm;
 use crate::budget::calendar::{BEAT, Beat};
 use crate::budget::clock::{LIFTED, Pace};
 use crate::budget::domain::DomainState;
+use crate::budget::task::TaskState;
 use crate::budget::team::Team;
 use crate::budget::tuning::TUNING;
 use crate::{Plan, Reading, Seconds};
@@ -104,6 +105,7 @@ impl Governor {
             domain.need = (!domain.probing || is_control).then_some(LIFTED);
             domain.awaited = None;
         }
+        self.spare_followers(beat, stride);
         let end = match is_control {
             true => beat.later(TUNING.control_beats),
             false if self.light > 0 => beat.later(self.light.min(TUNING.longest_doze)),
@@ -115,11 +117,28 @@ impl Governor {
         self.prices.optimism = TUNING.least_optimism + TUNING.mean_optimism * beat.luck();
     }
 
+    /// A follower's delay is not charged, so a clock that runs only followers is seldom probed.
+    fn spare_followers(&mut self, beat: Beat, stride: u32) {
+        let is_due = beat.draw(stride) < TUNING.follower_probes;
+        for domain in &mut self.domains {
+            domain.skips_probe = false;
+        }
+        let domain_of = |task: &TaskState| task.cpu().and_then(|cpu| self.topology.domain_of(cpu));
+        let tasks = || self.listed.iter().map(|id| &self.tasks[id.0]);
+        for id in tasks().filter(|task| task.follower().is_some()).filter_map(domain_of) {
+            self.domains[id.0].skips_probe = !is_due && !self.domains[id.0].clock.is_lifted();
+        }
+        for id in tasks().filter(|task| task.follower().is_none()).filter_map(domain_of) {
+            self.domains[id.0].skips_probe = false;
+        }
+    }
+
     /// Chooses a step for each domain whose probe, now `age` old, has seen enough.
     fn end_probes(&mut self, age: Seconds) {
         let (tick, settling) = (self.tick(), self.calibrator.settling());
         for domain in &mut self.domains {
-            let arrived = domain.clock.pace == Pace::Full || domain.clock.is_near_top;
+            let arrived =
+                domain.clock.pace == Pace::Full || domain.clock.is_near_top || domain.skips_probe;
             domain.awaited = (!arrived && domain.ran > Seconds::ZERO).then_some(Seconds::ZERO);
         }
         for task in self.listed.iter().map(|id| &self.tasks[id.0]) {
@@ -127,6 +146,9 @@ impl Governor {
                 continue;
             };
             let domain = &mut self.domains[id.0];
+            if domain.skips_probe {
+                continue;
+            }
             if task.awaits_probe(self.cycle.began) && age < settling + TUNING.longest_probe {
                 domain.awaited.get_or_insert_default();
             } else if task.awaits_check()

@@ -86,17 +86,6 @@ fn assert_coverage(runs: u64, power_limit: bool) {
     let Some(rhythms) = rhythms() else { return };
     let results: Vec<_> =
         (0..runs).map(|seed| holds_the_truth(seed, power_limit, &rhythms)).collect();
-    for kind in 0..4 {
-        println!(
-            "{kind} {:?}",
-            [0, 1].map(|at| results
-                .iter()
-                .enumerate()
-                .filter(|(s, h)| s / 4 % 4 == kind && !h[at])
-                .map(|(s, _)| s)
-                .collect::<Vec<_>>())
-        );
-    } //TRACE
     let share = |at: usize| results.iter().filter(|held| held[at]).count() as f64 / runs as f64;
     let shares = [share(0), share(1)];
     println!(
