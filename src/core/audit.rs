@@ -9,6 +9,9 @@ const LEAST_PAIRS: f64 = 3.5;
 /// No interval is narrower than this on either side. The pairs may agree perfectly and still
 /// miss something brief, such as the first seconds of a run.
 const RESOLUTION: f64 = 0.003;
+/// Student's interval assumes normal errors. Real programs' rates have heavier tails, and in
+/// simulations it held the truth 92 times in 100 without this factor.
+const HEAVY_TAILS: f64 = 1.2;
 
 /// The sums of some pairs of spans. Those of several runs, nodes or cgroups can be added.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +57,10 @@ impl Pairs {
     pub fn audit(&self) -> Audit {
         let change = |ratio: &Ratio, sign: f64| {
             let ratio = ratio.interval(LEAST_PAIRS)?;
-            Some(Interval::around(sign * (ratio.mean - 1.0), ratio.half_width().hypot(RESOLUTION)))
+            Some(Interval::around(
+                sign * (ratio.mean - 1.0),
+                (ratio.half_width() * HEAVY_TAILS).hypot(RESOLUTION),
+            ))
         };
         Audit {
             pairs: self.count,

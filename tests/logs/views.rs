@@ -123,7 +123,7 @@ fn top_prints_a_moment_of_a_log_with_its_names_escaped() {
     let screen = desk.ok("seeker top log_0 --at 1s");
     let row = screen.lines().find(|line| line.contains(r"a,b\x0a\xff")).unwrap();
     let figures: Vec<_> = row.split_whitespace().skip(2).collect();
-    assert_eq!(figures, ["0", "99%", "2020", "0.25", "–", "3.1%", "5.0%", "budget"]);
+    assert_eq!(figures, ["0", "99%", "–", "2020", "0.25", "–", "3.1%", "5.0%", "budget"]);
     assert!(screen.contains("replay, governed") && screen.contains("42.5 W"), "{screen}");
     desk.write("odd", odd_log());
     let screen = desk.ok("seeker top odd");

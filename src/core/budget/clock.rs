@@ -167,9 +167,9 @@ impl Clock {
             }
             match self.is_lifted() {
                 _ if busy < span * TUNING.busy_clock || self.lift.is_some() => {}
-                true if self.age < TUNING.control => self.bursts.see_probe(hz),
+                true if self.age < TUNING.control => self.bursts.see_probe(hz, tolerance),
                 _ if self.age_before < calibrator.patience() => {}
-                _ => self.bursts.see_steady(hz, self.ceiling().hz()),
+                _ => self.bursts.see_steady(span, hz, self.ceiling().hz(), tolerance),
             }
         }
         if let Some(lift) = self.lift.as_mut().filter(|_| hz.is_none()) {

@@ -55,6 +55,8 @@ pub struct Means<'a> {
     /// The delay that it suffers at any step, as a fraction of base time.
     pub overhead: f64,
     pub team: Option<Team>,
+    /// Whether its waiting is seen.
+    pub is_rank: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +92,9 @@ impl Planner {
         (self.mix, self.steady_extra) = match means.team {
             None => (Mix::best(prices.offers(curve, clock), allowed.max(0.0)), 0.0),
             Some(team) => {
-                let allowed = allowed.min(income * (1.0 + TUNING.team_haste));
+                let allowed = allowed.min(
+                    income * if means.is_rank { TUNING.rank_share } else { TUNING.team_share },
+                );
                 let (limit, steady_extra) = team.limit(clock, curve, allowed);
                 (limit.or_cheaper(prices.offers(curve, clock)), steady_extra)
             }

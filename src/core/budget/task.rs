@@ -389,12 +389,15 @@ impl TaskState {
             if self.plan_age > BEAT / 2.0 {
                 self.plan_age = Seconds::ZERO;
                 let test = self.is_test_due(clock);
-                let team = (team.members > 1 || self.may_have_fellows()).then_some(team);
+                let is_rank = self.rank.as_ref().is_some_and(|rank| rank.has_waited());
+                // A rank, or a task of a Slurm step, may have fellows on other nodes.
+                let team = (team.members > 1 || is_rank || self.job.is_step).then_some(team);
                 let means = Means {
                     account: &self.account,
                     share: self.share,
                     overhead: self.overhead,
                     team,
+                    is_rank,
                 };
                 self.planner.plan(means, &self.curve, test, prices, clock, tick);
             }
@@ -408,11 +411,6 @@ impl TaskState {
         });
         self.need = Some(need);
         need.0
-    }
-
-    /// Whether its job may have ranks on other nodes.
-    fn may_have_fellows(&self) -> bool {
-        self.job.is_step || self.rank.as_ref().is_some_and(|rank| rank.has_waited())
     }
 
     /// At the top speed nothing is learnt, so a task found to be best left there could stay for ever.

@@ -75,6 +75,8 @@ pub struct Tuning {
     pub top_memory: Seconds,
     /// A probe this much faster than a long lift is a burst. Turbo bins and noise are smaller.
     pub least_burst: f64,
+    /// How long a clock must be held down to show a limit: longer than a governor takes to climb.
+    pub least_held: Seconds,
     /// How long a burst is remembered. Finding it again costs about a second of poor choices.
     pub burst_memory: Seconds,
     /// A load above which the kernel's governors ask for full speed.
@@ -215,8 +217,11 @@ pub struct Tuning {
     pub longest_doze: u32,
 
     // Teams and gathering.
-    /// The share by which a member may pass its budget to spend savings: half of the job's one point.
-    pub team_haste: f64,
+    /// The most of its budget that a member plans for. A job goes at the pace of the one that errs
+    /// most, and unseen spinning makes them err.
+    pub team_share: f64,
+    /// The same where waiting is seen. It may spend savings, up to half of the job's one point.
+    pub rank_share: f64,
     /// The standard errors by which a member's sensitivity is rounded up.
     pub team_errors: f64,
     /// How far a team of unlike members may go over, of the one point that it is allowed.
@@ -349,6 +354,7 @@ pub const TUNING: Tuning = Tuning {
     lift_memory: 64.0,
     top_memory: Seconds(0.5),
     least_burst: 0.04,
+    least_held: Seconds(0.1),
     burst_memory: Seconds(60.0),
     busy_clock: 0.8,
     longest_stuck: Seconds(1.0),
@@ -399,7 +405,7 @@ pub const TUNING: Tuning = Tuning {
     horizon: Seconds(5.0),
     horizon_cycles: 3.0,
     most_thrift: 0.9,
-    saving_thrift: 0.3,
+    saving_thrift: 0.1,
     most_haste: 0.5,
     least_optimism: 0.3,
     mean_optimism: 0.5,
@@ -413,7 +419,8 @@ pub const TUNING: Tuning = Tuning {
     busy_task: 0.2,
     light_domain: 0.25,
     longest_doze: 3,
-    team_haste: 0.1,
+    team_share: 0.94,
+    rank_share: 1.1,
     team_errors: 2.5,
     team_leeway: 0.003,
     trade_period: Seconds(1.0),

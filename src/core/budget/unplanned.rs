@@ -83,8 +83,13 @@ impl Unplanned {
     /// The step that it needs in the coming cycle, if any is expected.
     pub fn choose(&mut self, prices: &mut Prices, clock: &Clock, tick: &Tick) -> Option<Khz> {
         (tick.now < self.expected_until).then(|| {
-            let means =
-                Means { account: &self.account, share: self.share, overhead: 0.0, team: None };
+            let means = Means {
+                account: &self.account,
+                share: self.share,
+                overhead: 0.0,
+                team: None,
+                is_rank: false,
+            };
             self.planner.plan(means, &Curve::default(), false, prices, clock, tick);
             let step = self.planner.step(tick.draw).0;
             if self.affords(step, clock, tick) { step } else { LIFTED }

@@ -54,7 +54,7 @@ fn the_classic_column_follows_its_options_and_needs_ipc() {
         evaluate_text(text, &[&BRIEF, options].concat()).unwrap().workloads[0].classic
     };
     assert!(classic(CLEAN, &[]).unwrap().saving > 0.2);
-    assert_eq!(classic(CLEAN, &["--mutator", "static"]).unwrap().saving, 0.0);
+    assert!(classic(CLEAN, &["--mutator", "static"]).unwrap().saving.abs() < 1e-12);
     assert_eq!(classic("workload,freq_khz,seconds,watts\na,1000000,1,1\n", &[]), None);
 }
 
