@@ -8,7 +8,7 @@
 //! Where cores share the path to memory, it follows the fastest busy one. A second share is learnt for
 //! that, from the spans in which no other clock was much faster. The larger charge counts.
 
-use super::evidence::{Recent, credible, is_clear};
+use super::evidence::{Comparison, Recent, credible, is_clear};
 use super::tuning::TUNING;
 use crate::{Interval, Seconds};
 
@@ -21,7 +21,7 @@ struct Bias {
     /// Whether it has ever been clear and well known. The cause is in the hardware, and stays.
     is_proven: bool,
     /// The gain missed and the greatest gain in this cycle's checks, each times its weight.
-    unlearnt: (f64, f64),
+    unlearnt: Comparison,
 }
 
 fn proves_a_bias(interval: Interval) -> bool {
@@ -43,17 +43,12 @@ impl Bias {
         })
     }
 
-    fn add(&mut self, missed: f64, most: f64) {
-        self.unlearnt = (self.unlearnt.0 + missed, self.unlearnt.1 + most);
-    }
-
     /// Counts all that was added as one check, since tasks that run together may vary together.
     fn learn(&mut self) {
-        let (missed, most) = std::mem::take(&mut self.unlearnt);
-        if most == 0.0 {
+        if self.unlearnt.whole == 0.0 {
             return;
         }
-        self.evidence.add(missed, most);
+        self.evidence.add(std::mem::take(&mut self.unlearnt));
         self.interval = self.evidence.interval();
         self.is_proven |= self.interval.is_some_and(proves_a_bias);
     }
@@ -156,8 +151,9 @@ impl Correction {
             && self.exposure > self.due.max(TUNING.first_check)
     }
 
-    /// Takes in the `rate` in a lift of this `age`. Returns what past spans are now known to owe.
-    pub fn check(&mut self, age: Seconds, rate: f64, machine: &mut Biases) -> Seconds {
+    /// Takes in the `rate` in a lift of this `age`, which gives a gain with this standard `error`.
+    /// Returns what past spans are now known to owe.
+    pub fn check(&mut self, age: Seconds, rate: f64, error: f64, machine: &mut Biases) -> Seconds {
         let Some((span, probe_rate)) = self.checkable.take() else { return Seconds::ZERO };
         if self.exposure > self.due {
             self.due =
@@ -170,11 +166,14 @@ impl Correction {
         }
         // The longer the lift, the more surely all has followed it.
         let weight = age.min(TUNING.control).0;
-        for bias in [&mut machine.own_clock, &mut self.bias] {
-            bias.add(weight * missed, weight * span.most_gain);
-        }
+        let against = |most: f64| {
+            let [part, whole, error] = [missed, most, error].map(|it| (weight * it) as f32);
+            Comparison { part, whole, error }
+        };
+        self.bias.unlearnt += against(span.most_gain);
+        machine.own_clock.unlearnt += against(span.most_gain);
         if span.shared_gain() > span.most_gain / 2.0 {
-            machine.shared.add(weight * missed, weight * span.shared_gain());
+            machine.shared.unlearnt += against(span.shared_gain());
         }
         self.bias.learn();
         // One cause lies behind them all, and it may show clearly in only one.
@@ -203,7 +202,7 @@ mod tests {
         let span = |rate| {
             let free = Span { gain: 0.0, most_gain: 2f64.ln(), fastest_gain: 0.0 };
             let share = correction.correct(free, second, 1.0, &machine);
-            share + correction.check(TUNING.control, rate, &mut machine).0
+            share + correction.check(TUNING.control, rate, 0.0, &mut machine).0
         };
         late_rates.map(span).iter().sum()
     }

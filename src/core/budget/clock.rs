@@ -1,6 +1,5 @@
 //! One domain's clock: the ceiling asked for, and the speed that the counters show.
 
-use super::bursts::Bursts;
 use super::calibration::Calibrator;
 use super::tuning::TUNING;
 use crate::{CoreKind, Domain, Khz, Seconds, State};
@@ -37,7 +36,6 @@ pub struct Clock {
     pub steps: Vec<Khz>,
     /// The speed with the ceiling lifted: turbo, heat and the governor all move it.
     pub top_hz: f64,
-    bursts: Bursts,
     pub pace: Pace,
     /// Whether the last reading began after the usual lag.
     pub has_settled: bool,
@@ -57,7 +55,6 @@ impl Clock {
             kind: domain.kind,
             steps: domain.steps.clone(),
             top_hz: domain.top().hz(),
-            bursts: Bursts::new(domain.top().hz()),
             pace: Pace::Full,
             has_settled: true,
             is_near_top: true,
@@ -98,15 +95,9 @@ impl Clock {
         self.lift.map_or(self.ceiling().hz(), |lift| lift.from_hz).min(self.top_hz)
     }
 
-    /// Whether it would run at `step` only in bursts.
-    pub fn is_beyond_limit(&self, step: Khz) -> bool {
-        self.bursts.last().is_some_and(|burst| step.hz() > burst.sustained_hz)
-    }
-
-    /// How much longer work that is bound by the clock takes at `step` than in a probe, as a fraction.
+    /// How much longer work that is bound by the clock takes at `step`, as a fraction.
     pub fn stretch(&self, step: Khz) -> f64 {
-        let probe_hz = self.bursts.last().map_or(self.top_hz, |burst| burst.hz.max(self.top_hz));
-        (probe_hz / step.hz() - 1.0).max(0.0)
+        (self.top_hz / step.hz() - 1.0).max(0.0)
     }
 
     /// A measured speed, or the one asked for if they differ by no more than noise.
@@ -153,7 +144,6 @@ impl Clock {
         self.age_before = self.age;
         self.age += span;
         let tolerance = calibrator.tolerance();
-        self.bursts.age(span);
         if let Some(hz) = hz {
             if let Some(last) = self.last_hz.replace(hz).filter(|_| self.pace != Pace::Settling) {
                 calibrator.see_jitter((hz / last - 1.0).abs());
@@ -164,12 +154,6 @@ impl Clock {
             } else if self.is_lifted() && self.lift.is_none() && self.age >= TUNING.control {
                 // Only a long lift can lower full speed, or a slow rise would pass for it.
                 self.top_hz += (hz - self.top_hz) * (span / TUNING.top_memory).min(1.0);
-            }
-            match self.is_lifted() {
-                _ if busy < span * TUNING.busy_clock || self.lift.is_some() => {}
-                true if self.age < TUNING.control => self.bursts.see_probe(hz, tolerance),
-                _ if self.age_before < calibrator.patience() => {}
-                _ => self.bursts.see_steady(span, hz, self.ceiling().hz(), tolerance),
             }
         }
         if let Some(lift) = self.lift.as_mut().filter(|_| hz.is_none()) {

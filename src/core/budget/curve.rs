@@ -96,7 +96,7 @@ impl Curve {
         let error = (span_variance + expected.error.powi(2)).sqrt();
         let residual = (extra - expected.value) / error;
         // A run of residuals on one side shows a new phase, to which the old spans do not apply.
-        let residual = residual.clamp(-TUNING.most_good_news, TUNING.most_bad_news);
+        let residual = residual.clamp(-TUNING.most_residual, TUNING.most_residual);
         self.drift += (residual - self.drift) / TUNING.drift_spans;
         if self.drift.abs() > TUNING.phase_drift {
             *self = Self::default();
@@ -109,8 +109,6 @@ impl Curve {
     }
 
     fn record(&mut self, step: Khz, stretch: f32, extra: f32) {
-        // Old evidence fades, so that a step once found wanting is tried again.
-        self.points.iter_mut().for_each(|point| point.spans *= TUNING.curve_fading as f32);
         let worth = |point: &Point| if point.khz == step.0 { -1.0 } else { point.spans };
         let point = self.points.iter_mut().min_by(|a, b| worth(a).total_cmp(&worth(b)));
         let point = point.expect("there are points");

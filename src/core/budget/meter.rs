@@ -5,7 +5,6 @@
 //! share 1 − e^−g of the slow time was delay. A phase outlasts a cycle, so a span holds at most
 //! one change of phase, and the costlier end bounds all of it.
 
-use super::median::Median;
 use super::promise::Measured;
 use super::tuning::TUNING;
 use crate::{Moment, Seconds};
@@ -70,8 +69,6 @@ pub struct Meter {
     /// goes only one way, so it does not count.
     noise: f64,
     noisy_spans: f64,
-    /// Between the gains at the two ends of a span.
-    gap: Median,
     /// Running means over past spans: the gain, and the most that the clock could have caused.
     gain: f64,
     most_gain: f64,
@@ -145,10 +142,7 @@ impl Meter {
         let most = stretch.ln_1p();
         let known = self.most_gain > 0.0;
         let usual = most * if known { (self.gain / self.most_gain).max(0.0) } else { 0.5 };
-        // A program can inflate the gap by its phases, and a spin can inflate the noise.
-        self.gap.add((ends[0] - ends[1]).abs());
-        let noise = self.noise.min(TUNING.noise_per_gap * self.gap.value());
-        let tolerance = TUNING.least_tolerance + TUNING.tolerance_noises * noise;
+        let tolerance = TUNING.least_tolerance + TUNING.tolerance_noises * self.noise;
         let combined = self.combine(ends, usual, most, tolerance);
         self.spoilt = if combined.is_some() { 0 } else { self.spoilt + 1 };
         // Covered work never spoils both ends. Ranks that spin at a barrier now and then do.

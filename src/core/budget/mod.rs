@@ -19,7 +19,6 @@
 
 mod auditor;
 mod bias;
-mod bursts;
 mod calendar;
 mod calibration;
 mod clock;

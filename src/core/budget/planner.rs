@@ -99,9 +99,6 @@ impl Planner {
                 (limit.or_cheaper(prices.offers(curve, clock)), steady_extra)
             }
         };
-        if clock.is_beyond_limit(self.mix.quick) {
-            self.mix = Mix::only(LIFTED, self.mix.reason);
-        }
         if test
             && self.mix.cheap == LIFTED
             && let Some(step) = gentlest_test(clock)
@@ -121,8 +118,8 @@ impl Planner {
             expected.max(delay(stretch) - tick.quantum).min(tick.savings() / 2.0);
         let horizon = TUNING.horizon.max(tick.phase * TUNING.horizon_cycles);
         let budget = means.account.budget();
-        let is_in_debt = means.account.slack() < Seconds::ZERO;
-        let thrift = if is_in_debt { TUNING.most_thrift } else { TUNING.saving_thrift };
+        let is_free = means.team.is_none() || means.account.slack() < Seconds::ZERO;
+        let thrift = if is_free { TUNING.most_thrift } else { TUNING.team_thrift };
         ((means.account.slack() - reserve) / horizon)
             .clamp(-budget * thrift, budget * TUNING.most_haste)
     }

@@ -178,7 +178,9 @@ impl TaskState {
                         if changed { self.changed_probes.saturating_add(1) } else { 0 };
                 }
                 if is_brief && is_late {
-                    let delay = self.correction.check(clock.age_before, window.rate, bias);
+                    // A span's gain is the mean of two such comparisons.
+                    let error = (2.0 * self.meter.variance()).sqrt();
+                    let delay = self.correction.check(clock.age_before, window.rate, error, bias);
                     settled += self.account.book(Charge { time: Seconds::ZERO, delay });
                 }
                 settled += self.close(window, clock, bias, tick);
@@ -258,6 +260,8 @@ impl TaskState {
             settled = self.account.settle(measured, clock.top_hz);
             if let Some((extra, step)) =
                 verdict.and_then(|verdict| verdict.extra).zip(self.step.take())
+                // A ceiling above what a power limit allows slows nothing, and shows nothing.
+                && stretch > 0.0
             {
                 let added = self.correction.added_gain(span(extra.max(0.0).ln_1p()), bias);
                 let extra = (1.0 + extra) * added.exp() - 1.0;

@@ -42,9 +42,6 @@ pub struct Tuning {
     /// The believable ends that a new task is credited with, so that early bad luck does not decide
     /// that.
     pub assumed_ends: f64,
-    /// The most noise that is believed, over the median gap between a span's ends. Even noise gives
-    /// about 1.
-    pub noise_per_gap: f64,
     /// A median of noise, until it is known.
     pub first_median: f64,
     /// Its least value, so that it can soon grow again.
@@ -73,12 +70,6 @@ pub struct Tuning {
     pub lift_memory: f64,
     /// The lifted time over which full speed is averaged.
     pub top_memory: Seconds,
-    /// A probe this much faster than a long lift is a burst. Turbo bins and noise are smaller.
-    pub least_burst: f64,
-    /// How long a clock must be held down to show a limit: longer than a governor takes to climb.
-    pub least_held: Seconds,
-    /// How long a burst is remembered. Finding it again costs about a second of poor choices.
-    pub burst_memory: Seconds,
     /// A load above which the kernel's governors ask for full speed.
     pub busy_clock: f64,
     /// A clock that ignores a lift for longer than this cannot be governed.
@@ -169,16 +160,12 @@ pub struct Tuning {
     pub known_sensitivity: f64,
     /// The most spans that a step's mean covers.
     pub curve_spans: f64,
-    /// The weight that the other steps keep at each span.
-    pub curve_fading: f64,
     /// The spans over which residuals are averaged. Chance gives that mean a deviation of a third.
     pub drift_spans: f64,
     /// The mean residual that shows a new phase.
     pub phase_drift: f64,
-    /// The most that a residual counts for, so that it takes two to show a costlier phase.
-    pub most_bad_news: f64,
-    /// Likewise three for a cheaper one, since a task that spins for another brings much good news.
-    pub most_good_news: f64,
+    /// The most that a residual counts for, so that it takes two to show a new phase.
+    pub most_residual: f64,
 
     // Planning.
     /// A surplus or a debt is spread over this much running, to keep the pace even.
@@ -187,8 +174,8 @@ pub struct Tuning {
     pub horizon_cycles: f64,
     /// The share of its budget that a task in debt may forgo. The rest keeps it measured.
     pub most_thrift: f64,
-    /// The same to build up a reserve. The first part of a budget saves the most, so it is spent.
-    pub saving_thrift: f64,
+    /// The same for a team's member with no debt. It gains little by running ahead of its fellows.
+    pub team_thrift: f64,
     /// The share by which it may pass its budget to spend savings.
     pub most_haste: f64,
     /// The standard errors by which a step's power is always hoped to be lower.
@@ -341,7 +328,6 @@ pub const TUNING: Tuning = Tuning {
     most_spoilt: 2,
     least_believed: 0.5,
     assumed_ends: 6.0,
-    noise_per_gap: 1.5,
     first_median: 0.01,
     least_median: 0.001,
     measuring_error: 0.0035,
@@ -353,9 +339,6 @@ pub const TUNING: Tuning = Tuning {
     disturbance: 3.0,
     lift_memory: 64.0,
     top_memory: Seconds(0.5),
-    least_burst: 0.04,
-    least_held: Seconds(0.1),
-    burst_memory: Seconds(60.0),
     busy_clock: 0.8,
     longest_stuck: Seconds(1.0),
     longest_doubt: Seconds(90.0),
@@ -371,11 +354,11 @@ pub const TUNING: Tuning = Tuning {
     check_settling: Seconds(0.04),
     first_check: Seconds(0.1),
     last_check: Seconds(5.0),
-    check_growth: 1.3,
+    check_growth: 1.4,
     longest_unchecked: Seconds(1.5),
     least_bias_checks: 2.5,
     clear_half_widths: 1.5,
-    likely_share: 0.02,
+    likely_share: 0.01,
     proven_share: 0.2,
     least_outlier: 0.1,
     least_proven: 0.01,
@@ -397,15 +380,13 @@ pub const TUNING: Tuning = Tuning {
     irregularity_per_stretch: 0.02,
     known_sensitivity: 0.5,
     curve_spans: 100.0,
-    curve_fading: 0.999,
     drift_spans: 5.0,
     phase_drift: 2.0,
-    most_bad_news: 6.0,
-    most_good_news: 4.5,
+    most_residual: 6.0,
     horizon: Seconds(5.0),
     horizon_cycles: 3.0,
     most_thrift: 0.9,
-    saving_thrift: 0.1,
+    team_thrift: 0.1,
     most_haste: 0.5,
     least_optimism: 0.3,
     mean_optimism: 0.5,

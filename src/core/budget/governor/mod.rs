@@ -52,7 +52,7 @@ pub struct Governor {
     prices: Prices,
     calibrator: Calibrator,
     bias: Biases,
-    /// See [`Tick::fastest`].
+    /// See [`Tick`].
     fastest: f64,
     auditor: Auditor,
     gatherer: Gatherer,
