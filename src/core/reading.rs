@@ -105,6 +105,8 @@ pub struct Reading {
     pub cpus: Vec<CpuLoad>,
     /// The part of `cpus` that is in no sample, as far as its cgroup is known.
     pub untracked: Vec<Untracked>,
+    /// For each CPU that shares a core with one where seeker ran, for how long that was.
+    pub contended: Vec<(CpuId, Duration)>,
     /// The running time of CPUs that are not counted, such as those that `--cpus` leaves out.
     pub unwatched: Duration,
     /// While the counters are released, each cgroup's running time by the kernel's own accounts.
@@ -123,6 +125,7 @@ impl Reading {
         self.windows.clear();
         self.cpus.clear();
         self.untracked.clear();
+        self.contended.clear();
         self.unwatched = Duration::ZERO;
         self.accounted.clear();
     }

@@ -54,7 +54,7 @@ impl Recent {
     pub fn interval(&self) -> Option<Interval> {
         let kept = &self.0[..self.0.iter().take_while(|it| it.whole > 0.0).count().max(1)];
         let shares = self.0.map(|it| f64::from(it.part / it.whole));
-        let middle = median(&mut shares.clone()[..kept.len()]);
+        let middle = median(&mut { shares }[..kept.len()]);
         let deviation = median(&mut shares.map(|share| (share - middle).abs())[..kept.len()]);
         let reach = TUNING.least_outlier.max(TUNING.tolerance_noises * deviation);
         let (mut ratio, mut whole, mut error) = (Ratio::default(), 0.0, 0.0_f64);

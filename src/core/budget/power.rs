@@ -131,7 +131,7 @@ impl Power {
             (None, None) => self.busy_now * TUNING.busy_watts.0 + fixed,
         };
         // The draw says nothing of the work if the machine was nearly idle, or seeker was much of it.
-        let telling = own / span < TUNING.own_share_of_work * self.busy_now;
+        let telling = own / span < TUNING.most_own_power * self.busy_now;
         if telling && self.busy_now > TUNING.light_domain / 2.0 {
             self.follow(span, top_watts, watts.is_some());
             watts.filter(|_| self.top_watts > 0.0).inspect(|&watts| self.learn(span, watts));

@@ -53,8 +53,8 @@ pub struct TaskState {
     /// In this cycle: its running, and the time that seeker took from it.
     ran: Seconds,
     displaced: Seconds,
-    /// In this cycle: the time that its job was charged for its followers.
-    pub idled: Seconds,
+    /// In this cycle: what it lost to seeker on its core's other thread, or to its job's followers.
+    pub lost: Seconds,
     /// A running mean of that and of the time that seeker takes from it or its team, as a share of its own.
     overhead: f64,
     /// The ceiling of the open span.
@@ -311,6 +311,14 @@ impl TaskState {
         self.account.book(Charge { time, delay: time })
     }
 
+    /// Books time in which seeker ran on the other thread of its core. That slows the part of it
+    /// which does not wait for memory.
+    pub fn contend(&mut self, time: Seconds) -> Charge {
+        let delay = time * (TUNING.sibling_loss * self.curve.sensitivity().unwrap_or(1.0));
+        self.lost += delay;
+        self.account.book(Charge { time: Seconds::ZERO, delay })
+    }
+
     /// Whether a probe that began at `began` should go on for its sake.
     pub fn awaits_probe(&self, began: Moment) -> bool {
         self.share >= TUNING.busy_task && !self.meter.probed_since(began)
@@ -345,7 +353,7 @@ impl TaskState {
         let all = if self.share >= TUNING.busy_task { team.displaced } else { own };
         // A brief cycle has the same writes as a long one, so each counts by its length.
         let memory = length.max(tick.phase * TUNING.cost_cycles);
-        let lost = all + std::mem::take(&mut self.idled);
+        let lost = all + std::mem::take(&mut self.lost);
         self.overhead += (lost / length - self.overhead) * (length / memory);
         self.account.book(Charge { time: Seconds::ZERO, delay: all - own })
     }

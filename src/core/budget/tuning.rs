@@ -82,8 +82,12 @@ pub struct Tuning {
     pub most_probe_share: f64,
     /// The most of a task's budget that seeker's own CPU time may take.
     pub own_share_of_budget: f64,
-    /// The most CPU time that seeker may take, over that of the work, even on an idle CPU.
+    /// The most CPU time that seeker may take, over that of the work, even on an idle CPU. That
+    /// is about 2 % of the energy.
     pub own_share_of_work: f64,
+    /// The share of its speed that a thread loses while seeker runs on its sibling. Two busy threads
+    /// do about 1.3 times the work of one.
+    pub sibling_loss: f64,
     /// The cycles over which its own cost is averaged.
     pub cost_cycles: f64,
     /// The room that a shorter stride must leave before it is taken.
@@ -298,6 +302,8 @@ pub struct Tuning {
     pub bend_width: f64,
     /// The same of one step alone.
     pub step_doubt: f64,
+    /// A reading in which seeker ran for this share of the work's time says nothing of the work.
+    pub most_own_power: f64,
     /// The error of a reading of power, until it is known.
     pub first_power_noise: f64,
     /// The least variance that a second adds to the level.
@@ -344,7 +350,8 @@ pub const TUNING: Tuning = Tuning {
     longest_doubt: Seconds(90.0),
     most_probe_share: 0.06,
     own_share_of_budget: 0.2,
-    own_share_of_work: 0.1,
+    own_share_of_work: 0.035,
+    sibling_loss: 0.35,
     cost_cycles: 4.0,
     stride_hysteresis: 1.3,
     longest_stride: 32,
@@ -443,6 +450,7 @@ pub const TUNING: Tuning = Tuning {
     bend_doubt: 0.03,
     bend_width: 0.15,
     step_doubt: 0.01,
+    most_own_power: 0.1,
     first_power_noise: 0.03,
     least_wander: 1e-6,
     wander_step: 1.1,

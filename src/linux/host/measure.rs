@@ -74,6 +74,7 @@ impl Host {
             reading.cpus.push(CpuLoad { cpu, total: tally.total, own, blind: tally.is_blind() });
         }
         self.overhead.end();
+        self.siblings.add_contention(reading);
         reading.write_cost = self.overhead.write_cost();
         // One that was forgotten on a later CPU may have had a sample on an earlier one.
         if !reading.tasks.departed().is_empty() {

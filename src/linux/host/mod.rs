@@ -7,6 +7,7 @@ mod energy;
 mod hints;
 mod measure;
 mod overhead;
+mod siblings;
 mod steering;
 mod tracker;
 mod unwatched;
@@ -24,6 +25,7 @@ use self::cpu_stat::CpuStat;
 use self::energy::Energy;
 pub use self::hints::HintRequest;
 use self::overhead::Overhead;
+use self::siblings::Siblings;
 use self::steering::Steering;
 use self::tracker::{Affinities, Tracker};
 use self::unwatched::Unwatched;
@@ -63,6 +65,7 @@ pub struct Host {
     cpu_stat: Option<CpuStat>,
     unwatched: Unwatched,
     overhead: Overhead,
+    siblings: Siblings,
     energy: Energy,
     changes: Changes,
     waiter: Waiter,
@@ -95,6 +98,7 @@ impl Host {
             cpu_stat: None,
             unwatched: Unwatched::default(),
             overhead: Overhead::default(),
+            siblings: Siblings::default(),
             energy: Energy::open(&mut notices),
             changes: Changes::new(),
             waiter,
@@ -139,6 +143,7 @@ impl Host {
         } else if watched.is_empty() && self.steering.is_none() {
             watched = survey.cpus_in(scope);
         }
+        self.siblings = Siblings::default();
         self.unwatched = Unwatched::new(&survey.online, &watched);
         let cpus: Vec<_> = watched.iter().map(|cpu| (cpu, self.top_speed(cpu, &tops))).collect();
         self.counters = Some(match self.steering {

@@ -8,7 +8,7 @@
 # shellcheck source=/dev/null
 . budget-common
 
-export UCX_TLS=sm,self
+export UCX_TLS=sm,self UCX_LOG_FILE=stderr
 governor performance
 taskset -pc 2 $$ >/dev/null
 launch="mpiexec.hydra -launcher fork -hosts 127.0.0.1 -localhost 127.0.0.1 -n 2 ranks"

@@ -160,6 +160,9 @@ impl Governor {
                 self.cycle.cost.payback += displaced * per_cycle / budget;
             }
         }
+        for &(_, beside) in reading.contended.iter().filter(|(cpu, _)| *cpu == sample.cpu) {
+            charge += task.contend(Seconds::from(beside) * (work.time / span).min(1.0));
+        }
         let fixed = task.fixed_need(&domain.clock);
         if task.terms == Terms::Protected || (task.need.is_none() && fixed.is_none()) {
             let (worst, strict) = (

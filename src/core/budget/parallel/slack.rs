@@ -76,7 +76,7 @@ impl Members<'_> {
     fn charge_job(&mut self, delay: Seconds) {
         for &id in self.ids {
             if self.tasks[id.0].follower().is_none() {
-                self.tasks[id.0].idled += delay;
+                self.tasks[id.0].lost += delay;
                 self.charge(id, Charge { time: delay, delay });
             }
         }
