@@ -8,7 +8,7 @@ full_only "$@"
 need lintian man-db systemd gcc pkgconf
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 
-example="seekerd $(grep -m1 -oP '^(cargo run.* --|seekerd) \K[^#]*' "$root/README.md")"
+example="seekerd $(grep -m1 -oP '^cargo run.* -- \K--delta[^#]*' "$root/README.md")"
 # works WHAT BIN_DIR: with nothing else on the path.
 works() {
 	local before=$failures
@@ -18,7 +18,7 @@ works() {
 		decodelog log_0 >log.txt
 		seeker pull --input log.txt --output pulled --what all
 		synth_bench cpu 1") >"$1.log" 2>&1
-	same "they run the README's first example, decode its log and pull from it" $? 0
+	same "they run the README's classic example, decode its log and pull from it" $? 0
 	within "files pulled" "$(find "run-$1" -path '*pulled*' -type f -size +0 | wc -l)" 2 1000
 	((failures == before)) || cat "$1.log"
 }

@@ -192,7 +192,10 @@ impl Governor {
 
     pub(super) fn settle_jobs(&mut self, plan: &mut Plan) {
         for (id, charge) in self.jobs.charges.drain(..) {
-            settle(plan, id, charge, &mut self.tasks[id.0], LIFTED);
+            let task = &mut self.tasks[id.0];
+            let domain = task.cpu().and_then(|cpu| self.topology.domain_of(cpu));
+            let granted = domain.and_then(|domain| self.domains[domain.0].need);
+            settle(plan, id, charge, task, granted.unwrap_or(LIFTED));
         }
     }
 
