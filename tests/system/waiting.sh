@@ -51,12 +51,12 @@ judge() {
 	sleep 1
 	start
 	sleep 2
-	seeker status --json >status
+	seeker status --json >status.json
 	wait $job
 	stop
 	same "$1: ranks that finished" "$(wc -l <timers)" 2
 	while read -r tid timed; do
-		agrees "$1, status" "$(jq ".tasks[] | select(.tid == $tid).waiting" status)" "$timed"
+		agrees "$1, status" "$(jq ".tasks[] | select(.tid == $tid).waiting" status.json)" "$timed"
 		agrees "$1, log" "$(logged ".tid == $tid")" "$timed"
 	done <timers
 }

@@ -15,7 +15,9 @@ use crate::waiter::{monotonic, read_clock};
 
 /// The cost is the median of this many traces, since any one may catch a worker's other work.
 const TRACES_KEPT: usize = 7;
-/// The time between traces, once that many have been made. A trace costs about as much as a tick.
+/// The first traces run cold, so this many are made without a pause.
+const FIRST_TRACES: usize = 3 * TRACES_KEPT;
+/// The time between later traces. A trace costs about as much as a tick.
 const TRACE_PERIOD: Duration = Duration::from_secs(3);
 /// A worker that has been woken gets its turn within a time slice or so.
 const WORKER_DELAY: Duration = Duration::from_millis(10);
@@ -65,6 +67,7 @@ pub(super) struct Overhead {
     timing: Option<Timing>,
     trace_due: Duration,
     traced: VecDeque<WriteCost>,
+    traces: usize,
     cost: Option<WriteCost>,
     workers: VecDeque<Tid>,
 }
@@ -121,7 +124,8 @@ impl Overhead {
         let mut costs = Vec::from(self.traced.clone());
         costs.sort_unstable_by_key(|cost| cost.caller + cost.worker);
         self.cost = Some(costs[(costs.len() - 1) / 2]);
-        if self.traced.len() < TRACES_KEPT {
+        self.traces += 1;
+        if self.traces < FIRST_TRACES {
             self.trace_due = now;
         }
     }

@@ -24,8 +24,11 @@ SUDO_UID=65534 start --delta 4 --interval 125
 ulimit -S -n 1024
 within "the soft limit on descriptors is raised" "$(awk '/open files/ { print $4 / $5 }' /proc/"$daemon"/limits)" 1 1
 same "an unloaded userspace governor is loaded" "$(cat "$cpus/cpufreq/policy0/scaling_governor")" userspace
-same "every thread keeps only PERFMON, SYS_NICE and IPC_LOCK" \
-	"$(awk '/^Cap(Prm|Eff|Bnd)/ { print $2 }' /proc/"$daemon"/task/*/status | sort -u)" 0000004000804000
+held() { awk '/^Name/ { name = $2 } '"$1"' { print $2 }' /proc/"$daemon"/task/*/status | sort -u; }
+same "every thread but the reader of mappings keeps only PERFMON, SYS_NICE and IPC_LOCK" \
+	"$(held '/^Cap(Prm|Eff)/ && name != "seeker-maps"')" 0000004000804000
+same "that one adds SYS_PTRACE, and none can gain more" \
+	"$(held '/^CapBnd/ || /^Cap(Prm|Eff)/ && name == "seeker-maps"')" 0000004000884000
 same "others can write to no file or folder" "$(find /run/seeker /var/log/seeker ! -type s -perm +022)" ""
 same "the user who ran sudo can read the log" "$(as_nobody head -c 1 /var/log/seeker/log_0 | wc -c)" 1
 eventually 20 "root sees the task" sh -c "seeker status --json | grep -q '\"tid\": $secret,'"

@@ -8,6 +8,7 @@
 # shellcheck source=/dev/null
 . budget-common
 
+mkdir -p /dev/shm
 export UCX_TLS=sm,self UCX_LOG_FILE=stderr
 governor performance
 taskset -pc 2 $$ >/dev/null

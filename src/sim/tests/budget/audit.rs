@@ -39,7 +39,8 @@ fn random_jobs(seed: u64, top: Khz, rhythms: &Rhythms) -> Vec<Job> {
     let counted = |work: Work, time: Duration| {
         Phase::Counted(work, time.as_nanos() as f64 / work.nanos_at(top))
     };
-    if seed / 4 % 4 == 0 {
+    let kind = seed / 4 % 4;
+    if kind == 0 {
         let step = counted(work(&mut random), ms(random.u64(3..300)));
         let loads = if random.bool() { vec![1.0, 0.4 + 0.6 * random.f64()] } else { Vec::new() };
         let ranks = Ranks { loads, spin_ipc: 0.05 + 3.0 * random.f64(), ..Ranks::default() };
@@ -52,7 +53,7 @@ fn random_jobs(seed: u64, top: Khz, rhythms: &Rhythms) -> Vec<Job> {
         return vec![Job { copies: tasks.max(2), pinned: true, ..job }];
     }
     let job = |task: u64| {
-        let phases = if seed / 4 % 4 == 1 {
+        let phases = if kind == 1 {
             let Work { cycles, stall_ns } = work(&mut random);
             let span = |&(time, rate): &(_, f64)| {
                 counted(Work { cycles: cycles / rate, stall_ns: stall_ns / rate }, time)

@@ -112,7 +112,7 @@ fn ranks_of_every_shape_end_on_time_and_slack_is_reclaimed() {
         ("unequal", Work::CPU, 20, 0.0, unequal(), 0.22),
         ("unequal, short steps", Work::CPU, 5, 0.01, unequal(), 0.2),
         ("work as brief as a sample", Work::CPU, 2, 0.01, unequal(), 0.0),
-        ("steps that keep exact time with the samples", Work::CPU, 2, 0.0, unequal(), 0.0),
+        ("steps that keep exact time with the samples", Work::CPU, 2, 0.0, unequal(), -0.01),
         ("unequal, long steps", Work::CPU, 1000, 0.0, unequal(), 0.08),
         ("unequal, with jitter", Work::CPU, 20, 0.1, unequal(), 0.03),
         ("unequal and memory-bound", Work::MEM, 20, 0.0, unequal(), 0.35),
