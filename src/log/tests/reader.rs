@@ -64,11 +64,6 @@ fn a_version_1_log_with_an_audit_opens() {
 
 #[test]
 fn a_version_1_log_with_waiting_opens() {
-    std::fs::write(
-        "/work/wt-jobs/src/log/tests/version-1-waiting.log",
-        seeker_log::encode(with_waiting()),
-    )
-    .unwrap();
     let (entries, errors) = read(&include_bytes!("version-1-waiting.log")[..]);
     assert_eq!((entries, errors.len()), (with_waiting(), 0));
 }
