@@ -1,6 +1,8 @@
 //! Where one CPU's samples land. A policy learns of waiting from these alone.
 
-use seeker_core::RankWindow;
+use std::time::Duration;
+
+use seeker_core::{Rank, RankWindow, Tid, Waiting};
 
 use crate::Nanos;
 use crate::counters::ExactCounts;
@@ -58,14 +60,17 @@ impl Addresses {
         self.samples.clear();
     }
 
-    /// The share of a thread's samples that were waiting. Its clean windows go to `windows`, each
-    /// with a relative `error` in its instructions.
+    /// What a thread's samples show of the `time` that it ran. Its clean windows go to `windows`,
+    /// each with a relative `error` in its instructions.
     pub fn read(
         &self,
         thread: usize,
+        time: Duration,
+        group: Tid,
         mut error: impl FnMut() -> f64,
         windows: &mut Vec<RankWindow>,
-    ) -> Option<f64> {
+    ) -> Option<Waiting> {
+        let first = windows.len();
         let (mut all, mut waiting) = (0.0, 0.0);
         for sample in self.samples.iter().filter(|sample| sample.thread == thread) {
             all += 1.0;
@@ -79,6 +84,7 @@ impl Addresses {
                 ended_waiting: sample.waiting,
             }));
         }
-        (all > 0.0).then(|| waiting / all)
+        let rank = Some(Rank { group, windows: (first, windows.len()) });
+        (all > 0.0).then(|| Waiting { time: time.mul_f64(waiting / all), rank })
     }
 }

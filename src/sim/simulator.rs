@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use seeker_core::{
-    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Rank,
-    Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Untracked, Waiting,
+    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Reading,
+    Sample, Task, TaskId, Tasks, Tid, Topology, Untracked, Waiting,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
@@ -251,10 +251,8 @@ impl Simulator {
         if !self.kernel.jobs[job].has_runtime() {
             return Some(Waiting::default());
         }
-        let first = reading.windows.len();
-        let share = counters.addresses.read(thread, || self.error(), &mut reading.windows)?;
-        let rank = Rank { group: Tid(job as u32), windows: (first, reading.windows.len()) };
-        Some(Waiting { time: time.mul_f64(share), rank: Some(rank) })
+        let group = Tid(job as u32);
+        counters.addresses.read(thread, time, group, || self.error(), &mut reading.windows)
     }
 
     fn read_cpu(&mut self, position: usize, reading: &mut Reading) {

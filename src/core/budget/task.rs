@@ -14,7 +14,8 @@ use super::team::Team;
 use super::tuning::TUNING;
 use super::useful::Useful;
 use crate::{
-    CoreKind, CpuId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown, Task,
+    CoreKind, CpuId, DomainId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown,
+    Task, Topology,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,6 +84,11 @@ impl TaskState {
 
     pub fn cpu(&self) -> Option<CpuId> {
         self.seat.map(|seat| seat.cpu)
+    }
+
+    /// Where it last ran, if that is governed.
+    pub fn domain(&self, topology: &Topology) -> Option<DomainId> {
+        topology.domain_of(self.cpu()?)
     }
 
     /// Returns whether its budget has changed.

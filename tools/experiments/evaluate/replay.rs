@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use seeker_core::{
     CoreKind, Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move,
-    PolicySettings, Rank, Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Waiting,
+    PolicySettings, Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Waiting,
 };
 use seeker_engine::{Engine, Machine, MachineError, NoLog, Sampled};
 use seeker_sim::{Addresses, Driver, ExactCounts, Preset, Vices};
@@ -284,13 +284,11 @@ impl<'a> Replay<'a> {
         time: Duration,
         reading: &mut Reading,
     ) -> Option<Waiting> {
-        let (mut addresses, first) =
-            (std::mem::take(&mut self.copies[id].addresses), reading.windows.len());
-        let share = addresses.read(0, || self.blur() - 1.0, &mut reading.windows);
+        let mut addresses = std::mem::take(&mut self.copies[id].addresses);
+        let waiting = addresses.read(0, time, Tid(1), || self.blur() - 1.0, &mut reading.windows);
         addresses.turn_over();
         self.copies[id].addresses = addresses;
-        let rank = Rank { group: Tid(1), windows: (first, reading.windows.len()) };
-        share.map(|share| Waiting { time: time.mul_f64(share), rank: Some(rank) })
+        waiting
     }
 
     fn read_copy(&mut self, id: usize, task: TaskId, reading: &mut Reading) {

@@ -65,7 +65,7 @@ impl Governor {
         let describe = |(id, task): (TaskId, _)| {
             let state = &mut self.tasks[id.0];
             if state.describe(task, self.settings.max_slowdown)
-                && let Some(domain) = state.cpu().and_then(|cpu| self.topology.domain_of(cpu))
+                && let Some(domain) = state.domain(&self.topology)
                 && state.account.budget() >= self.settings.max_slowdown.fraction()
             {
                 // The rule that the domain was looking after may be gone.
@@ -193,7 +193,7 @@ impl Governor {
     pub(super) fn settle_jobs(&mut self, plan: &mut Plan) {
         for (id, charge) in self.jobs.charges.drain(..) {
             let task = &mut self.tasks[id.0];
-            let domain = task.cpu().and_then(|cpu| self.topology.domain_of(cpu));
+            let domain = task.domain(&self.topology);
             let granted = domain.and_then(|domain| self.domains[domain.0].need);
             settle(plan, id, charge, task, granted.unwrap_or(LIFTED));
         }
@@ -204,7 +204,7 @@ impl Governor {
     fn book_unseen(&mut self, reading: &Reading, plan: &mut Plan) {
         for &id in &self.listed {
             let task = &mut self.tasks[id.0];
-            let Some(domain) = task.cpu().and_then(|cpu| self.topology.domain_of(cpu)) else {
+            let Some(domain) = task.domain(&self.topology) else {
                 continue;
             };
             let clock = &self.domains[domain.0].clock;

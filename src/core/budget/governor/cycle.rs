@@ -123,7 +123,7 @@ impl Governor {
         for domain in &mut self.domains {
             domain.skips_probe = false;
         }
-        let domain_of = |task: &TaskState| task.cpu().and_then(|cpu| self.topology.domain_of(cpu));
+        let domain_of = |task: &TaskState| task.domain(&self.topology);
         let tasks = || self.listed.iter().map(|id| &self.tasks[id.0]);
         for id in tasks().filter(|task| task.follower().is_some()).filter_map(domain_of) {
             self.domains[id.0].skips_probe = !is_due && !self.domains[id.0].clock.is_lifted();
@@ -142,7 +142,7 @@ impl Governor {
             domain.awaited = (!arrived && domain.ran > Seconds::ZERO).then_some(Seconds::ZERO);
         }
         for task in self.listed.iter().map(|id| &self.tasks[id.0]) {
-            let Some(id) = task.cpu().and_then(|cpu| self.topology.domain_of(cpu)) else {
+            let Some(id) = task.domain(&self.topology) else {
                 continue;
             };
             let domain = &mut self.domains[id.0];
@@ -161,7 +161,7 @@ impl Governor {
         let is_ready = |domain: &DomainState| domain.probing && domain.awaited.is_none();
         for id in &self.listed {
             let task = &mut self.tasks[id.0];
-            let Some(id) = task.cpu().and_then(|cpu| self.topology.domain_of(cpu)) else {
+            let Some(id) = task.domain(&self.topology) else {
                 continue;
             };
             let domain = &mut self.domains[id.0];
