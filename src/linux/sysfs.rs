@@ -46,6 +46,10 @@ impl Attribute {
         Ok(Self { path: path.to_owned(), file: file.map_err(FileError::on("write", path))? })
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn read<T: FromStr>(&self) -> Result<T, FileError> {
         let mut page = [0; 4096];
         let length = self.file.read_at(&mut page, 0).map_err(FileError::on("read", &self.path))?;

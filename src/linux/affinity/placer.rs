@@ -106,9 +106,10 @@ impl Placer {
         journal.commit()?;
         match (Masks::set(tid, &mask), earlier) {
             (Ok(()), earlier) => {
-                // The kernel cuts the mask if one of its CPUs has just gone offline.
+                // If one of its CPUs has just gone offline, the kernel cuts the mask. If that
+                // happens during the call, it gives the thread its whole cpuset instead.
                 let cut = Masks::get(tid).is_ok_and(|found| found != mask);
-                let set = cut.then(|| whole_mask(tid)).flatten().filter(|set| set.is_subset(&mask));
+                let set = cut.then(|| whole_mask(tid)).flatten();
                 // From now on the earlier mask can only be its owner's doing, or a child's inheritance.
                 journal
                     .record(Entry::Mask(Narrowed { given: vec![set.unwrap_or(mask)], ..thread }));

@@ -8,9 +8,10 @@ use seeker_core::{CpuSet, DomainId, Khz, Moment, Topology};
 
 use super::backoff::Backoffs;
 use super::policy::fixed_speeds;
+use super::saved::Released;
 use super::take::{Control, Held, take};
 use super::watch::{SETTLE, Watch};
-use super::{Policy, Scope, Survey, domains, limit};
+use super::{Policy, Scope, Survey, domains, limit, own};
 use crate::journal::{Entry, Journal};
 use crate::sysfs::FileError;
 
@@ -24,6 +25,7 @@ pub struct Clocks {
     pub(super) fixed: Vec<Policy>,
     /// Each policy's cap from user space, where it is known. A thermal limit can hide it later.
     pub(super) requests: HashMap<PathBuf, Khz>,
+    pub(super) released: HashMap<PathBuf, Released>,
     pub(super) watch: Watch,
     pub(super) backoffs: Backoffs,
     /// Policies that have refused a write, to give up at the next `arrange`.
@@ -43,6 +45,7 @@ impl Clocks {
             domains: Vec::new(),
             fixed: Vec::new(),
             requests: HashMap::new(),
+            released: HashMap::new(),
             watch: Watch::new(),
             backoffs: Backoffs::default(),
             refused: Vec::new(),
@@ -58,12 +61,7 @@ impl Clocks {
     pub fn survey(&mut self, root: &Path, journal: &mut Journal, now: Moment) -> Survey {
         self.listen(journal, now);
         self.restore_unheld(journal, |_| true);
-        self.hear_reads();
-        let survey = Survey::read(root);
-        // That has read each file once.
-        let mut seen = HashSet::new();
-        self.hear_reads_but(|(policy, file)| seen.insert((policy.to_owned(), file)));
-        survey
+        Survey::read(root)
     }
 
     fn restore_unheld(
@@ -73,17 +71,12 @@ impl Clocks {
     ) -> Vec<String> {
         let held: HashSet<&Path> =
             self.held.iter().filter(|held| !held.lost).map(|held| &*held.policy.dir).collect();
-        self.watch.hear_writes(|_, _| false);
+        self.watch.hear_writes();
         let free =
             |dir: &Path| wanted(dir) && !held.contains(dir) && !self.watch.bursts.contains_key(dir);
         let entries: Vec<Entry> =
             journal.entries().filter(|entry| entry.policy().is_some_and(free)).cloned().collect();
-        let restored = journal.conclude(super::restore(&entries));
-        if restored.restored + restored.failed.len() + restored.superseded.len() > 0 {
-            self.watch
-                .hear_writes(|dir, _| entries.iter().any(|entry| entry.policy() == Some(dir)));
-        }
-        restored.failed
+        journal.conclude(super::restore(&entries)).failed
     }
 
     /// Takes what `scope` asks for and can be had, at top speed.
@@ -100,10 +93,10 @@ impl Clocks {
         self.stale = false;
         self.give_up_lost(journal, now);
         let new = self.find_new(survey, scope);
-        let dirs: HashSet<_> = new.iter().map(|policy| policy.dir.clone()).collect();
-        let taken = take(new, scope.knob, &self.requests, journal)?;
-        self.watch.hear_writes(|dir, _| dirs.contains(dir));
-        self.hear_reads_but(|(dir, _)| dirs.contains(dir));
+        let taken = take(new, scope.knob, &self.requests, &mut self.watch, journal)?;
+        // What was read until now was not yet seeker's.
+        self.hear_reads();
+        self.postponed = taken.postponed;
         self.refused.extend(taken.refused);
         if !taken.limited_by_kernel.is_empty() {
             self.notices.push(hidden_cap_warning(&taken.limited_by_kernel));
@@ -130,9 +123,8 @@ impl Clocks {
 
     /// Brings the held policies up to date with `survey`, and returns those to take.
     fn find_new(&mut self, survey: &Survey, scope: &Scope) -> Vec<Policy> {
-        self.watch.hear_writes(|_, _| false);
+        self.watch.hear_writes();
         self.fixed.clear();
-        self.postponed = false;
         let mut new = Vec::new();
         let mut known: HashMap<_, _> =
             self.held.iter_mut().map(|held| (held.policy.dir.clone(), held)).collect();
@@ -142,9 +134,7 @@ impl Clocks {
             match known.remove(&policy.dir) {
                 Some(held) => held.refresh(policy, disturbed),
                 None if self.backoffs.contains(&policy.dir) => {}
-                // It is taken once those writes have been judged.
-                None if disturbed => self.postponed = true,
-                None if policy.ignores(scope.knob) => self.fixed.push(policy.clone()),
+                None if policy.ignores(scope.knob) && !disturbed => self.fixed.push(policy.clone()),
                 None => new.push(policy.clone()),
             }
         }
@@ -178,15 +168,19 @@ impl Clocks {
             self.listen(journal, now);
             self.watch.bursts.is_empty()
         });
-        self.held.clear();
+        self.hear_reads();
+        for held in self.held.drain(..).filter(|held| !held.lost) {
+            self.released.extend(held.release(journal).map(|value| (held.policy.dir, value)));
+        }
         self.domains.clear();
         self.fixed.clear();
         self.refused.clear();
     }
 
-    /// Takes all writes since the last `listen` to have been seeker's, as after restoring.
-    pub fn ignore_writes(&mut self) {
-        self.watch.hear_writes(|_, _| true);
+    /// What [`Self::let_go`] left in the files has been restored.
+    pub fn have_been_restored(&mut self) {
+        self.hear_reads();
+        self.released.values_mut().for_each(|value| value.is_shown = false);
     }
 
     pub fn set(
@@ -234,21 +228,19 @@ impl Clocks {
         }
         journal.commit()?;
         // A value that is overwritten can never be read again, so listen right before each write.
-        self.watch.hear_writes(|_, _| false);
+        self.watch.hear_writes();
         for (at, written, earlier) in changes {
             let held = &mut self.held[at];
-            let outcome = (!held.must_wait(&self.watch)).then(|| held.file.write(held.written.0));
+            let outcome =
+                (!held.must_wait(&self.watch)).then(|| own::write_to(&held.file, held.written.0));
+            self.watch.hear_writes();
             if matches!(outcome, Some(Ok(()))) {
-                let mut own = Some((&*held.policy.dir, held.speed_file()));
-                self.watch
-                    .hear_writes(|dir, file| own.take_if(|own| *own == (dir, file)).is_some());
                 continue;
             }
             (held.written, held.earlier) = (written, earlier);
             held.journal(journal);
             if let Some(Err(error)) = outcome {
                 self.stale = true;
-                self.watch.hear_writes(|_, _| false);
                 // A new governor refuses a speed too, and that is judged as another program's write.
                 if !error.is_offline() && !held.must_wait(&self.watch) {
                     held.lost = true;

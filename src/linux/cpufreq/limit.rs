@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use seeker_core::Khz;
 
-use super::{GOVERNOR, MAX_FREQ};
-use crate::sysfs::{self, FileError};
+use super::{GOVERNOR, MAX_FREQ, own};
+use crate::sysfs::FileError;
 
 /// The request that limits nothing. Writing back a value once read could make a passing
 /// thermal limit last.
@@ -22,18 +22,18 @@ const USUAL_DELAY: Duration = Duration::from_millis(10);
 pub const ROUNDING: Khz = Khz(50_000);
 
 pub fn read(policy: &Path) -> Result<Khz, FileError> {
-    sysfs::read(policy.join(MAX_FREQ)).map(Khz)
+    own::read(policy.join(MAX_FREQ)).map(Khz)
 }
 
 pub fn write(policy: &Path, request: Khz) -> Result<(), FileError> {
-    sysfs::write(policy.join(MAX_FREQ), request.0)
+    own::write(policy.join(MAX_FREQ), request.0)
 }
 
 /// Reads the limit with every request so far applied. Choosing the governor that a policy already
 /// has makes the kernel apply them at once.
 pub fn read_applied(policy: &Path) -> Result<Khz, FileError> {
     let governor = policy.join(GOVERNOR);
-    if sysfs::write(&governor, sysfs::read::<String>(&governor)?).is_err() {
+    if own::write(&governor, own::read::<String>(&governor)?).is_err() {
         std::thread::sleep(USUAL_DELAY);
     }
     read(policy)

@@ -7,6 +7,7 @@ mod domains;
 pub(crate) mod fake;
 mod kinds;
 mod limit;
+mod own;
 mod policy;
 mod restore;
 mod rivals;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Knob};
 
-use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, USERSPACE};
+use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, USERSPACE, own};
 use crate::sysfs;
 
 /// The distance between steps where the driver has no table.
@@ -35,7 +35,7 @@ pub struct Policy {
 }
 
 pub(super) fn read_khz(path: PathBuf) -> Option<Khz> {
-    sysfs::read(path).ok().map(Khz)
+    own::read(path).ok().map(Khz)
 }
 
 impl Policy {
@@ -43,8 +43,7 @@ impl Policy {
     pub(super) fn read(dir: &Path, owner: Option<CpuId>, online: &CpuSet) -> Option<Self> {
         let list =
             |name| sysfs::read::<CpuSet>(dir.join(name)).ok().filter(|cpus| !cpus.is_empty());
-        let text =
-            |name| sysfs::read::<String>(dir.join(name)).ok().filter(|text| !text.is_empty());
+        let text = |name| own::read::<String>(dir.join(name)).ok().filter(|text| !text.is_empty());
         let hardware_max = read_khz(dir.join("cpuinfo_max_freq"));
         let alone = || hardware_max.and(owner).map(|cpu| CpuSet::from_iter([cpu]));
         let cpus = list("affected_cpus")

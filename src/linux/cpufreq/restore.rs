@@ -8,7 +8,7 @@ use seeker_core::Khz;
 use super::limit::{self, PATIENCE, ROUNDING};
 use super::policy::read_khz;
 use super::saved::{Saved, Shown, file_of};
-use super::{GOVERNOR, MAX_FREQ, SETSPEED, USERSPACE};
+use super::{GOVERNOR, MAX_FREQ, SETSPEED, USERSPACE, own};
 use crate::journal::{Entry, Key, Outcome};
 use crate::sysfs::{self, FileError};
 
@@ -27,14 +27,15 @@ pub fn restore(entries: &[Entry]) -> Vec<(Key, Outcome)> {
     let mut corrected = BTreeSet::new();
     let mut more = Vec::new();
     for policy in policies {
-        let own = || entries.iter().filter(|entry| entry.policy() == Some(policy));
+        let of_policy = || entries.iter().filter(|entry| entry.policy() == Some(policy));
         // Where restoring has failed, seeker's value is still its own.
         let readable = Shown::read(policy).ok();
-        let Some(mut shown) = readable.filter(|_| !own().any(|it| failed.contains(&it.key())))
+        let Some(mut shown) =
+            readable.filter(|_| !of_policy().any(|it| failed.contains(&it.key())))
         else {
             continue;
         };
-        let mut saved = Saved::of(own().find(|entry| matches!(entry, Entry::Saved { .. })));
+        let mut saved = Saved::of(of_policy().find(|entry| matches!(entry, Entry::Saved { .. })));
         for file in [MAX_FREQ, GOVERNOR] {
             let mut rest = saved.clone();
             if let Some(entry) = rest.take(file, &shown, |value| !value.showing) {
@@ -47,8 +48,8 @@ pub fn restore(entries: &[Entry]) -> Vec<(Key, Outcome)> {
                 more.extend(done);
             } else {
                 // Whoever has overwritten seeker's value may have saved it first.
-                let overwritten =
-                    own().find(|entry| superseded.contains(&entry.key()) && file_of(entry) == file);
+                let overwritten = of_policy()
+                    .find(|entry| superseded.contains(&entry.key()) && file_of(entry) == file);
                 overwritten.into_iter().for_each(|entry| saved.add(entry.clone(), true));
             }
         }
@@ -109,18 +110,18 @@ fn governor(
     speed: Option<Khz>,
 ) -> Result<Outcome, FileError> {
     let path = policy.join(GOVERNOR);
-    let found: String = sysfs::read(&path)?;
+    let found: String = own::read(&path)?;
     if found != USERSPACE && found != original {
         return Ok(Outcome::Superseded(format!("{} is now {found}", path.display())));
     }
     if found != original {
-        sysfs::write(&path, original).inspect_err(|_| {
+        own::write(&path, original).inspect_err(|_| {
             // It stays under `userspace` for now, so let that be fast.
-            _ = sysfs::write(policy.join(SETSPEED), limit::NO_LIMIT.0);
+            _ = own::write(policy.join(SETSPEED), limit::NO_LIMIT.0);
         })?;
     }
     if let Some(speed) = speed {
-        sysfs::write(policy.join(SETSPEED), speed.0)?;
+        own::write(policy.join(SETSPEED), speed.0)?;
     }
     for (path, value) in tunables {
         if sysfs::read::<String>(path).is_ok_and(|found| found != *value) {

@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use seeker_core::{Khz, Moment};
 
@@ -13,10 +13,10 @@ use super::clocks::Clocks;
 use super::limit::{NO_LIMIT, ROUNDING};
 use super::policy::read_khz;
 use super::restore::put_back;
-use super::saved::{Saved, Shown, file_of};
+use super::saved::{Released, Saved, Shown, file_of};
 use super::take::{Control, Held};
 use super::watch::{Burst, SETTLE};
-use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, USERSPACE};
+use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, USERSPACE, own};
 use crate::journal::{Entry, Journal, Key, Outcome};
 use crate::sysfs;
 
@@ -26,7 +26,7 @@ const THOROUGH_CHECK: u32 = 5;
 impl Clocks {
     /// Hears of other programs' writes, and judges those that have settled. Call it at every tick.
     pub fn listen(&mut self, journal: &mut Journal, now: Moment) {
-        self.watch.hear_writes(|_, _| false);
+        self.watch.hear_writes();
         if self.watch.bursts.is_empty() {
             return;
         }
@@ -53,23 +53,23 @@ impl Clocks {
 
     /// Notes which of seeker's values others have read. Call it before those values change.
     pub(super) fn hear_reads(&mut self) {
-        self.hear_reads_but(|_| false);
-    }
-
-    pub(super) fn hear_reads_but(&mut self, mut own: impl FnMut((&Path, &'static str)) -> bool) {
-        let reads: HashSet<_> = self.watch.reads().filter(|&read| !own(read)).collect();
-        if !reads.is_empty() {
-            let was_read = |held: &&mut Held| reads.contains(&(&held.policy.dir, held.shown_in()));
-            self.held.iter_mut().filter(was_read).for_each(Held::note_read);
+        let reads: HashSet<_> = self.watch.reads().collect();
+        if reads.is_empty() {
+            return;
+        }
+        let was_read = |held: &&mut Held| reads.contains(&(&held.policy.dir, held.shown_in()));
+        self.held.iter_mut().filter(was_read).for_each(Held::note_read);
+        for (dir, value) in self.released.iter_mut().filter(|(_, value)| value.is_shown) {
+            if reads.contains(&(dir, file_of(&value.entry))) {
+                value.read = Some(Instant::now());
+            }
         }
     }
 
     fn judge(&mut self, dir: &Path, mut burst: Burst, journal: &mut Journal, now: Moment) {
         let at = self.held.iter().position(|held| held.policy.dir == dir && !held.lost);
-        let shown = Shown::read(dir);
-        self.hear_reads_but(|(policy, _)| policy == dir);
         // A policy that has vanished is given up at the next write.
-        let Ok(shown) = shown else { return };
+        let Ok(shown) = Shown::read(dir) else { return };
         let mut read = at.map(|at| self.held[at].read_by_others()).unwrap_or_default();
         let cap_writes = at.map_or(1, |at| self.held[at].cap_writes(&burst));
         if let Some(Entry::Ceiling { ours, .. }) = journal.get(&Key::Ceiling(dir.to_owned())) {
@@ -83,6 +83,12 @@ impl Clocks {
             self.requests.remove(dir);
         }
         let mut saved = Saved::of(journal.get(&Key::Saved(dir.to_owned())));
+        let mut released = self.released.remove(dir).and_then(Released::if_just_read);
+        released.take_if(|entry| saved.has(file_of(entry)));
+        // A file that was written twice may hold that value again already.
+        if let Some(entry) = released.take_if(|entry| burst.events(file_of(entry)) > 2) {
+            saved.add(entry, true);
+        }
         let wrote_governor = burst.wrote(GOVERNOR) && !burst.ends_with_a_speed();
         let written_back: Vec<_> = [(MAX_FREQ, burst.wrote(MAX_FREQ)), (GOVERNOR, wrote_governor)]
             .into_iter()
@@ -96,6 +102,8 @@ impl Clocks {
             Some(at) => {
                 let conflict = conflict(&self.held[at], &burst, &shown);
                 let Some(file) = conflict.or(written_back.first().map(file_of)) else {
+                    released.into_iter().for_each(|entry| saved.add(entry, false));
+                    saved.into_entry(dir, &shown).into_iter().for_each(|it| journal.record(it));
                     return self.carry_on(at, burst, journal);
                 };
                 let held = &mut self.held[at];
@@ -110,6 +118,10 @@ impl Clocks {
             }
         }
         saved.age(|file| burst.wrote(file));
+        if let Some(entry) = released {
+            let overwritten = burst.wrote(file_of(&entry));
+            saved.add(entry, overwritten);
+        }
         let undo = hand_over(dir, &burst, shown, &read, saved, written_back, journal);
         self.undo(dir, &undo, journal);
     }
@@ -136,17 +148,13 @@ impl Clocks {
     fn undo(&mut self, dir: &Path, entries: &[Entry], journal: &mut Journal) {
         // A full disk must not stand in the way of restoring.
         _ = journal.commit();
-        self.watch.hear_writes(|_, _| false);
         // If the other program is writing again, the entries wait until that has been judged.
-        if self.watch.bursts.contains_key(dir) {
+        if self.watch.is_disturbed(dir) {
             return;
         }
         let restore =
             |entry: &Entry| (entry.key(), put_back(entry).unwrap_or_else(Outcome::failed));
         self.notices.extend(journal.conclude(entries.iter().map(restore).collect()).failed);
-        self.watch.hear_writes(|policy, file| {
-            policy == dir && entries.iter().any(|entry| touches(entry, file))
-        });
     }
 
     /// Looks for what `listen` cannot hear: the kernel's own limits, and writes from containers.
@@ -186,12 +194,7 @@ impl Clocks {
 }
 
 fn has_another_governor(policy: &super::Policy) -> bool {
-    sysfs::read(policy.dir.join(GOVERNOR)).is_ok_and(|found| Some(found) != policy.governor)
-}
-
-/// Whether restoring `entry` writes to `file`.
-fn touches(entry: &Entry, file: &str) -> bool {
-    file == file_of(entry) || (file, file_of(entry)) == (SETSPEED, GOVERNOR)
+    own::read(policy.dir.join(GOVERNOR)).is_ok_and(|found| Some(found) != policy.governor)
 }
 
 /// The file, if any, in which a burst has made a choice that seeker must not override.

@@ -6,15 +6,36 @@
 //! is written back, seeker puts the second in its place.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use seeker_core::Khz;
 
-use super::{GOVERNOR, MAX_FREQ, USERSPACE, limit};
+use super::{GOVERNOR, MAX_FREQ, USERSPACE, limit, own};
 use crate::journal::{Entry, SavedValue};
-use crate::sysfs::{self, FileError};
+use crate::sysfs::FileError;
 
 /// Room for a few programs whose changes nest, such as a job step under a tuned profile.
 const MOST_SAVED: usize = 4;
+
+/// A program that saves a setting reads it just before it writes, though others may read it in
+/// between. So the reads in this long before the last one all count.
+pub(super) const READS_KEPT: Duration = Duration::from_secs(2);
+
+/// A value that seeker has given back. A program that read it just before may write just after.
+#[derive(Clone, Debug)]
+pub(super) struct Released {
+    pub entry: Entry,
+    /// When another program last read it.
+    pub read: Option<Instant>,
+    /// Whether the file may still show it.
+    pub is_shown: bool,
+}
+
+impl Released {
+    pub fn if_just_read(self) -> Option<Entry> {
+        self.read.is_some_and(|read| read.elapsed() < READS_KEPT).then_some(self.entry)
+    }
+}
 
 /// What a policy's files show.
 #[derive(Clone, Debug)]
@@ -25,7 +46,7 @@ pub(super) struct Shown {
 
 impl Shown {
     pub fn read(policy: &Path) -> Result<Self, FileError> {
-        Ok(Self { governor: sysfs::read(policy.join(GOVERNOR))?, cap: limit::read(policy)? })
+        Ok(Self { governor: own::read(policy.join(GOVERNOR))?, cap: limit::read(policy)? })
     }
 
     /// Whether the file that `entry` is about shows one of seeker's values.

@@ -2,19 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use seeker_core::{CpuSet, Khz, Knob};
 
 use super::limit::{self, NO_LIMIT};
+use super::saved::{READS_KEPT, Released};
 use super::watch::Watch;
-use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, Policy, SETSPEED, USERSPACE};
+use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, Policy, SETSPEED, USERSPACE, own};
 use crate::journal::{Entry, Journal, Key};
 use crate::sysfs::{self, Attribute, FileError};
-
-/// A program that saves a setting reads it just before it writes, though others may read it in
-/// between. So the reads in this long before the last one all count.
-const READS_KEPT: Duration = Duration::from_secs(2);
 
 /// A policy under seeker's control.
 #[derive(Debug)]
@@ -82,6 +79,16 @@ impl Held {
         self.reads.iter().map(|&(khz, _)| khz).collect()
     }
 
+    /// What other programs see of seeker's in its files, if anything.
+    pub fn release(&self, journal: &Journal) -> Option<Released> {
+        let key = if self.control == Control::Userspace { Key::Governor } else { Key::Ceiling };
+        let mut entry = journal.get(&key(self.policy.dir.clone()))?.clone();
+        if let Entry::Ceiling { ours, .. } = &mut entry {
+            ours.extend(self.read_by_others());
+        }
+        Some(Released { entry, read: self.reads.last().map(|&(_, at)| at), is_shown: true })
+    }
+
     /// Takes in what the policy's files show now. If it is `disturbed`, what another program has
     /// written there is yet to be judged against the settings from before.
     pub fn refresh(&mut self, shown: &Policy, disturbed: bool) {
@@ -126,6 +133,8 @@ pub(super) struct Taken {
     pub held: Vec<Held>,
     /// Those that cannot be had, and why.
     pub refused: Vec<(Policy, String)>,
+    /// Whether some policy was left, since another program was writing to it just then.
+    pub postponed: bool,
     /// The CPUs on which a limit of the kernel's may have hidden an administrator's cap.
     pub limited_by_kernel: CpuSet,
 }
@@ -138,10 +147,15 @@ pub(super) fn take(
     policies: Vec<Policy>,
     knob: Knob,
     requests: &HashMap<PathBuf, Khz>,
+    watch: &mut Watch,
     journal: &mut Journal,
 ) -> Result<Taken, FileError> {
     let mut taken = Taken::default();
     for policy in policies {
+        if watch.is_disturbed(&policy.dir) {
+            taken.postponed = true;
+            continue;
+        }
         let userspace = policy.knob(knob) == Knob::Userspace && select_userspace(&policy, journal)?;
         let (name, control) = match userspace {
             true => (SETSPEED, Control::Userspace),
@@ -187,7 +201,7 @@ fn select_userspace(policy: &Policy, journal: &mut Journal) -> Result<bool, File
         journal.record(Entry::Governor { policy: policy.dir.clone(), original, tunables, speed });
         journal.commit()?;
     }
-    let selected = recorded || sysfs::write(policy.dir.join(GOVERNOR), USERSPACE).is_ok();
+    let selected = recorded || own::write(policy.dir.join(GOVERNOR), USERSPACE).is_ok();
     if !selected {
         journal.remove(&key);
     }
@@ -231,7 +245,7 @@ fn find_administrators_caps<'a>(
         journal.commit()?;
         match limit::gives_way(&held.policy.dir, cap, above) {
             Ok(false) => kernels.push(held),
-            Ok(true) if held.file.write(cap.0).is_ok() => {
+            Ok(true) if own::write_to(&held.file, cap.0).is_ok() => {
                 (held.written, held.earlier) = (cap, Some(above));
             }
             // The first speed that is set will fail too, and the policy is given up then.

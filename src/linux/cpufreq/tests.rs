@@ -59,6 +59,7 @@ impl Rig {
     fn stop(&mut self) {
         self.clocks.let_go(&mut self.custody.journal, self.now);
         self.custody.restore();
+        self.clocks.have_been_restored();
     }
 
     fn settings(&self) -> [String; 2] {
@@ -167,4 +168,48 @@ fn a_clock_that_its_governor_keeps_slow_is_governed_only_once_that_changes() {
     rig.write(&[(GOVERNOR, "schedutil")]);
     assert!(rig.clocks.is_stale());
     assert_eq!(rig.arrange().cpus().to_string(), "0-1");
+}
+
+#[test]
+fn a_cap_written_while_a_policy_is_being_taken_stands() {
+    let mut rig = Rig::new(Knob::Ceiling);
+    rig.stop();
+    let survey = rig.clocks.survey(rig.fake.root(), &mut rig.custody.journal, rig.now);
+    rig.fake.set(0, MAX_FREQ, 1_100_000);
+    rig.clocks.arrange(&survey, &rig.scope, &mut rig.custody.journal, rig.now).unwrap();
+    rig.write(&[]);
+    assert!(rig.clocks.is_stale());
+    rig.stop();
+    assert_eq!(rig.fake.get(0, MAX_FREQ), "1100000");
+}
+
+#[test]
+fn a_value_that_was_read_just_before_a_reload_is_known_when_it_comes_back() {
+    for (knob, file, theirs) in [
+        (Knob::Userspace, GOVERNOR, (SETSPEED, "1700000")),
+        (Knob::Userspace, GOVERNOR, (GOVERNOR, "performance")),
+        (Knob::Ceiling, MAX_FREQ, (MAX_FREQ, "1700000")),
+    ] {
+        let mut rig = Rig::new(knob);
+        let saved = rig.fake.get(0, file);
+        rig.stop();
+        let original = rig.fake.get(0, file);
+        rig.scope.knob = Knob::Ceiling;
+        rig.arrange();
+        rig.write(&[theirs]);
+        rig.write(&[(file, &saved)]);
+        rig.stop();
+        assert_eq!(rig.fake.get(0, file), original, "{theirs:?}");
+    }
+}
+
+#[test]
+fn seekers_own_reads_and_writes_are_not_heard() {
+    let mut rig = Rig::new(Knob::Userspace);
+    rig.stop();
+    rig.slow_all();
+    rig.arrange();
+    assert!(!rig.clocks.watch.is_disturbed(&rig.clocks.held[0].policy.dir));
+    rig.clocks.hear_reads();
+    assert_eq!(rig.clocks.held[0].read_by_others(), []);
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
-use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED};
+use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, own};
 
 /// A program's writes are judged together once it has paused for this long. By then the kernel's
 /// work item has applied a new limit too.
@@ -136,14 +136,25 @@ impl Watch {
         self.reads.add(policy, &[GOVERNOR, MAX_FREQ], AddWatchFlags::IN_CLOSE_NOWRITE);
     }
 
-    /// Adds to `bursts` the writes since the last call, less those that were seeker's `own`.
-    pub fn hear_writes(&mut self, mut own: impl FnMut(&Path, &str) -> bool) {
-        for (policy, file) in self.writes.drain().filter(|(policy, file)| !own(policy, file)) {
-            self.bursts.entry(policy.to_owned()).or_insert_with(Burst::new).add(file);
+    /// Adds to `bursts` the writes of other programs since the last call.
+    pub fn hear_writes(&mut self) {
+        let mut own = own::take_writes();
+        for (policy, file) in self.writes.drain() {
+            match own.iter().position(|path| path.ends_with(file) && path.parent() == Some(policy))
+            {
+                Some(at) => _ = own.remove(at),
+                None => self.bursts.entry(policy.to_owned()).or_insert_with(Burst::new).add(file),
+            }
         }
     }
 
-    /// The policies and files that were opened and read since the last call.
+    /// Whether another program has written to a policy, and that is yet to be judged.
+    pub fn is_disturbed(&mut self, policy: &Path) -> bool {
+        self.hear_writes();
+        self.bursts.contains_key(policy)
+    }
+
+    /// The policies and files that other programs have read since the last call.
     pub fn reads(&self) -> impl Iterator<Item = (&Path, &'static str)> {
         self.reads.drain()
     }

@@ -68,7 +68,7 @@ impl Steering {
         self.release_all();
         self.clocks.listen(&mut self.custody.journal, now);
         let restored = self.custody.restore();
-        self.clocks.ignore_writes();
+        self.clocks.have_been_restored();
         restored
     }
 }
