@@ -39,6 +39,15 @@ groups:
         annotations:
           summary: "Tasks on {{ $labels.instance }} are slowed past their budget. `seeker status` names them, and `seeker pause` gives full speed."
 
+      # Tasks that the cap takes past their budgets are counted apart, and fire no alert.
+      - alert: SeekerOverPowerCap
+        expr: seeker_power_cap_drawn_watts > 1.02 * seeker_power_cap_watts
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} draws more than its power cap. `seeker status` says why."
+
       - alert: SeekerDegraded
         expr: seeker_problems > 0
         for: 10m

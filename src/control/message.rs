@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_core::{Hint, Slowdown, Tid};
+use seeker_core::{Hint, Slowdown, Tid, Watts};
 use seeker_status::Snapshot;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,10 @@ pub enum Request {
     Budget {
         cgroup: String,
         budget: Option<Slowdown>,
+    },
+    /// Sets the power cap, or clears one that was set this way.
+    Cap {
+        watts: Option<Watts>,
     },
     /// Lists every rule, with what it matches now.
     Budgets,

@@ -65,6 +65,10 @@ pub enum Reason {
     Ipc,
     /// It waits for another rank, and still arrives in time.
     Slack,
+    /// The power cap holds its clock down.
+    Cap,
+    /// It has no budget, so only the power cap slows it.
+    Unbudgeted,
 }
 
 impl Reason {
@@ -79,6 +83,8 @@ impl Reason {
             Self::Neighbour => "a task that needs more speed shares its clock",
             Self::Hinted => "it asked for this speed",
             Self::Slack => "it waits for another thread of its job, and still arrives in time",
+            Self::Cap => "the power cap holds its clock down",
+            Self::Unbudgeted => "it has no budget, so only the power cap slows it",
             Self::Ipc => "a classic scheduler chose by its instructions per cycle",
         }
     }
@@ -94,6 +100,8 @@ impl Reason {
             Self::Hinted => "hinted",
             Self::Ipc => "ipc",
             Self::Slack => "slack",
+            Self::Cap => "cap",
+            Self::Unbudgeted => "unbudgeted",
         }
     }
 }

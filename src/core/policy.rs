@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{DomainId, Khz, Knob, Plan, Reading, Slowdown, Topology, budget, classic};
+use crate::{DomainId, Khz, Knob, Plan, Reading, Slowdown, Topology, Watts, budget, classic};
 
 /// A way to govern one [`Topology`].
 pub trait Policy {
@@ -23,6 +23,13 @@ pub trait Policy {
 
     /// What it has measured of the machine's response, if it measures that.
     fn calibration(&self) -> Option<budget::Calibration> {
+        None
+    }
+
+    /// Changes its power cap, if it can keep one.
+    fn set_power_cap(&mut self, _watts: Option<Watts>) {}
+
+    fn power_cap(&self) -> Option<budget::CapStatus> {
         None
     }
 
@@ -71,6 +78,18 @@ impl PolicySettings {
         match self {
             Self::Classic(_) => None,
             Self::Budget(settings) => Some(settings.max_slowdown),
+        }
+    }
+
+    /// The same, unless tasks with no budget of their own have none, as under a power cap alone.
+    pub fn default_budget(&self) -> Option<Slowdown> {
+        self.max_slowdown().filter(|_| matches!(self, Self::Budget(it) if it.has_default))
+    }
+
+    pub fn power_cap(&self) -> Option<Watts> {
+        match self {
+            Self::Classic(_) => None,
+            Self::Budget(settings) => settings.power_cap,
         }
     }
 

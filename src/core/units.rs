@@ -165,6 +165,22 @@ impl AddAssign for Joules {
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Watts(pub f64);
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("a power cap is from 0.1 to 100000 watts, written like 400 or 400W")]
+pub struct BadPowerCap;
+
+impl Watts {
+    pub fn as_cap(self) -> Result<Self, BadPowerCap> {
+        (0.1..=100_000.0).contains(&self.0).then_some(self).ok_or(BadPowerCap)
+    }
+
+    pub fn parse_cap(text: &str) -> Result<Self, BadPowerCap> {
+        let text = text.trim();
+        let number = text.strip_suffix(['W', 'w']).unwrap_or(text).trim_end();
+        Self(number.parse().map_err(|_| BadPowerCap)?).as_cap()
+    }
+}
+
 impl Mul<Duration> for Watts {
     type Output = Joules;
     fn mul(self, time: Duration) -> Joules {
@@ -222,6 +238,16 @@ mod tests {
             assert_eq!(text.parse(), Ok(Slowdown(0.05)), "{text:?}");
         }
         assert_eq!(Slowdown(0.07).to_string(), "7%");
+    }
+
+    #[test]
+    fn a_cap_is_a_plain_number_of_watts() {
+        for text in ["400", "400W", " 400.0 w "] {
+            assert_eq!(Watts::parse_cap(text), Ok(Watts(400.0)), "{text:?}");
+        }
+        for text in ["", "W", "0", "-400", "0,4", "0.4kW", "400WW", "60%", "NaN", "inf", "1e6"] {
+            assert_eq!(Watts::parse_cap(text), Err(BadPowerCap), "{text:?}");
+        }
     }
 
     #[test]

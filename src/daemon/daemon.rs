@@ -9,7 +9,7 @@ use clap::ArgMatches;
 use nix::time::ClockId;
 use sd_notify::NotifyState;
 use seeker_control::{Mode, Status};
-use seeker_core::{Moment, Tid};
+use seeker_core::{Moment, Tid, Watts};
 use seeker_engine::{Engine, Recorder, Rules, RunInfo, Sampled};
 use seeker_linux::{Interrupts, privileges};
 use seeker_log::{Health, Origin, Record, Writer, WriterOptions};
@@ -39,6 +39,7 @@ pub struct Daemon {
     pub review: Review,
     /// Budgets set through the socket. They outlast a reload.
     pub ordered_rules: Rules,
+    pub ordered_cap: Option<Watts>,
     pub interrupts: Arc<Interrupts>,
     pub inbox: Inbox,
     pub paused: bool,
@@ -63,6 +64,7 @@ impl Daemon {
         };
         let metrics = settings.fixed.metrics.map(listen).transpose()?;
         let (target, population) = Target::open(&mut settings, &interrupts)?;
+        target.check_cap(settings.policy.power_cap())?;
 
         let fixed = &settings.fixed;
         let mut engine =
@@ -123,6 +125,7 @@ impl Daemon {
             population,
             review: Review::default(),
             ordered_rules,
+            ordered_cap: None,
             interrupts,
             inbox,
             paused,
@@ -193,9 +196,11 @@ impl Daemon {
                 domains[0].knob
             ),
         };
-        let policy = match self.settings.policy.max_slowdown() {
-            Some(budget) => format!("a budget of {budget}"),
-            None => "the classic policy".to_owned(),
+        let cap = self.settings.policy.power_cap().map(|cap| format!("a power cap of {} W", cap.0));
+        let policy = match (self.settings.policy.default_budget(), cap) {
+            (Some(budget), Some(cap)) => format!("a budget of {budget} and {cap}"),
+            (Some(budget), None) => format!("a budget of {budget}"),
+            (None, cap) => cap.unwrap_or_else(|| "the classic policy".to_owned()),
         };
         let log = self
             .voice
@@ -270,7 +275,7 @@ impl Daemon {
             mode: self.settings.fixed.mode,
             paused: self.paused,
             policy: self.settings.policy_name().into(),
-            max_slowdown: self.settings.policy.max_slowdown(),
+            max_slowdown: self.settings.policy.default_budget(),
             options: self.settings.listed().into_iter().collect(),
             counters: self
                 .target

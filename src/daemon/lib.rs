@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod budgets;
+mod cap;
 mod check;
 mod console;
 mod daemon;

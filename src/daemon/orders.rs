@@ -85,6 +85,7 @@ impl Daemon {
             }
             Request::Rotate { suspend } => self.rotate(suspend),
             Request::Budget { cgroup, budget } => self.set_budget(&cgroup, budget),
+            Request::Cap { watts } => self.order_cap(watts),
             Request::Status | Request::Budgets | Request::Hint { .. } => bail!("that is no order"),
         }
     }

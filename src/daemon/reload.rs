@@ -85,6 +85,7 @@ impl Daemon {
              put it back, or ask for the classic policy with one of its keys, such as `interval = 1000`",
             path.display()
         );
+        self.target.check_cap(new.policy.power_cap())?;
         let loosened = loosened(&self.settings, &new, &self.ordered_rules);
         let hints_end = new.no_hints && !self.settings.no_hints;
         // A simulation's length may have come from its scenario.
@@ -122,6 +123,7 @@ impl Daemon {
             self.engine.reconfigure(&new.policy, self.target.topology())?;
             self.engine.info.options = new.listed();
             self.settings = new;
+            self.renew_cap();
         }
         if !self.paused
             && let Err(error) = self.target.resume(&self.settings)

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use seeker_control::{CgroupStatus, Covers, Mode, Status, Totals, audit_text};
-use seeker_core::budget::Calibration;
+use seeker_core::budget::{Calibration, CapStatus};
 use seeker_core::{Audit, Slowdown};
 use seeker_linux::Restored;
 use seeker_log::WriterStatus;
@@ -32,6 +32,7 @@ enum Figures {
         audit: Option<Audit>,
         saving_covers: Covers,
         calibration: Option<Box<Calibration>>,
+        power_cap: Option<CapStatus>,
         problems: Vec<String>,
         cgroups: Vec<CgroupStatus>,
         #[serde(flatten)]
@@ -56,6 +57,7 @@ impl Summary {
                 audit: status.snapshot.totals.audit,
                 saving_covers: status.snapshot.totals.saving_covers,
                 calibration: status.snapshot.totals.calibration.map(Box::new),
+                power_cap: status.snapshot.power_cap,
                 problems: status.problems,
                 cgroups: status.snapshot.cgroups,
                 outcome: Box::new(outcome),
@@ -173,6 +175,7 @@ fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::
                 )?;
             }
             (None, Some(_)) => writeln!(f, "  energy saved    unknown")?,
+            (None, None) if status.policy == "budget" => writeln!(f, "  energy saved    unknown")?,
             (None, None) => writeln!(
                 f,
                 "  energy saved    not estimated by the classic policy; `seeker compare` measures it"

@@ -22,6 +22,8 @@ pub(crate) struct Consumption {
     /// The running time whose delay has been estimated.
     pub settled: Duration,
     pub delay_seconds: f64,
+    /// The part of that which the power cap added to the budgets.
+    pub cap_delay_seconds: f64,
     /// The cgroup's budget at the latest of this running.
     pub budget: Option<Slowdown>,
 }
@@ -51,6 +53,7 @@ impl AddAssign for Consumption {
         self.waited += other.waited;
         self.settled += other.settled;
         self.delay_seconds += other.delay_seconds;
+        self.cap_delay_seconds += other.cap_delay_seconds;
         self.budget = other.budget.or(self.budget);
     }
 }
@@ -165,6 +168,7 @@ impl Cgroups {
                 waiting: tally.waited.share(),
                 joules: tally.energy,
                 slowdown: tally.slowdown(),
+                cap_delay_seconds: tally.cap_delay_seconds.max(0.0),
                 budget: rule.or(tally.budget),
                 has_rule: rule.is_some(),
                 audit: audited.then(|| entry.map(|entry| entry.pairs.audit()).unwrap_or_default()),

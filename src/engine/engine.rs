@@ -81,6 +81,7 @@ impl Engine {
     pub fn new(settings: &PolicySettings, topology: &Topology) -> Result<Self, SettingsError> {
         let mut engine = Self::with_policy(builder(settings), topology)?;
         (engine.ledger.budget, engine.quantum) = (settings.max_slowdown(), settings.quantum());
+        engine.ledger.lacks_default = settings.default_budget().is_none();
         engine.settings = Some(settings.clone());
         Ok(engine)
     }
@@ -124,10 +125,38 @@ impl Engine {
         let build = builder(settings);
         build(topology)?;
         (self.ledger.budget, self.quantum) = (settings.max_slowdown(), settings.quantum());
+        self.ledger.lacks_default = settings.default_budget().is_none();
         self.build = Box::new(build);
         self.settings = Some(settings.clone());
         self.rules_changed = true;
         Ok(())
+    }
+
+    /// Changes the budget policy's power cap at once, and keeps all that it has learnt.
+    pub fn set_power_cap(&mut self, cap: Option<Watts>) -> Result<(), SettingsError> {
+        let Some(settings) = self.budget_settings() else {
+            return cap.map_or(Ok(()), |_| {
+                let why = "the classic policy keeps no power cap; start seekerd with --power-cap \
+                           or --max-slowdown";
+                Err(SettingsError(why.into()))
+            });
+        };
+        let settings = budget::Settings { power_cap: cap, ..settings.clone() };
+        settings.check()?;
+        let settings = PolicySettings::Budget(settings);
+        self.build = Box::new(builder(&settings));
+        self.settings = Some(settings);
+        self.policy.set_power_cap(cap);
+        Ok(())
+    }
+
+    /// The power cap, and how it stands. With no clock to govern, it holds nothing down.
+    pub fn power_cap(&self) -> Option<budget::CapStatus> {
+        let watts = self.budget_settings()?.power_cap?;
+        let platform = self.platform_watts().unwrap_or_default();
+        let drawn_watts = self.watts.map(|counted| Watts(counted.0 + platform.0));
+        let idle = budget::CapStatus { watts, drawn_watts, binding: false };
+        Some(self.policy.power_cap().unwrap_or(idle))
     }
 
     pub fn set_rules(&mut self, rules: Rules) {
@@ -315,7 +344,15 @@ impl Engine {
                  passed their budgets; use `seeker pause` before stopping it, and do not limit its CPU time"
             )
         });
-        misfit.into_iter().chain(stall).chain(self.policy.problem()).chain(self.speeds.problem())
+        let uncapped = self.power_cap().filter(|_| self.policy.power_cap().is_none()).map(|cap| {
+            format!(
+                "the power cap of {} W is not kept while seeker governs no clock, as during a \
+                 pause; `seeker resume` ends that",
+                cap.watts.0
+            )
+        });
+        let own = misfit.into_iter().chain(stall).chain(uncapped);
+        own.chain(self.policy.problem()).chain(self.speeds.problem())
     }
 
     pub fn totals(&self) -> Totals {
@@ -344,6 +381,7 @@ impl Engine {
         Snapshot {
             totals: self.totals(),
             watts: self.watts,
+            power_cap: self.power_cap(),
             domains: self.speeds.status(recent),
             tasks: self.ledger.tasks(&self.reading.tasks, recent, most_tasks, allowance),
             busiest: self.ledger.busiest(),

@@ -160,6 +160,8 @@ pub(crate) struct Ledger {
     pub tasks_seen: u64,
     /// The budget of tasks that have none of their own. Classic policies have none.
     pub budget: Option<Slowdown>,
+    /// Under a power cap alone, such tasks have no budget.
+    pub lacks_default: bool,
     /// Whether the policy that was asked for is running.
     pub judged: bool,
 }
@@ -246,7 +248,11 @@ impl Ledger {
     }
 
     fn budget_of(&self, cgroup: &[u8], rules: &Rules) -> Option<Slowdown> {
-        self.budget.map(|default| rules.of_cgroup(cgroup).unwrap_or(default))
+        self.or_default(rules.of_cgroup(cgroup))
+    }
+
+    fn or_default(&self, own: Option<Slowdown>) -> Option<Slowdown> {
+        self.budget.and_then(|default| own.or((!self.lacks_default).then_some(default)))
     }
 
     fn settle(&mut self, plan: &Plan) {
@@ -256,6 +262,7 @@ impl Ledger {
             self.allowed += account.standing.settle(settlement);
             account.unfiled.settled += settlement.time;
             account.unfiled.delay_seconds += settlement.delay_seconds;
+            account.unfiled.cap_delay_seconds += account.standing.cap_delay(settlement);
             account.sensitivity = settlement.sensitivity;
             account.reason = Some(settlement.reason);
         }
@@ -271,7 +278,7 @@ impl Ledger {
     ) {
         let new = self.accounts[id.0].is_none();
         self.tasks_seen += u64::from(new);
-        let budget = self.budget.map(|default| task.budget.unwrap_or(default));
+        let budget = self.or_default(task.budget);
         let (promised, cgroup_budget) =
             (promised(task, budget), self.budget_of(&task.cgroup, rules));
         let account = self.accounts[id.0].get_or_insert_with(|| Account::new(task, promised));
@@ -366,6 +373,7 @@ impl Ledger {
             reason: account.reason,
             hint: task.hint,
             over_budget: account.standing.is_over(allowance),
+            over_budget_by_cap: account.standing.is_over_by_cap(allowance),
         };
         busiest.into_iter().take(most).map(status).collect()
     }

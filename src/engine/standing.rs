@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use seeker_core::{Hint, Seconds, Settlement, Slowdown, Task};
+use seeker_core::{Hint, Reason, Seconds, Settlement, Slowdown, Task};
 
 /// The promise's measuring error, as a share of base time.
 const MEASURING_ERROR: f64 = 0.005;
@@ -22,12 +22,14 @@ pub(crate) fn promised(task: &Task, budget: Option<Slowdown>) -> Option<Slowdown
 pub(crate) struct Standing {
     promised: Option<Slowdown>,
     excess: Seconds,
+    /// The delay beyond the budget that a power cap has caused, less the budget unspent since.
+    capped: Seconds,
     grace: Duration,
 }
 
 impl Standing {
     pub fn new(promised: Option<Slowdown>) -> Self {
-        Self { promised, excess: Seconds::ZERO, grace: Duration::ZERO }
+        Self { promised, excess: Seconds::ZERO, capped: Seconds::ZERO, grace: Duration::ZERO }
     }
 
     pub fn promise(&mut self, promised: Option<Slowdown>) {
@@ -43,8 +45,25 @@ impl Standing {
         let binding = self.promised.filter(|_| self.grace.is_zero());
         self.grace = self.grace.saturating_sub(settlement.time);
         let Some(budget) = binding else { return delay };
-        self.excess += delay - base * (budget.fraction() + MEASURING_ERROR);
+        let excess = delay - base * (budget.fraction() + MEASURING_ERROR);
+        if settlement.reason == Reason::Cap {
+            self.capped = (self.capped + excess).max(Seconds::ZERO);
+        } else {
+            self.excess += excess;
+            self.capped = (self.capped + excess.min(Seconds::ZERO)).max(Seconds::ZERO);
+        }
         base * budget.fraction()
+    }
+
+    /// The part of a settlement's delay that a power cap added to the budget, if there is one.
+    pub fn cap_delay(&self, settlement: &Settlement) -> f64 {
+        let base = settlement.time.as_secs_f64() - settlement.delay_seconds;
+        let allowed = base * self.promised.map_or(0.0, Slowdown::fraction);
+        if settlement.reason == Reason::Cap { settlement.delay_seconds - allowed } else { 0.0 }
+    }
+
+    pub fn is_over_by_cap(&self, allowance: Seconds) -> bool {
+        self.capped > allowance
     }
 
     pub fn is_over(&self, allowance: Seconds) -> bool {
@@ -54,7 +73,7 @@ impl Standing {
 
 #[cfg(test)]
 mod tests {
-    use seeker_core::{Reason, TaskId};
+    use seeker_core::TaskId;
 
     use super::*;
 

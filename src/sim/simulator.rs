@@ -96,6 +96,16 @@ impl Simulator {
         Outcome::of(&self.name, &self.kernel)
     }
 
+    pub fn has_energy_counter(&self) -> bool {
+        self.energy_counter
+    }
+
+    /// All that the machine has really used so far.
+    pub fn joules(&self) -> Joules {
+        Joules(self.kernel.joules.actual)
+            + self.kernel.fixed * Duration::from_nanos(self.kernel.now)
+    }
+
     /// The speed that a domain really has now.
     pub fn speed(&self, domain: DomainId) -> Khz {
         self.kernel.clocks[self.clocks[domain.0]].pace.actual.speed

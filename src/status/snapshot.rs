@@ -3,7 +3,7 @@
 //! Field names are public through `--json`. Slowdowns, budgets and shares are fractions,
 //! and names have been escaped.
 
-use seeker_core::budget::Calibration;
+use seeker_core::budget::{Calibration, CapStatus};
 use seeker_core::{
     Audit, CoreKind, CpuId, CpuSet, Hint, Joules, Khz, Knob, Pairs, Reason, Slowdown, Tid, Watts,
 };
@@ -15,6 +15,7 @@ pub struct Snapshot {
     pub totals: Totals,
     /// Measured over the last second or so.
     pub watts: Option<Watts>,
+    pub power_cap: Option<CapStatus>,
     pub domains: Vec<DomainStatus>,
     /// The busiest first.
     pub tasks: Vec<TaskStatus>,
@@ -143,6 +144,9 @@ pub struct TaskStatus {
     /// Whether its estimated delay under its present budget is past the promise.
     #[serde(default)]
     pub over_budget: bool,
+    /// Whether the power cap has taken it past its budget. That does not count in `over_budget`.
+    #[serde(default)]
+    pub over_budget_by_cap: bool,
 }
 
 /// A task that runs for less of the time than this is left out of `seeker status` and `top`. Its
@@ -160,6 +164,9 @@ pub struct CgroupStatus {
     pub joules: Option<Joules>,
     /// Estimated.
     pub slowdown: Option<f64>,
+    /// The estimated delay beyond its budget that the power cap has caused.
+    #[serde(default)]
+    pub cap_delay_seconds: f64,
     /// Its rule's, or else the one that it had when it last ran.
     pub budget: Option<Slowdown>,
     /// Whether a rule covers it now.

@@ -102,3 +102,20 @@ tests:
     promql_expr_test:
       - {expr: 'round(instance:seeker_estimated_saved_watts:deriv5m)', eval_time: 8m, exp_samples: [{value: 10}]}
       - {expr: 'instance:seeker_estimated_saved_watts:deriv5m', eval_time: 11m, exp_samples: []}
+  - interval: 1m
+    input_series:
+      - {series: 'seeker_power_cap_watts{instance="bad"}', values: 400x20}
+      - {series: 'seeker_power_cap_drawn_watts{instance="bad"}', values: 420x20}
+      - {series: 'seeker_power_cap_watts{instance="fine"}', values: 400x20}
+      - {series: 'seeker_power_cap_drawn_watts{instance="fine"}', values: 399x20}
+      - {series: 'seeker_tasks_over_budget_by_cap{instance="fine"}', values: 8x20}
+    alert_rule_test:
+      - alertname: SeekerOverPowerCap
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical}
+            exp_annotations:
+              summary: "bad draws more than its power cap. `seeker status` says why."
+      - alertname: SeekerBudgetExceeded
+        eval_time: 10m
+        exp_alerts: []

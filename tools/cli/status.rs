@@ -25,6 +25,19 @@ fn mhz(speed: Option<Khz>) -> String {
     known(speed, |speed| format!("{:.0}", speed.hz() / 1e6))
 }
 
+/// The power cap on one line, if there is one.
+pub fn cap_text(status: &Status) -> Option<String> {
+    let cap = status.snapshot.power_cap?;
+    let binding = if cap.binding { "binding" } else { "not binding" };
+    let drawn = cap.drawn_watts.map(|drawn| format!(", drawing {:.1} W", drawn.0));
+    let past = match status.snapshot.tasks.iter().filter(|task| task.over_budget_by_cap).count() {
+        0 => String::new(),
+        1 => "; it has taken 1 task past its budget".into(),
+        tasks => format!("; it has taken {tasks} tasks past their budgets"),
+    };
+    Some(format!("{} W, {binding}{}{past}", cap.watts.0, drawn.unwrap_or_default()))
+}
+
 impl fmt::Display for StatusText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.head(f)?;
@@ -60,6 +73,7 @@ impl fmt::Display for StatusText<'_> {
                     .map(percent);
             let (ipc, speed) = (known(task.ipc, |ipc| format!("{ipc:.2}")), mhz(task.measured_khz));
             let (tid, reason) = (task.tid, task.reason.map_or("-", |reason| reason.word()));
+            let slowdown = if task.over_budget_by_cap { format!("*{slowdown}") } else { slowdown };
             writeln!(
                 f,
                 "{tid:7} {busy:>7} {waiting:>7} {ipc:>5} {speed:>9} {sensitivity:>10} {slowdown:>9} {budget:>7}  {reason:10}  {}",
@@ -69,6 +83,9 @@ impl fmt::Display for StatusText<'_> {
         let reasons = busy().take(LISTED).filter_map(|task| task.reason);
         let legend: BTreeMap<_, _> = reasons.map(|why| (why.word(), why.meaning())).collect();
         legend.iter().try_for_each(|(word, meaning)| writeln!(f, "  {word}: {meaning}"))?;
+        if snapshot.tasks.iter().take(LISTED).any(|task| task.over_budget_by_cap) {
+            writeln!(f, "* Past its budget because of the power cap.")?;
+        }
         let mut cgroups: Vec<_> =
             snapshot.cgroups.iter().filter(|cgroup| cgroup.cpu_seconds > 0.0).collect();
         cgroups.sort_by(|a, b| b.cpu_seconds.total_cmp(&a.cpu_seconds));
@@ -135,13 +152,14 @@ impl StatusText<'_> {
                 f,
                 "Audit     none: an observer slows nothing, so it cannot know the saving"
             )?,
-            None if self.0.max_slowdown.is_some() => writeln!(f, "Audit     off")?,
+            None if policy == "budget" => writeln!(f, "Audit     off")?,
             None => {}
         }
         let options: String =
             self.0.options.iter().map(|(name, value)| format!(" --{name} {value}")).collect();
         writeln!(f, "Policy    {policy}:{options}")?;
         self.promise(f)?;
+        cap_text(self.0).iter().try_for_each(|cap| writeln!(f, "Cap       {cap}"))?;
         writeln!(f, "Counting  {}", self.0.counters.as_deref().unwrap_or("nothing"))?;
         let source = if *mode == Mode::Simulating { "simulated" } else { "measured" };
         let now = snapshot.watts.map(|watts| format!(", now {:.1} W", watts.0)).unwrap_or_default();

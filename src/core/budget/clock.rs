@@ -106,11 +106,22 @@ impl Clock {
         if (hz / asked - 1.0).abs() < tolerance { asked } else { hz }
     }
 
+    /// The slowest ceiling that is at least `need`.
+    pub fn round_up(&self, need: Khz) -> Khz {
+        let steps = &self.steps[..self.steps.len() - 1];
+        steps.get(steps.partition_point(|&step| step < need)).copied().unwrap_or(LIFTED)
+    }
+
     /// Asks for the slowest step that is at least `need`.
     pub fn set(&mut self, need: Khz) {
         let state =
             State(self.steps.partition_point(|&step| step < need).min(self.steps.len() - 1));
-        if state != self.state {
+        let is_trim = self.pace == Pace::Slowed && !self.is_lifted() && self.age > Seconds::ZERO;
+        if state != self.state && is_trim && state.0 + 1 < self.steps.len() {
+            // From one slow step to another, as under a power cap, the span goes on.
+            self.state = state;
+            self.last_hz = None;
+        } else if state != self.state {
             let from_hz = self.least_hz();
             self.state = state;
             self.age = Seconds::ZERO;

@@ -62,6 +62,8 @@ pub struct DomainState {
     pub awaited: Option<Seconds>,
     /// The greatest need of its work in this cycle.
     pub need: Option<Khz>,
+    /// The ceiling that the budgets allow. A power cap may set a lower one.
+    pub granted: Khz,
     pub blind_until: Moment,
 }
 
@@ -79,6 +81,7 @@ impl DomainState {
             skips_probe: false,
             awaited: None,
             need: None,
+            granted: LIFTED,
             blind_until: Moment::default(),
         }
     }
@@ -102,19 +105,24 @@ impl DomainState {
         }
     }
 
-    /// Asks the clock for what its work needs. In mid-cycle that is either no change or a lift,
-    /// which lets the tasks be measured.
-    pub fn set_ceiling(&mut self) {
+    /// Grants what its work needs, and returns whether that is a change. In mid-cycle it can only
+    /// be a lift, which lets the tasks be measured.
+    pub fn grant(&mut self) -> bool {
         if self.probing && self.skips_probe && self.need < Some(LIFTED) {
-            return;
+            return false;
+        }
+        if !self.probing && self.need > Some(self.granted) {
+            self.need = Some(LIFTED);
         }
         let need = self.need.filter(|_| !self.probing).unwrap_or(LIFTED);
-        if !self.probing && need > self.clock.ceiling() {
-            self.need = Some(LIFTED);
-            self.clock.set(LIFTED);
-        } else {
-            self.clock.set(need);
-        }
+        let granted = self.clock.round_up(need);
+        std::mem::replace(&mut self.granted, granted) != granted
+    }
+
+    /// Ends its probe with no step chosen.
+    pub fn call_off_probe(&mut self) {
+        self.probing = false;
+        self.demand(LIFTED);
     }
 
     /// How soon it must be read, if it is being probed or has just been slowed.

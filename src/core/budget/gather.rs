@@ -114,7 +114,7 @@ impl Gatherer {
             let Some(cpu) = state.cpu().filter(|_| share >= TUNING.busy_task) else { continue };
             let Some(domain) = topology.domain_of(cpu) else { continue };
             let sensitivity = match state.terms {
-                Terms::Budget => state.curve.sensitivity().unwrap_or(1.0),
+                Terms::Budget | Terms::Unbudgeted => state.curve.sensitivity().unwrap_or(1.0),
                 Terms::Hinted(Hint::Low) => 0.0,
                 Terms::Hinted(_) | Terms::Protected => 1.0,
             };

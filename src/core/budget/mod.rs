@@ -16,11 +16,14 @@
 //! **Estimation** only chooses what to try, so an error there wastes energy and not time. A task's
 //! `curve` of delay and the machine's `power` curve price each step. Its `planner` picks the `mix`
 //! of two steps that spends its income best, in step with its `team`.
+//!
+//! A power `cap` puts a second ceiling on each clock, under the one that the budgets grant.
 
 mod auditor;
 mod bias;
 mod calendar;
 mod calibration;
+mod cap;
 mod clock;
 mod curve;
 mod domain;
@@ -44,6 +47,7 @@ mod useful;
 use std::time::Duration;
 
 pub use self::calibration::Calibration;
+pub use self::cap::CapStatus;
 pub use self::mix::Offer;
 use self::tuning::TUNING;
 use crate::{Policy, SettingsError, Slowdown, Topology, Watts};
@@ -52,6 +56,10 @@ use crate::{Policy, SettingsError, Slowdown, Topology, Watts};
 pub struct Settings {
     /// For tasks with no budget of their own.
     pub max_slowdown: Slowdown,
+    /// False under a cap alone. `max_slowdown` is then 0 %, but protects nobody from the cap.
+    pub has_default: bool,
+    /// The most that the energy counter and `platform_watts` may come to.
+    pub power_cap: Option<Watts>,
     pub quantum: Duration,
     /// The draw that the energy counter does not see.
     pub platform_watts: Option<Watts>,
@@ -61,7 +69,19 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(max_slowdown: Slowdown) -> Self {
-        Self { max_slowdown, quantum: Duration::from_millis(25), platform_watts: None, audit: true }
+        Self {
+            max_slowdown,
+            has_default: true,
+            power_cap: None,
+            quantum: Duration::from_millis(25),
+            platform_watts: None,
+            audit: true,
+        }
+    }
+
+    /// A cap, with no budget for the tasks that have none of their own.
+    pub fn cap_alone(cap: Watts) -> Self {
+        Self { has_default: false, power_cap: Some(cap), ..Self::new(Slowdown::NONE) }
     }
 
     /// The least time that the policy means to leave between readings.
@@ -69,14 +89,23 @@ impl Settings {
         TUNING.window.into()
     }
 
-    fn check(&self) -> Result<(), SettingsError> {
+    pub fn check(&self) -> Result<(), SettingsError> {
         if self.quantum.is_zero() {
             return Err(SettingsError("--quantum must be above 0 ms".into()));
         }
         if self.platform_watts.is_some_and(|watts| !(watts.0.is_finite() && watts.0 >= 0.0)) {
             return Err(SettingsError("--platform-watts must be a number, 0 or more".into()));
         }
-        Ok(())
+        let platform = self.platform_watts.unwrap_or_default().0;
+        match self.power_cap {
+            Some(Watts(cap)) if !(cap.is_finite() && cap > platform) => {
+                Err(SettingsError(format!(
+                    "a power cap of {cap} W leaves nothing for the processors; it must be above \
+                 --platform-watts, which is {platform}"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

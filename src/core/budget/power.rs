@@ -21,8 +21,12 @@ const BINS: usize = 64;
 /// The prior: the share of a busy CPU's power that is saved in a bin, if power goes as f·V² and
 /// the voltage falls half as fast as the clock.
 fn shape(bin: usize) -> f64 {
-    let speed = (bin % BINS) as f64 / BINS as f64;
-    1.0 - speed * (0.5 + 0.5 * speed).powi(2)
+    1.0 - modelled_draw((bin % BINS) as f64 / BINS as f64)
+}
+
+/// The prior's power at a share of the top speed, as a share of that at the top.
+pub fn modelled_draw(speed: f64) -> f64 {
+    speed * (0.5 + 0.5 * speed).powi(2)
 }
 
 /// How two bins' savings may stray from [`shape`] together: in scale, by a turbo range, by a bend

@@ -2,6 +2,7 @@
 
 use super::bias::{Biases, Correction, Span};
 use super::calendar::{BEAT, LONGEST_BEAT};
+use super::cap::Share;
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::domain::Tick;
@@ -23,6 +24,8 @@ pub enum Terms {
     #[default]
     Budget,
     Protected,
+    /// Only a power cap slows it.
+    Unbudgeted,
     Hinted(Hint),
 }
 
@@ -51,6 +54,7 @@ pub struct TaskState {
     /// The part of the last cycle for which it ran.
     pub share: f64,
     pub account: Account,
+    pub cap_share: Share,
     /// In this cycle: its running, and the time that seeker took from it.
     ran: Seconds,
     displaced: Seconds,
@@ -115,6 +119,7 @@ impl TaskState {
         match self.terms {
             Terms::Budget | Terms::Hinted(Hint::Ignore) => None,
             Terms::Protected => Some((LIFTED, Reason::Protected)),
+            Terms::Unbudgeted => Some((LIFTED, Reason::Unbudgeted)),
             Terms::Hinted(Hint::High) => Some((LIFTED, Reason::Hinted)),
             Terms::Hinted(Hint::Mid) => Some((clock.steps[clock.steps.len() / 2], Reason::Hinted)),
             Terms::Hinted(Hint::Low) => Some((clock.steps[0], Reason::Hinted)),
@@ -344,9 +349,14 @@ impl TaskState {
         self.need =
             self.listed.then(|| (LIFTED, self.need.map_or(Reason::Unmeasured, |need| need.1)));
         self.rank.iter_mut().for_each(|rank| rank.end_cycle(length, tick));
-        // Delay that a task asked for, or that its job pays for, is not held against it.
-        let pays = self.terms == Terms::Budget && self.follower().is_none();
-        let most_debt = if pays { Seconds(f64::INFINITY) } else { Seconds::ZERO };
+        // Delay that a task asked for, or that its job pays for, is not held against it. Nor is a
+        // cap's, beyond the debt that stops the budget from adding to it.
+        let most_debt = match self.terms == Terms::Budget && self.follower().is_none() {
+            true if self.cap_share.is_held() => tick.quantum * 2.0,
+            true => Seconds(f64::INFINITY),
+            false => Seconds::ZERO,
+        };
+        self.cap_share.end_cycle();
         self.account.limit(most_debt, tick.savings());
         if self.share >= TUNING.busy_task {
             team.enrol(&self.curve, self.planner.steady_extra, self.displaced);
@@ -447,7 +457,9 @@ impl TaskState {
     /// Why it has its frequency, on a domain whose neediest task asked for `granted`.
     pub fn reason(&self, granted: Khz) -> Reason {
         match (self.terms, self.need) {
+            _ if self.cap_share.is_held() => Reason::Cap,
             (Terms::Protected, _) => Reason::Protected,
+            (Terms::Unbudgeted, _) => Reason::Unbudgeted,
             (_, Some((need, _))) if need < granted => Reason::Neighbour,
             (Terms::Hinted(_), _) => Reason::Hinted,
             (_, Some((_, reason)))

@@ -314,6 +314,41 @@ pub struct Tuning {
     pub load_memory: Seconds,
     /// The time over which what was learnt fades, since other work draws other power.
     pub power_memory: Seconds,
+
+    // The power cap.
+    /// The time over which the mean power is kept under the cap.
+    pub cap_window: Seconds,
+    /// The share of the cap that is aimed at. With the band of the debt, it stays within 2 % over.
+    pub cap_target: f64,
+    /// The longest time between readings. Load that doubles in it adds a debt that can be repaid.
+    pub cap_period: Seconds,
+    /// The time over which power is averaged: short enough to follow a change within four ticks.
+    pub cap_smoothing: Seconds,
+    /// The time in which a debt is repaid. It is several ticks, or the loop would ring.
+    pub cap_repayment: Seconds,
+    /// The most that can be saved up for a burst, in seconds at the target.
+    pub cap_credit: Seconds,
+    /// The debt at which probes end.
+    pub cap_probe_debt: Seconds,
+    /// The most that is owed, so that a cap which was out of reach is not repaid for long.
+    pub cap_most_debt: Seconds,
+    /// The share of the counter's watts that is taken to follow the clocks. It is on the high side,
+    /// since too low a figure would make the loop overshoot.
+    pub cap_clock_share: f64,
+    /// The budget by which a task that has none takes its share.
+    pub cap_plain_budget: f64,
+    /// The running at full speed that a domain may gain or lose before its step is changed.
+    pub cap_dither: Seconds,
+    /// A step further than this share of the full speed from the one wanted is changed at once.
+    pub cap_near: f64,
+    /// The running over which a task gets back delay beyond its share.
+    pub cap_horizon: Seconds,
+    /// The most of its share that it is spared meanwhile.
+    pub cap_most_relief: f64,
+    /// A lower sensitivity is within the noise, and would send a clock to its floor for nothing.
+    pub least_sensitivity: f64,
+    /// The busy CPUs by which another job must lead before its calendar is followed.
+    pub leader_margin: f64,
 }
 
 pub const TUNING: Tuning = Tuning {
@@ -456,4 +491,20 @@ pub const TUNING: Tuning = Tuning {
     wander_step: 1.1,
     load_memory: Seconds(0.5),
     power_memory: Seconds(1800.0),
+    cap_window: Seconds(1.0),
+    cap_target: 0.985,
+    cap_period: Seconds(0.025),
+    cap_smoothing: Seconds(0.03),
+    cap_repayment: Seconds(0.12),
+    cap_credit: Seconds(0.005),
+    cap_probe_debt: Seconds(0.024),
+    cap_most_debt: Seconds(0.1),
+    cap_clock_share: 0.85,
+    cap_plain_budget: 0.05,
+    cap_dither: Seconds(0.0015),
+    cap_near: 0.1,
+    cap_horizon: Seconds(3.0),
+    cap_most_relief: 0.75,
+    least_sensitivity: 0.02,
+    leader_margin: 0.5,
 };

@@ -20,6 +20,10 @@ pub fn loosened(old: &Settings, new: &Settings, ordered: &Rules) -> Vec<String> 
     if now > before {
         changes.push(format!("max-slowdown rises from {before} to {now}"));
     }
+    let caps = [old, new].map(|settings| settings.policy.power_cap());
+    if let Some(cap) = caps[1].filter(|&cap| caps[0].is_none_or(|before| cap < before)) {
+        changes.push(format!("a power cap of {} W wins over the budgets", cap.0));
+    }
     if old.no_hints && !new.no_hints {
         changes.push("hints may overrule budgets again".into());
     }

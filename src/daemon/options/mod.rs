@@ -37,6 +37,7 @@ const CLASSIC_ONLY: [&str; 9] = [
 const EXAMPLES: &str = "\
 Examples:
   sudo seekerd --max-slowdown 5%                 save energy, slowing no task by over 5 %
+  sudo seekerd --power-cap 400W                  keep under 400 W, slowing all tasks equally
   sudo seekerd --delta 4 --interval 125          the classic algorithms
   seekerd --delta 4 --interval 125 --simulate    the same on a simulated machine
   seekerd --observe --duration 10s               measure, and change nothing
@@ -45,13 +46,16 @@ Examples:
 /// Save CPU energy by slowing only the cores whose work waits on memory.
 ///
 /// Runs in the foreground until a signal or --duration, then gives back every setting that it
-/// changed and prints a summary. Without --max-slowdown it runs the classic algorithms.
+/// changed and prints a summary. Without --max-slowdown or --power-cap it runs the classic algorithms.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "seekerd", version, after_help = EXAMPLES, allow_negative_numbers = true, args_override_self = true)]
 pub struct Options {
     /// The budget, from 0 to 100 %
     #[arg(long, value_name = "PCT", allow_hyphen_values = true, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     max_slowdown: Option<Slowdown>,
+    /// The most that the machine may draw, as the energy counter and --platform-watts have it; it wins over the budgets
+    #[arg(long, value_name = "W", value_parser = Watts::parse_cap, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
+    power_cap: Option<Watts>,
     /// The machine's draw that the energy counter does not see
     #[arg(long, value_name = "W", value_parser = watts, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     platform_watts: Option<Watts>,

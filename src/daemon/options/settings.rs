@@ -89,17 +89,18 @@ impl Settings {
         let sources = [given, &from_file];
         let typed = sources.iter().filter_map(|source| source.get_raw("max_slowdown")).flatten();
         warnings.extend(typed.filter_map(|text| fraction_warning(text.to_str()?)));
-        if options.max_slowdown.is_none() && !rules.is_empty() {
+        let is_budget = options.max_slowdown.is_some() || options.power_cap.is_some();
+        if !is_budget && !rules.is_empty() {
             warnings
                 .push("the configuration's budgets have no effect without --max-slowdown".into());
         }
         let has = |id: &&str| sources.iter().any(|source| source.contains_id(id));
-        let names_policy = options.max_slowdown.is_some() || CLASSIC_ONLY.iter().any(has);
+        let names_policy = is_budget || CLASSIC_ONLY.iter().any(has);
         let confine = options
             .allowed_cpus
             .filter(|&count| count > 0)
             .map(|count| (0..count).map(CpuId).collect::<CpuSet>());
-        let knob = if options.max_slowdown.is_some() { Knob::Ceiling } else { Knob::Userspace };
+        let knob = if is_budget { Knob::Ceiling } else { Knob::Userspace };
         let scope = Scope { cpus: options.cpus.clone().or(confine.clone()), knob };
         if scope.cpus.as_ref().is_some_and(CpuSet::is_empty) {
             return Err(UsageError("--cpus must name a CPU, as in 0-3,8".into()));
@@ -136,7 +137,8 @@ impl Settings {
         };
         let mut all = match &self.policy {
             PolicySettings::Budget(budget) => vec![
-                ("max-slowdown", Some(budget.max_slowdown.to_string())),
+                ("max-slowdown", budget.has_default.then(|| budget.max_slowdown.to_string())),
+                ("power-cap", budget.power_cap.map(|watts| watts.0.to_string())),
                 ("platform-watts", budget.platform_watts.map(|watts| watts.0.to_string())),
                 ("no-audit", (!budget.audit).then(|| "true".into())),
             ],
@@ -164,12 +166,13 @@ impl Settings {
 }
 
 fn policy(options: &Options, confine: Option<CpuSet>) -> Result<PolicySettings, UsageError> {
-    if let Some(max_slowdown) = options.max_slowdown {
-        let usual = budget::Settings::new(max_slowdown);
+    let usual = options.max_slowdown.map(budget::Settings::new);
+    if let Some(usual) = usual.or(options.power_cap.map(budget::Settings::cap_alone)) {
         let quantum = options.quantum.unwrap_or(usual.quantum);
         return Ok(PolicySettings::Budget(budget::Settings {
             quantum,
             platform_watts: options.platform_watts,
+            power_cap: options.power_cap,
             audit: !options.no_audit,
             ..usual
         }));

@@ -81,6 +81,8 @@ impl Page {
 pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
     let (snapshot, totals) = (&status.snapshot, &status.snapshot.totals);
     let over = snapshot.tasks.iter().filter(|task| task.over_budget).count();
+    let capped = snapshot.tasks.iter().filter(|task| task.over_budget_by_cap).count();
+    let cap = snapshot.power_cap;
     let count = |count: u64| Some(count as f64);
 
     let mut page = Page::default();
@@ -143,7 +145,23 @@ pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
         (
             "tasks_over_budget",
             "Busy tasks whose estimated delay is past the promise.",
-            status.max_slowdown.and(count(over as u64)),
+            count(over as u64).filter(|_| status.policy == "budget"),
+        ),
+        ("power_cap_watts", "The power cap in force.", cap.map(|cap| cap.watts.0)),
+        (
+            "power_cap_drawn_watts",
+            "What the cap covers, lately: the energy counter's and the platform's watts.",
+            cap.and_then(|cap| Some(cap.drawn_watts?.0)),
+        ),
+        (
+            "power_cap_binding",
+            "1 while the cap holds a clock below what the budgets allow.",
+            cap.and_then(|cap| count(cap.binding.into())),
+        ),
+        (
+            "tasks_over_budget_by_cap",
+            "Busy tasks that the power cap has taken past their budgets.",
+            cap.and(count(capped as u64)),
         ),
         ("ticks_total", "Readings taken.", count(totals.ticks)),
         ("late_ticks_total", "Readings taken over 5 ms late.", count(totals.late_ticks)),

@@ -25,6 +25,10 @@ impl Energy {
         Self { meter, skipping: true, longest_wait }
     }
 
+    pub fn has_counter(&self) -> bool {
+        self.meter.is_some()
+    }
+
     pub fn used(&mut self, notices: &mut Vec<String>) -> Option<Joules> {
         let meter = self.meter.as_mut()?;
         let used = meter.take().total();

@@ -243,6 +243,10 @@ impl Host {
         self.runtimes.set_libraries(names);
     }
 
+    pub fn has_energy_counter(&self) -> bool {
+        self.energy.has_counter()
+    }
+
     /// What is measured, in words; `None` while paused.
     pub fn measuring(&self) -> Option<&'static str> {
         self.counters.as_ref().map(Counters::describe)

@@ -6,7 +6,7 @@ use seeker_control::interval_text;
 use seeker_toolkit::csv_text;
 
 use super::sum::{By, Row};
-use crate::show::{clock, metric, or_unknown, percent};
+use crate::show::{clock, metric, or_unknown, percent, ratio};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -20,9 +20,12 @@ pub enum Format {
 
 const CSV_HEADER: &str = "cluster,job,user,account,month,jobs,reports,reports_without_energy,\
     wall_seconds,cpu_seconds,coverage,estimated_joules,mean_watts,pairs,\
-    slowdown,slowdown_low,slowdown_high,saving,saving_low,saving_high,saving_covers,waiting";
+    slowdown,slowdown_low,slowdown_high,saving,saving_low,saving_high,saving_covers,waiting,\
+    cap_delay_seconds";
 /// A longer label does not widen its column for all the other rows.
 const WIDEST: usize = 40;
+/// A smaller share is within the promise's measuring error.
+const LEAST_CAPPED: f64 = 0.005;
 
 pub fn print(rows: &[Row], by: By, format: Format, out: &mut impl Write) -> io::Result<()> {
     match format {
@@ -62,7 +65,14 @@ fn csv(row: &Row) -> String {
     }
     fields.push(text(&row.saving_covers));
     fields.push(number(row.waiting));
+    fields.push(number(row.cap_delay_seconds));
     fields.join(",")
+}
+
+/// The share of the CPU time that a power cap added beyond the budgets, if that is worth telling.
+fn capped(row: &Row) -> Option<f64> {
+    let delay = row.cap_delay_seconds?;
+    ratio(delay, row.cpu_seconds? - delay).filter(|&share| share > LEAST_CAPPED)
 }
 
 fn line(row: &Row) -> String {
@@ -72,6 +82,7 @@ fn line(row: &Row) -> String {
         ("coverage", row.coverage, 3),
         ("slowdown", row.audit.slowdown.map(|it| it.mean), 3),
         ("saving", row.audit.saving.map(|it| it.mean), 3),
+        ("capped", capped(row), 3),
     ];
     let known = figures
         .into_iter()
@@ -88,6 +99,7 @@ fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
     };
     let figures =
         ["WALL", "CPU", "COVERED", "WAITING", "ENERGY", "POWER", "SLOWDOWN", "SAVING", "OF THE"];
+    let any_capped = rows.iter().any(|row| capped(row).is_some());
     let cells = |row: &Row| {
         let text = |text: &Option<String>| or_unknown(text.clone(), |text| text);
         let job = or_unknown(row.job, |job| job.to_string());
@@ -109,9 +121,11 @@ fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
             or_unknown(row.audit.saving, interval_text),
             text(&row.saving_covers),
         ]);
+        cells.extend(any_capped.then(|| or_unknown(capped(row), percent)));
         cells
     };
-    let header: Vec<_> = labels.iter().chain(&figures).map(|&title| title.to_owned()).collect();
+    let titles = labels.iter().chain(&figures).chain(any_capped.then_some(&"CAPPED"));
+    let header: Vec<_> = titles.map(|&title| title.to_owned()).collect();
     let mut widths = vec![0; header.len()];
     let lines: Vec<_> = [header].into_iter().chain(rows.iter().map(cells)).collect();
     for (column, cell) in lines.iter().flat_map(|line| line.iter().enumerate()) {
@@ -125,5 +139,12 @@ fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
         out,
         "\nEnergy is a share of the nodes' measured energy; > marks a sum that lacks some reports.\n\
          Slowdown and saving are measured, with 95% intervals. A saving is the nodes' while the jobs ran."
-    )
+    )?;
+    if any_capped {
+        writeln!(
+            out,
+            "Capped is the estimated slowdown that a power cap added beyond the budget."
+        )?;
+    }
+    Ok(())
 }

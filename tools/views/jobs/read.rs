@@ -38,6 +38,7 @@ pub struct Report {
     pub cgroup_cpu_seconds: Option<f64>,
     pub waiting: Option<f64>,
     pub estimated_joules: Option<f64>,
+    pub cap_delay_seconds: Option<f64>,
     pub audit: Option<Sums>,
     pub saving_covers: Option<Covers>,
 }
@@ -61,6 +62,7 @@ fn read(path: &Path) -> Result<Report> {
         report.cpu_seconds,
         report.cgroup_cpu_seconds,
         report.estimated_joules,
+        report.cap_delay_seconds,
     ];
     ensure!(
         figures.iter().flatten().all(|figure| (0.0..MAX_FIGURE).contains(figure))

@@ -39,6 +39,8 @@ pub struct Row {
     pub mean_watts: Option<f64>,
     pub audit: Audit,
     pub saving_covers: Option<String>,
+    /// The CPU time that a power cap added beyond the budgets: an estimate.
+    pub cap_delay_seconds: Option<f64>,
 }
 
 /// The reports of one job's nodes, of which there is at least one.
@@ -126,6 +128,7 @@ fn row(group: &[Job]) -> Row {
         saving_covers: audit
             .saving
             .map(|_| covers.map_or("mixed".into(), |covers| covers.to_string())),
+        cap_delay_seconds: total(reports().map(|report| report.cap_delay_seconds)),
     }
 }
 

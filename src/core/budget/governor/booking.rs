@@ -9,7 +9,7 @@ use crate::budget::task::{TaskState, Terms};
 use crate::budget::tuning::TUNING;
 use crate::budget::unplanned::Unplanned;
 use crate::{
-    Counts, CpuLoad, Hint, Khz, Plan, Reading, Reason, Sample, Seconds, Settlement, TaskId,
+    Counts, CpuLoad, Hint, Khz, Plan, Reading, Reason, Sample, Seconds, Settlement, Task, TaskId,
 };
 
 impl Governor {
@@ -62,7 +62,7 @@ impl Governor {
             settle(plan, id, charge, task, LIFTED);
             *task = TaskState::new(task.listed);
         }
-        let describe = |(id, task): (TaskId, _)| {
+        let describe = |(id, task): (TaskId, &Task)| {
             let state = &mut self.tasks[id.0];
             if state.describe(task, self.settings.max_slowdown)
                 && let Some(domain) = state.domain(&self.topology)
@@ -70,6 +70,9 @@ impl Governor {
             {
                 // The rule that the domain was looking after may be gone.
                 self.domains[domain.0].unplanned[1] = Unplanned::strict();
+            }
+            if task.budget.is_none() && !self.settings.has_default {
+                state.terms = Terms::Unbudgeted;
             }
         };
         match self.fresh {
@@ -164,7 +167,9 @@ impl Governor {
             charge += task.contend(Seconds::from(beside) * (work.time / span).min(1.0));
         }
         let fixed = task.fixed_need(&domain.clock);
-        if task.terms == Terms::Protected || (task.need.is_none() && fixed.is_none()) {
+        if matches!(task.terms, Terms::Protected | Terms::Unbudgeted)
+            || (task.need.is_none() && fixed.is_none())
+        {
             let (worst, strict) = (
                 domain.worst(time, tick.tolerance),
                 budget < self.settings.max_slowdown.fraction(),

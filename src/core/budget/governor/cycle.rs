@@ -24,7 +24,7 @@ impl Governor {
         if self.fresh || self.now + early.into() >= self.cycle.ends {
             self.auditor.end_control(age, self.now, plan);
             self.end_cycle(age.max(TUNING.window), plan);
-            self.begin_cycle(Beat::at(reading.wall + early.into()), reading);
+            self.begin_cycle(Beat::at(self.wall(reading) + early.into()), reading);
             self.gatherer.gather(reading, &self.topology, &self.listed, &self.tasks, plan);
             return;
         }
@@ -70,6 +70,7 @@ impl Governor {
             // The cycle after a rest begins with the work, and may be too short to judge by.
             domain.busy = std::mem::take(&mut domain.ran) / length.max(BEAT);
         }
+        self.find_leader();
         self.prices.power.age(length);
         self.bias.learn();
         if self.cycle.slowed {
@@ -96,6 +97,7 @@ impl Governor {
             if self.domains.iter().any(is_busy) { 0 } else { self.light.saturating_add(1) };
         let trusted = self.bias.share().is_none_or(|share| share < TUNING.notable_bias);
         let audits = self.settings.audit && self.light == 0 && reading.counting;
+        let audits = audits && self.may_lift_for_long();
         let is_control = audits && self.auditor.begin_cycle(beat, stride, trusted, now);
         if !audits {
             self.auditor.skip(now);
@@ -106,12 +108,15 @@ impl Governor {
             domain.awaited = None;
         }
         self.spare_followers(beat, stride);
+        if let Some(cap) = &mut self.cap {
+            cap.begin_cycle(&mut self.domains, self.calibrator.probe());
+        }
         let end = match is_control {
             true => beat.later(TUNING.control_beats),
             false if self.light > 0 => beat.later(self.light.min(TUNING.longest_doze)),
             false => beat.next(stride),
         };
-        let ends = now + end.start().saturating_sub(reading.wall);
+        let ends = now + end.start().saturating_sub(self.wall(reading));
         self.cycle =
             Cycle { began: now, ends, draw: beat.draw(stride), is_control, ..Cycle::default() };
         self.prices.optimism = TUNING.least_optimism + TUNING.mean_optimism * beat.luck();
@@ -136,6 +141,7 @@ impl Governor {
     /// Chooses a step for each domain whose probe, now `age` old, has seen enough.
     fn end_probes(&mut self, age: Seconds) {
         let (tick, settling) = (self.tick(), self.calibrator.settling());
+        let may_check = !self.cycle.is_control && self.may_lift_for_long();
         for domain in &mut self.domains {
             let arrived =
                 domain.clock.pace == Pace::Full || domain.clock.is_near_top || domain.skips_probe;
@@ -152,7 +158,7 @@ impl Governor {
             if task.awaits_probe(self.cycle.began) && age < settling + TUNING.longest_probe {
                 domain.awaited.get_or_insert_default();
             } else if task.awaits_check()
-                && !self.cycle.is_control
+                && may_check
                 && age < settling + TUNING.longest_probe + TUNING.check_settling
             {
                 domain.awaited = Some(settling + TUNING.check_settling);
@@ -212,6 +218,11 @@ impl Governor {
                 to_flank / (to_flank / self.tick().quantum).ceil()
             }
             None => left,
+        };
+        let pause = match self.cap {
+            // Equal parts, so that none is too short to read.
+            Some(_) if pause > TUNING.cap_period => pause / (pause / TUNING.cap_period).ceil(),
+            _ => pause,
         };
         self.cycle.measuring = urgent.is_some() || pause < TUNING.window * 2.0;
         plan.next = self.now + pause.into();

@@ -1,12 +1,14 @@
 //! The policy's tick: book what ran, move through the cycle, and set each domain's ceiling.
 
 mod booking;
+mod capping;
 mod cycle;
 
 use super::Settings;
 use super::auditor::Auditor;
 use super::bias::Biases;
 use super::calibration::{Calibration, Calibrator, OwnCost};
+use super::cap::{Cap, CapStatus};
 use super::domain::{DomainState, Tick};
 use super::gather::Gatherer;
 use super::parallel::Jobs;
@@ -16,7 +18,7 @@ use super::task::TaskState;
 use super::team::{TEAMS, Team};
 use super::tuning::TUNING;
 use crate::{
-    DomainId, Khz, Moment, Plan, Policy, PolicySettings, Reading, Seconds, TaskId, Topology,
+    DomainId, Khz, Moment, Plan, Policy, PolicySettings, Reading, Seconds, TaskId, Topology, Watts,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,6 +58,9 @@ pub struct Governor {
     fastest: f64,
     auditor: Auditor,
     gatherer: Gatherer,
+    cap: Option<Cap>,
+    /// Under a cap, the team whose calendar is followed.
+    leader: usize,
     cycle: Cycle,
     /// How many cycles in a row have begun with every domain light, since the last rest.
     light: u32,
@@ -68,7 +73,7 @@ pub struct Governor {
 
 impl Governor {
     pub fn new(settings: &Settings, topology: &Topology, revise: Estimator) -> Self {
-        Self {
+        let mut governor = Self {
             settings: settings.clone(),
             topology: topology.clone(),
             domains: topology.domains().iter().map(DomainState::new).collect(),
@@ -82,13 +87,17 @@ impl Governor {
             fastest: 1.0,
             auditor: Auditor::default(),
             gatherer: Gatherer::new(topology),
+            cap: None,
+            leader: 0,
             cycle: Cycle::default(),
             light: 0,
             stand_down: None,
             fresh: true,
             now: Moment::default(),
             write_cost: None,
-        }
+        };
+        governor.set_cap(settings.power_cap);
+        governor
     }
 
     fn tick(&self) -> Tick {
@@ -123,11 +132,15 @@ impl Governor {
         self.stand_down.as_ref().filter(|stand_down| self.now < stand_down.until)
     }
 
-    fn set_ceilings(&mut self, plan: &mut Plan) {
+    fn set_ceilings(&mut self, was_probing: bool, plan: &mut Plan) {
+        let changes = self.domains.iter_mut().map(DomainState::grant).filter(|&changed| changed);
+        let changed = changes.count() > 0;
+        self.regulate(changed || was_probing);
         plan.states.resize(self.domains.len(), Default::default());
         let mut stuck = None;
         for (id, (domain, state)) in self.domains.iter_mut().zip(&mut plan.states).enumerate() {
-            domain.set_ceiling();
+            let capped = self.cap.as_ref().map(|cap| cap.ceiling(id, domain));
+            domain.clock.set(capped.map_or(domain.granted, |capped| capped.min(domain.granted)));
             *state = domain.clock.state();
             self.cycle.slowed |= !domain.clock.is_lifted();
             if domain.clock.repeats_lift(&self.calibrator) {
@@ -155,9 +168,11 @@ impl Policy for Governor {
         self.now = reading.now;
         self.write_cost = reading.write_cost.map(Seconds::from);
         self.book(reading, plan);
+        self.book_cap(reading, plan);
         self.gatherer.release(reading, plan);
+        let was_probing = self.domains.iter().any(|domain| domain.probing);
         self.advance(reading, plan);
-        self.set_ceilings(plan);
+        self.set_ceilings(was_probing, plan);
         self.schedule(plan);
         self.fresh = false;
     }
@@ -176,6 +191,8 @@ impl Policy for Governor {
         self.gatherer = Gatherer::new(topology);
         self.topology = topology.clone();
         self.settings = settings.clone();
+        self.cap = None;
+        self.set_cap(settings.power_cap);
         self.auditor.skip(self.now);
         self.fresh = true;
         true
@@ -189,10 +206,21 @@ impl Policy for Governor {
         })
     }
 
+    fn set_power_cap(&mut self, watts: Option<Watts>) {
+        self.set_cap(watts);
+    }
+
+    fn power_cap(&self) -> Option<CapStatus> {
+        self.cap.as_ref().map(Cap::status)
+    }
+
     fn problem(&self) -> Option<String> {
-        let StandDown { why, .. } = self.standing_down()?;
-        Some(format!(
-            "every clock is left alone for now, because {why}; seeker will try again later"
-        ))
+        self.cap.as_ref().and_then(Cap::problem).or_else(|| {
+            let StandDown { why, .. } = self.standing_down()?;
+            let but = if self.cap.is_some() { ", but for the power cap" } else { "" };
+            Some(format!(
+                "every clock is left alone for now{but}, because {why}; seeker will try again later"
+            ))
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod audit;
 mod barrier;
 mod behaviour;
+mod cap;
 mod cluster;
 mod parallel;
 mod promise;

@@ -1,0 +1,204 @@
+//! The power cap: a second ceiling on each clock, which wins over the budgets.
+//!
+//! The `regulator` reads the energy counter and says how much may be drawn until the next tick.
+//! All budgets are then multiplied by one factor, the least at which the power fits. Each domain's
+//! `limit` is the speed at which its neediest `claim` is slowed by just that much. Tasks with a
+//! budget of 0 % have a second factor, which rises only when all others are at their slowest.
+
+mod claim;
+mod limit;
+mod regulator;
+
+use serde::{Deserialize, Serialize};
+
+use self::claim::Pressure;
+pub use self::claim::{Claim, Share};
+use self::limit::Limit;
+use self::regulator::Regulator;
+use super::clock::{Clock, LIFTED};
+use super::domain::DomainState;
+use super::tuning::TUNING;
+use crate::{DomainId, Khz, Moment, Reading, Seconds, Watts};
+
+/// Halving the range of the pressure this often finds a slowdown of 5 % to within 0.01 points.
+const BISECTIONS: usize = 16;
+
+/// Field names are public through `--json`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CapStatus {
+    pub watts: Watts,
+    /// What it covers, over the last second or so: the energy counter's and the platform's watts.
+    pub drawn_watts: Option<Watts>,
+    /// Whether it has lately held any clock below what the budgets would have allowed.
+    pub binding: bool,
+}
+
+#[derive(Debug)]
+pub struct Cap {
+    regulator: Regulator,
+    limits: Vec<Limit>,
+    pressure: Pressure,
+    /// The power that is expected with every ceiling lifted, over the target.
+    lifted: f64,
+    /// When the limits were last chosen, and when one last held a busy clock back.
+    chosen: Moment,
+    held: Option<Moment>,
+    /// Since when every clock has been at its slowest.
+    floored: Option<Moment>,
+    /// The first domain to be probed, where not all can be at once.
+    turn: usize,
+    now: Moment,
+}
+
+impl Cap {
+    pub fn new(watts: Watts, platform: Watts, domains: usize) -> Self {
+        Self {
+            regulator: Regulator::new(watts, platform),
+            limits: vec![Limit::default(); domains],
+            pressure: Pressure::NONE,
+            lifted: 0.0,
+            chosen: Moment::default(),
+            held: None,
+            floored: None,
+            turn: 0,
+            now: Moment::default(),
+        }
+    }
+
+    pub fn set(&mut self, watts: Watts) {
+        self.regulator.set(watts);
+        self.floored = None;
+    }
+
+    /// Takes in the power and the load of a reading.
+    pub fn observe(&mut self, reading: &Reading, domains: &[DomainState]) {
+        self.now = reading.now;
+        let span = Seconds::from(reading.span);
+        if span == Seconds::ZERO {
+            return;
+        }
+        // A probe's power is a debt like any other, but is far from where the clocks will run.
+        let in_probe = self.is_pressing() && domains.iter().any(|domain| domain.probing);
+        let weight = if in_probe { 0.0 } else { self.regulator.weight(span) };
+        let mut modelled = 0.0;
+        for (limit, domain) in self.limits.iter_mut().zip(domains) {
+            let blind = domain.blind_until > reading.now;
+            let busy = Seconds::from(domain.total.time) / span;
+            let busy = if blind { busy.max(limit.busy).max(1.0) } else { busy };
+            limit.observe(&domain.clock, busy, span, weight);
+            modelled += busy * limit::draw(&domain.clock, domain.clock.ceiling());
+        }
+        self.regulator.observe(span, reading.energy, modelled, weight);
+    }
+
+    pub fn limit(&mut self, domain: DomainId) -> &mut Limit {
+        &mut self.limits[domain.0]
+    }
+
+    /// The ceiling that it puts on a domain.
+    pub fn ceiling(&self, id: usize, domain: &DomainState) -> Khz {
+        if domain.probing && !domain.skips_probe { LIFTED } else { self.limits[id].ceiling }
+    }
+
+    /// Whether it is holding any clock down now.
+    pub fn is_pressing(&self) -> bool {
+        self.pressure > Pressure::NONE
+    }
+
+    /// Whether every ceiling could stay lifted, as in a control span.
+    pub fn allows_long_lifts(&self) -> bool {
+        !self.is_pressing() && self.lifted <= 1.0
+    }
+
+    /// Whether a probe may go on.
+    pub fn allows_lifts(&self) -> bool {
+        self.regulator.room() > Seconds::ZERO
+    }
+
+    /// The slowdown that it asks of work with this budget.
+    pub fn slowdown(&self, budget: f64) -> f64 {
+        self.pressure.slowdown(budget)
+    }
+
+    /// Begins a cycle. Calls off the probes that would take too much energy in their `length`.
+    pub fn begin_cycle(&mut self, domains: &mut [DomainState], length: Seconds) {
+        self.limits.iter_mut().for_each(Limit::begin_cycle);
+        let modelled = |ceiling: fn(&Clock) -> Khz, (limit, domain): (&Limit, &DomainState)| {
+            limit.busy * limit::draw(&domain.clock, ceiling(&domain.clock))
+        };
+        let mut all: f64 =
+            self.limits.iter().zip(&*domains).map(|each| modelled(Clock::ceiling, each)).sum();
+        let mut refused = None;
+        for id in (0..domains.len()).map(|id| (id + self.turn) % self.limits.len()) {
+            let each = (&self.limits[id], &domains[id]);
+            let more = all + modelled(|_| LIFTED, each) - modelled(Clock::ceiling, each);
+            let excess = length * (self.regulator.predict(more) - 1.0);
+            if domains[id].probing && excess > self.regulator.room() {
+                domains[id].call_off_probe();
+                refused.get_or_insert(id);
+            } else if domains[id].probing {
+                all = more;
+            }
+        }
+        self.turn = refused.unwrap_or(self.turn);
+    }
+
+    /// Chooses the limits afresh, if that is due or the budgets' own ceilings have `changed`.
+    pub fn regulate(&mut self, domains: &[DomainState], changed: bool) {
+        let is_due = Seconds::from(self.now - self.chosen) >= TUNING.cap_period / 2.0;
+        if !(is_due || changed) || !self.regulator.is_metered() {
+            return;
+        }
+        self.chosen = self.now;
+        let each = || self.limits.iter().zip(domains);
+        let power = |pressure| {
+            let modelled = each().map(|(limit, domain)| limit.draw(domain, pressure)).sum();
+            self.regulator.predict(modelled)
+        };
+        let lifted = each().map(|(limit, domain)| limit.busy * limit::draw(&domain.clock, LIFTED));
+        let (lifted, allowed) = (self.regulator.predict(lifted.sum()), self.regulator.allowed());
+        let mut range = [Pressure::NONE, Pressure::MOST];
+        if power(Pressure::NONE) <= allowed {
+            range[1] = Pressure::NONE;
+        } else if power(Pressure::MOST) < allowed {
+            for _ in 0..BISECTIONS {
+                let middle = Pressure::between(range);
+                range[usize::from(power(middle) <= allowed)] = middle;
+            }
+        }
+        (self.pressure, self.lifted) = (range[1], lifted);
+        for (limit, domain) in self.limits.iter_mut().zip(domains) {
+            limit.choose(&domain.clock, self.pressure, changed);
+        }
+        let mut each = self.limits.iter().zip(domains);
+        if each.any(|(limit, domain)| limit.busy > 0.0 && limit.ceiling < domain.granted) {
+            self.held = Some(self.now);
+        }
+        self.floored = (self.pressure == Pressure::MOST).then(|| self.floored.unwrap_or(self.now));
+    }
+
+    pub fn status(&self) -> CapStatus {
+        let lately = |moment| Seconds::from(self.now - moment) < TUNING.cap_window;
+        CapStatus {
+            watts: self.regulator.cap(),
+            drawn_watts: self.regulator.drawn(),
+            binding: self.held.is_some_and(lately),
+        }
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        let cap = self.regulator.cap().0;
+        if self.regulator.unmetered() > TUNING.cap_window {
+            return Some(format!(
+                "the power cap of {cap} W cannot be kept, since the energy counter gives no \
+                 readings; run `seeker doctor`"
+            ));
+        }
+        let long = Seconds::from(self.now - self.floored?) > TUNING.cap_window;
+        let drawn = self.regulator.drawn().filter(|drawn| long && drawn.0 > cap)?.0;
+        Some(format!(
+            "the power cap of {cap} W is out of reach: the machine draws {drawn:.0} W with every \
+             clock at its slowest; raise the cap with `seeker cap`, or run less work"
+        ))
+    }
+}
