@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct Budgets {
     /// That of a task that no rule covers. The classic policy has none, and heeds no rule.
     pub max_slowdown: Option<Slowdown>,
+    /// The same, if it is a latency budget.
+    #[serde(default)]
+    pub max_latency: Option<Slowdown>,
     pub rules: Vec<RuleStatus>,
 }
 
@@ -19,6 +22,9 @@ pub struct RuleStatus {
     pub kind: String,
     pub name: String,
     pub budget: Slowdown,
+    /// Whether that is a latency budget.
+    #[serde(default)]
+    pub latency: bool,
     /// `config` or `command`.
     pub source: String,
     /// The first few cgroups or programs that it matches, and the number of them all.
@@ -28,8 +34,16 @@ pub struct RuleStatus {
     pub processes: usize,
     /// A match that has another budget all the same, and that budget.
     pub overruled: Option<(String, Slowdown)>,
+    #[serde(default)]
+    pub overruled_by_latency: bool,
     /// Similar names that do exist, if it matches nothing.
     pub near: Vec<String>,
+}
+
+impl Budgets {
+    pub fn new(default: Option<Slowdown>, rules: Vec<RuleStatus>) -> Self {
+        Self { max_slowdown: default, max_latency: default.filter(|it| it.is_latency()), rules }
+    }
 }
 
 impl RuleStatus {
@@ -49,6 +63,7 @@ impl RuleStatus {
             if self.processes == 1 { "" } else { "es" }
         );
         if let Some((name, budget)) = &self.overruled {
+            let budget = budget.with_latency(self.overruled_by_latency);
             text += &format!("; but another rule gives {name} {budget}");
         }
         text
@@ -59,7 +74,7 @@ impl fmt::Display for Budgets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         /// A longer name shifts its own line only.
         const WIDEST: usize = 48;
-        match self.max_slowdown {
+        match self.max_slowdown.map(|budget| budget.with_latency(self.max_latency.is_some())) {
             Some(budget) => writeln!(f, "The budget is {budget} where no rule gives another.")?,
             None => writeln!(f, "The classic policy has no budget, and heeds no rule.")?,
         }
@@ -67,10 +82,14 @@ impl fmt::Display for Budgets {
             return writeln!(f, "There are no rules.");
         };
         let width = width.clamp("NAME".len(), WIDEST);
-        writeln!(f, "KIND     {:width$}  BUDGET  SOURCE   MATCHES", "NAME")?;
+        let budget = |rule: &RuleStatus| rule.budget.with_latency(rule.latency).to_string();
+        let room =
+            self.rules.iter().map(|rule| budget(rule).len()).fold("BUDGET".len(), usize::max);
+        writeln!(f, "KIND     {:width$}  {:>room$}  SOURCE   MATCHES", "NAME", "BUDGET")?;
         self.rules.iter().try_for_each(|rule| {
-            let RuleStatus { kind, name, budget, source, .. } = rule;
-            writeln!(f, "{kind:7}  {name:width$}  {budget:>6}  {source:7}  {}", rule.coverage())
+            let RuleStatus { kind, name, source, .. } = rule;
+            let budget = budget(rule);
+            writeln!(f, "{kind:7}  {name:width$}  {budget:>room$}  {source:7}  {}", rule.coverage())
         })
     }
 }

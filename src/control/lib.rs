@@ -16,5 +16,5 @@ pub mod server;
 pub use budgets::{Budgets, RuleStatus};
 pub use client::{Client, ClientError, SOCKET, runtime_dir};
 pub use message::{MAX_REQUEST_BYTES, Mode, Reply, Request, Status};
-pub use percent::fraction_warning;
+pub use percent::{fraction_warning, parse_budget};
 pub use seeker_status::*;

@@ -27,6 +27,9 @@ pub enum Request {
     Budget {
         cgroup: String,
         budget: Option<Slowdown>,
+        /// Whether that is a latency budget.
+        #[serde(default)]
+        latency: bool,
     },
     /// Sets the power cap, or clears one that was set this way.
     Cap {
@@ -79,6 +82,9 @@ pub struct Status {
     /// `classic` or `budget`.
     pub policy: String,
     pub max_slowdown: Option<Slowdown>,
+    /// The same, if it is a latency budget.
+    #[serde(default)]
+    pub max_latency: Option<Slowdown>,
     /// The policy's options, by their names on the command line.
     pub options: BTreeMap<String, String>,
     /// What is measured, in words.

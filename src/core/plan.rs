@@ -53,6 +53,8 @@ pub enum Reason {
     Budget,
     /// Its budget is 0 %.
     Protected,
+    /// Its load is so high that any slower clock would pass its latency budget.
+    Load,
     /// A slower clock would cost more energy.
     Energy,
     /// The clock goes no slower.
@@ -78,6 +80,7 @@ impl Reason {
             Self::Unmeasured => "not measured yet, so taken to need the whole clock",
             Self::Budget => "a slower clock would pass its budget",
             Self::Protected => "its budget is 0%",
+            Self::Load => "it is so busy that any slower clock would pass its latency budget",
             Self::Energy => "a slower clock would cost more energy",
             Self::Slowest => "it is given the lowest speed, apart from the moments that measure it",
             Self::Neighbour => "a task that needs more speed shares its clock",
@@ -94,6 +97,7 @@ impl Reason {
             Self::Unmeasured => "unmeasured",
             Self::Budget => "budget",
             Self::Protected => "protected",
+            Self::Load => "load",
             Self::Energy => "energy",
             Self::Slowest => "slowest",
             Self::Neighbour => "neighbour",

@@ -57,6 +57,10 @@ pub struct Sample {
 }
 
 impl Sample {
+    pub fn is_of_a_rank(&self) -> bool {
+        self.waiting.is_some_and(|waiting| waiting.rank.is_some())
+    }
+
     pub fn waited(&self) -> Waited {
         let waited = |waiting: Waiting| Waited { observed: self.total.time, waiting: waiting.time };
         self.waiting.map(waited).unwrap_or_default()
@@ -69,6 +73,11 @@ impl Sample {
 pub struct CpuLoad {
     pub cpu: CpuId,
     pub total: Counts,
+    /// Its *steady* windows: like clean ones, but they may hold switches among any tasks other
+    /// than seeker. They are exact, but whose they are is known only where one program ran it all.
+    pub steady: Counts,
+    /// Its context switches, to and from idle included, if they were counted.
+    pub switches: Option<u64>,
     /// The part of `total.time` that seeker itself ran, and the kernel's work on its writes.
     pub own: Duration,
     /// The counters missed part of the span (they were lent to a profiler, or samples were

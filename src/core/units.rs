@@ -188,17 +188,52 @@ impl Mul<Duration> for Watts {
     }
 }
 
-/// A slowdown budget: delay as a fraction of base time, from 0 to 1.
+/// A budget: how much longer some time may be than without seeker, as a fraction from 0 to 1.
+///
+/// It is serialised as that fraction alone, so a message that needs its kind has a field for that.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
-#[serde(try_from = "f64")]
-pub struct Slowdown(f64);
+#[serde(try_from = "f64", into = "f64")]
+pub struct Slowdown(f64, Bounded);
+
+/// The time that a budget bounds, the stricter first. A bound on responses bounds CPU time too.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+enum Bounded {
+    ResponseTime,
+    CpuTime,
+}
 
 impl Slowdown {
     /// Never slow this.
-    pub const NONE: Self = Self(0.0);
+    pub const NONE: Self = Self(0.0, Bounded::CpuTime);
 
     pub fn fraction(self) -> f64 {
         self.0
+    }
+
+    /// Whether it is a latency budget, which bounds the time of responses, queueing included.
+    pub fn is_latency(self) -> bool {
+        self.1 == Bounded::ResponseTime
+    }
+
+    /// The same fraction, as a latency budget or not. There is only one budget of 0 %.
+    pub fn with_latency(self, latency: bool) -> Self {
+        Self(self.0, if latency && self.0 > 0.0 { Bounded::ResponseTime } else { Bounded::CpuTime })
+    }
+
+    /// The loosest budget that keeps both promises.
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0.min(other.0), self.1).with_latency(self.is_latency() || other.is_latency())
+    }
+
+    /// Whether it allows anything that `other` forbids.
+    pub fn is_looser_than(self, other: Self) -> bool {
+        self.and(other) != self
+    }
+}
+
+impl From<Slowdown> for f64 {
+    fn from(budget: Slowdown) -> Self {
+        budget.0
     }
 }
 
@@ -209,7 +244,8 @@ pub struct BadSlowdown;
 impl TryFrom<f64> for Slowdown {
     type Error = BadSlowdown;
     fn try_from(fraction: f64) -> Result<Self, BadSlowdown> {
-        (0.0..=1.0).contains(&fraction).then_some(Self(fraction.abs())).ok_or(BadSlowdown)
+        let budget = Self(fraction.abs(), Bounded::CpuTime);
+        (0.0..=1.0).contains(&fraction).then_some(budget).ok_or(BadSlowdown)
     }
 }
 
@@ -224,7 +260,8 @@ impl FromStr for Slowdown {
 
 impl fmt::Display for Slowdown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}%", (self.0 * 1e8).round() / 1e6))
+        let kind = if self.is_latency() { " latency" } else { "" };
+        f.pad(&format!("{}%{kind}", (self.0 * 1e8).round() / 1e6))
     }
 }
 
@@ -235,9 +272,18 @@ mod tests {
     #[test]
     fn a_budget_is_read_however_it_is_spelt() {
         for text in ["5", "5%", "5.0 %", " 5 % ", "5\u{a0}%"] {
-            assert_eq!(text.parse(), Ok(Slowdown(0.05)), "{text:?}");
+            assert_eq!(text.parse(), Slowdown::try_from(0.05), "{text:?}");
         }
-        assert_eq!(Slowdown(0.07).to_string(), "7%");
+        assert_eq!(Slowdown::try_from(0.07).unwrap().to_string(), "7%");
+    }
+
+    #[test]
+    fn two_budgets_together_keep_both_promises() {
+        let [two, five] = [0.02, 0.05].map(|fraction| Slowdown::try_from(fraction).unwrap());
+        assert_eq!(two.and(five.with_latency(true)).to_string(), "2% latency");
+        assert_eq!(Slowdown::NONE.and(five.with_latency(true)), Slowdown::NONE);
+        assert!(two.is_looser_than(five.with_latency(true)));
+        assert!(five.is_looser_than(two) && !five.with_latency(true).is_looser_than(five));
     }
 
     #[test]

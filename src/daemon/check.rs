@@ -16,10 +16,10 @@ pub fn check(settings: &Settings) -> anyhow::Result<String> {
     let mut warnings = settings.warnings.clone();
     warnings.extend(Unmatched::find(&settings.rules, &population).warnings());
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-    let budgets = Budgets {
-        max_slowdown: settings.policy.max_slowdown(),
-        rules: budgets::list(&settings.rules, &Rules::default(), &population.census()),
-    };
+    let budgets = Budgets::new(
+        settings.policy.max_slowdown(),
+        budgets::list(&settings.rules, &Rules::default(), &population.census()),
+    );
     if settings.fixed.json {
         return Ok(serde_json::to_string_pretty(&budgets)? + "\n");
     }

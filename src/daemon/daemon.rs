@@ -276,6 +276,7 @@ impl Daemon {
             paused: self.paused,
             policy: self.settings.policy_name().into(),
             max_slowdown: self.settings.policy.default_budget(),
+            max_latency: self.settings.policy.max_slowdown().filter(|budget| budget.is_latency()),
             options: self.settings.listed().into_iter().collect(),
             counters: self
                 .target

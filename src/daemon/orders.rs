@@ -84,7 +84,9 @@ impl Daemon {
                 Ok("resumed".into())
             }
             Request::Rotate { suspend } => self.rotate(suspend),
-            Request::Budget { cgroup, budget } => self.set_budget(&cgroup, budget),
+            Request::Budget { cgroup, budget, latency } => {
+                self.set_budget(&cgroup, budget.map(|budget| budget.with_latency(latency)))
+            }
             Request::Cap { watts } => self.order_cap(watts),
             Request::Status | Request::Budgets | Request::Hint { .. } => bail!("that is no order"),
         }

@@ -170,6 +170,7 @@ impl Cgroups {
                 slowdown: tally.slowdown(),
                 cap_delay_seconds: tally.cap_delay_seconds.max(0.0),
                 budget: rule.or(tally.budget),
+                latency: rule.or(tally.budget).is_some_and(Slowdown::is_latency),
                 has_rule: rule.is_some(),
                 audit: audited.then(|| entry.map(|entry| entry.pairs.audit()).unwrap_or_default()),
                 subtree_audit: subtree.map(|sums| Pooled { audit: sums.audit(), sums }),

@@ -368,6 +368,7 @@ impl Ledger {
             ipc: account.recent().ipc(),
             measured_khz: account.recent().speed(),
             budget: account.budget,
+            latency: account.budget.is_some_and(Slowdown::is_latency),
             slowdown: account.life().slowdown(),
             sensitivity: account.sensitivity,
             reason: account.reason,

@@ -4,7 +4,7 @@ const LAMMPS: &str = include_str!("scenarios/lammps/machine.toml");
 const THESIS_MACHINE: &str = include_str!("scenarios/thesis/machine.toml");
 
 /// Each is the parts of one TOML text.
-const BUILT_IN: [(&str, &[&str]); 14] = [
+const BUILT_IN: [(&str, &[&str]); 15] = [
     ("mixed", &[include_str!("scenarios/mixed.toml")]),
     ("server", &[include_str!("scenarios/server.toml")]),
     ("laptop", &[include_str!("scenarios/laptop.toml")]),
@@ -13,6 +13,7 @@ const BUILT_IN: [(&str, &[&str]); 14] = [
     ("lammps-balanced", &[LAMMPS, include_str!("scenarios/lammps/balanced.toml")]),
     ("lammps-unequal", &[LAMMPS, include_str!("scenarios/lammps/unequal.toml")]),
     ("lammps-moving", &[LAMMPS, include_str!("scenarios/lammps/moving.toml")]),
+    ("services", &[include_str!("scenarios/services.toml")]),
     ("thesis-low", &[THESIS_MACHINE, LOW, LOW_TOO]),
     ("thesis-high", &[THESIS_MACHINE, HIGH, HIGH_TOO]),
     ("thesis-low-high", &[THESIS_MACHINE, LOW, HIGH]),

@@ -64,11 +64,16 @@ pub struct Counters {
     /// The part of `total.time` that was the daemon's.
     pub own: Nanos,
     pub shares: Vec<Share>,
+    /// The windows that held neither a change of speed nor the daemon, whoever else ran in them.
+    pub steady: ExactCounts,
+    pub switches: u64,
     pub addresses: Addresses,
     /// The time since the last sample.
     phase: Nanos,
     /// What the open window holds of this reading, unless it is spoilt.
     open: Option<ExactCounts>,
+    /// The same, but a switch does not spoil it.
+    open_steady: Option<ExactCounts>,
 }
 
 impl Counters {
@@ -108,15 +113,19 @@ impl Counters {
             self.addresses.count(thread, waiting, run, window - self.phase, window);
         }
         let head = run.time.min(window - self.phase);
-        if let Some(open) = &mut self.open {
-            open.add(run, head);
-        }
-        if self.phase + head == window {
-            let tail = (run.time - head) % window;
-            let closed = self.open.take().unwrap_or_default();
-            share.clean.add(closed, closed.time);
-            share.clean.add(run, run.time - head - tail);
-            self.open.insert(ExactCounts::default()).add(run, tail);
+        for (open, sum) in
+            [(&mut self.open, &mut share.clean), (&mut self.open_steady, &mut self.steady)]
+        {
+            if let Some(open) = open {
+                open.add(run, head);
+            }
+            if self.phase + head == window {
+                let tail = (run.time - head) % window;
+                let closed = open.take().unwrap_or_default();
+                sum.add(closed, closed.time);
+                sum.add(run, run.time - head - tail);
+                open.insert(ExactCounts::default()).add(run, tail);
+            }
         }
         self.phase = (self.phase + run.time) % window;
     }
@@ -129,21 +138,30 @@ impl Counters {
     /// Ends the open window between two samples, as reading the counters does.
     pub fn close_window(&mut self, running: usize) {
         let closed = self.open.replace(ExactCounts::default()).unwrap_or_default();
+        self.steady += self.open_steady.replace(ExactCounts::default()).unwrap_or_default();
         if let Some(share) = self.shares.iter_mut().find(|share| share.thread == running) {
             share.clean += closed;
         }
     }
 
     /// A context switch falls in the open window.
-    pub fn spoil_window(&mut self) {
+    pub fn switch(&mut self) {
+        self.switches += 1;
         self.open = None;
+        self.addresses.spoil_window();
+    }
+
+    /// The daemon runs in the open window.
+    pub fn disturb(&mut self) {
+        (self.open, self.open_steady) = (None, None);
         self.addresses.spoil_window();
     }
 
     /// Nothing counted so far was at the speed now asked for.
     pub fn spoil_all(&mut self) {
-        self.spoil_window();
+        self.disturb();
         self.addresses.spoil_all();
+        self.steady = ExactCounts::default();
         self.shares.iter_mut().for_each(|share| share.clean = ExactCounts::default());
     }
 
@@ -151,7 +169,10 @@ impl Counters {
         self.total = ExactCounts::default();
         self.own = 0;
         self.shares.clear();
+        self.steady = ExactCounts::default();
+        self.switches = 0;
         self.addresses.turn_over();
         self.open = self.open.map(|_| ExactCounts::default());
+        self.open_steady = self.open_steady.map(|_| ExactCounts::default());
     }
 }

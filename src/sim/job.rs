@@ -5,6 +5,7 @@ use std::time::Duration;
 use seeker_core::{CpuSet, Hint, Khz, Slowdown};
 
 use crate::Ranks;
+use crate::Requests;
 
 /// What an instruction costs: `cycles / f + stall_ns`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +70,8 @@ pub struct Job {
     pub cgroup: String,
     pub hint: Option<Hint>,
     pub budget: Option<Slowdown>,
+    /// With these it runs a pass only for a request, and never exits.
+    pub requests: Option<Requests>,
 }
 
 impl Job {
@@ -90,6 +93,7 @@ impl Job {
             cgroup: "/".to_owned(),
             hint: None,
             budget: None,
+            requests: None,
         }
     }
 
@@ -105,7 +109,8 @@ impl Job {
 
     /// Whether its pace is set by the CPU alone, so that a delay makes the run longer.
     pub(crate) fn never_sleeps(&self) -> bool {
-        self.respawn.is_none_or(|gap| gap.is_zero())
+        self.requests.is_none()
+            && self.respawn.is_none_or(|gap| gap.is_zero())
             && !self.phases.iter().any(|phase| matches!(phase, Phase::Sleep(_)))
     }
 }

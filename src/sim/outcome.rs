@@ -6,10 +6,10 @@ use std::fmt;
 use seeker_core::{Joules, Khz};
 use serde::Serialize;
 
-use crate::Nanos;
 use crate::file::MAX_NAME_BYTES;
 use crate::kernel::Kernel;
 use crate::thread::Truth;
+use crate::{Job, Nanos, ServiceOutcome};
 
 /// With more tasks than this, the summary has one row per name.
 const MAX_ROWS: usize = 12;
@@ -29,6 +29,8 @@ pub struct Outcome {
     pub slowdown: Option<f64>,
     /// In the order of the jobs and their copies. Each sums up the processes that replaced it.
     pub tasks: Vec<TaskOutcome>,
+    /// The jobs that serve requests, in order.
+    pub services: Vec<ServiceOutcome>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -124,7 +126,8 @@ impl TaskOutcome {
 }
 
 impl Outcome {
-    pub(crate) fn of(scenario: &str, kernel: &Kernel) -> Self {
+    /// `base` has run the same scenario for as long with no daemon, if it has services.
+    pub(crate) fn of(scenario: &str, kernel: &Kernel, base: Option<&Kernel>) -> Self {
         let (mut tasks, mut base_joules, mut lengthening) = (Vec::new(), 0.0, 0.0);
         for thread in &kernel.threads {
             let job = &kernel.jobs[thread.job];
@@ -139,6 +142,14 @@ impl Outcome {
         let sooner = ratio(lengthening, all.run_seconds).unwrap_or(0.0);
         let (joules, full) =
             (kernel.joules.actual + fixed_joules, base_joules + fixed_joules * (1.0 - sooner));
+        // A governor that follows the load answers a slower service, which only a second run shows.
+        let only_services = kernel.jobs.iter().all(|job| job.requests.is_some());
+        let full =
+            base.filter(|_| only_services).map_or(full, |base| base.joules.actual + fixed_joules);
+        let service = |(at, job): (usize, &Job)| {
+            let (actual, base) = (kernel.services[at].as_ref()?, base?.services[at].as_ref()?);
+            Some(ServiceOutcome::of(&job.name, actual, base))
+        };
         Self {
             simulated: true,
             scenario: scenario.to_owned(),
@@ -148,6 +159,7 @@ impl Outcome {
             saving: ratio(full - joules, full),
             slowdown: all.slowdown,
             tasks,
+            services: kernel.jobs.iter().enumerate().filter_map(service).collect(),
         }
     }
 
@@ -194,6 +206,9 @@ impl fmt::Display for Outcome {
             let ipc = task.ipc.map_or("-".to_owned(), |ipc| format!("{ipc:.2}"));
             let (slowdown, states) = (percent(task.slowdown), task.states());
             writeln!(f, "  {label:width$}  {ipc:>4}  {slowdown:>8}  {states}")?;
+        }
+        for service in self.services.iter().take(MAX_ROWS) {
+            writeln!(f, "  {service}")?;
         }
         let change = if self.joules <= self.full_speed_joules { "less" } else { "more" };
         write!(

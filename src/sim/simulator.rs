@@ -28,6 +28,8 @@ const NAME_BYTES: usize = 15;
 pub struct Simulator {
     name: String,
     kernel: Kernel,
+    /// The same machine with no daemon, where there are response times to compare.
+    base: Option<Kernel>,
     topology: Topology,
     /// Per domain, its clock.
     clocks: Vec<usize>,
@@ -72,7 +74,9 @@ impl Simulator {
             }
         }
         let kernel = Kernel::new(scenario, &knobs);
+        let serves = scenario.jobs.iter().any(|job| job.requests.is_some());
         Self {
+            base: serves.then(|| Kernel::new(scenario, &vec![Knob::Ceiling; knobs.len()])),
             name: scenario.name.clone(),
             tracked: vec![None; kernel.threads.len()],
             kernel,
@@ -93,7 +97,14 @@ impl Simulator {
 
     /// The truth about the run so far.
     pub fn outcome(&self) -> Outcome {
-        Outcome::of(&self.name, &self.kernel)
+        Outcome::of(&self.name, &self.kernel, self.base.as_ref())
+    }
+
+    /// Leaves the responses so far out of the outcome.
+    pub fn forget_responses(&mut self) {
+        for kernel in self.base.iter_mut().chain([&mut self.kernel]) {
+            kernel.services.iter_mut().flatten().for_each(|it| it.responses = <_>::default());
+        }
     }
 
     pub fn has_energy_counter(&self) -> bool {
@@ -123,6 +134,20 @@ impl Simulator {
 
     /// As [`Machine::wait`], but ends early with false once `go_on`, which it asks often, does.
     pub fn wait_while(
+        &mut self,
+        deadline: Moment,
+        resting: bool,
+        go_on: impl FnMut() -> Result<bool, MachineError>,
+    ) -> Result<bool, MachineError> {
+        let whole = self.advance(deadline, resting, go_on)?;
+        if let Some(base) = &mut self.base {
+            while base.advance(self.kernel.now) {}
+            base.settle_all();
+        }
+        Ok(whole)
+    }
+
+    fn advance(
         &mut self,
         deadline: Moment,
         resting: bool,
@@ -283,6 +308,8 @@ impl Simulator {
             reading.cpus.push(CpuLoad {
                 cpu: id,
                 total: counts(counters.total),
+                steady: counts(counters.steady),
+                switches: Some(counters.switches),
                 own,
                 blind: false,
             });

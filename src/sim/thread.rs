@@ -7,6 +7,7 @@ use seeker_core::{CpuSet, Khz};
 
 use crate::clock::Pace;
 use crate::counters::ExactCounts;
+use crate::requests::Request;
 use crate::{Both, Job, Nanos, Phase, Work, nanos};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +21,8 @@ pub enum Activity {
     Exchanging(Work, f64),
     Sleeping(Nanos),
     Spinning,
+    /// A service's worker, with no request in hand.
+    BetweenRequests,
 }
 
 /// Totals over every process that has had a thread's place.
@@ -57,6 +60,8 @@ pub struct Thread {
     pub arrivals: u64,
     pub base_arrivals: [f64; 2],
     pub truth: Truth,
+    /// The one that it is serving.
+    pub request: Option<Request>,
     next_phase: usize,
     passes: u64,
     /// Its own, so that its phases are the same under every policy.
@@ -78,6 +83,7 @@ impl Thread {
             arrivals: 0,
             base_arrivals: [0.0; 2],
             truth: Truth::default(),
+            request: None,
             next_phase: 0,
             passes: 0,
             rng,
@@ -106,6 +112,18 @@ impl Thread {
         self.life += 1;
         self.narrowed.clear();
         (self.age, self.next_phase, self.passes, self.truth.ended) = (0, 0, 0, None);
+        self.begin_pass(job, now);
+    }
+
+    fn begin_pass(&mut self, job: &Job, now: Nanos) {
+        match job.requests {
+            Some(_) => self.activity = Activity::BetweenRequests,
+            None => self.begin_phase(job, now),
+        }
+    }
+
+    pub fn begin_request(&mut self, request: Request, job: &Job, now: Nanos) {
+        self.request = Some(request);
         self.begin_phase(job, now);
     }
 
@@ -137,13 +155,14 @@ impl Thread {
         if job.passes.is_some_and(|passes| self.passes >= passes) {
             (self.activity, self.truth.ended) = (Activity::Absent, Some(now));
         } else {
-            self.begin_phase(job, now);
+            self.begin_pass(job, now);
         }
     }
 
     fn begin_phase(&mut self, job: &Job, now: Nanos) {
         let load = job.ranks.load(self.rank, self.passes);
-        let scale = load * (1.0 + job.jitter * (2.0 * self.rng.f64() - 1.0));
+        let size = load * self.request.map_or(1.0, |request| request.size);
+        let scale = size * (1.0 + job.jitter * (2.0 * self.rng.f64() - 1.0));
         // Never empty, or time would stand still.
         let end = |span| now.saturating_add(((nanos(span) as f64 * scale) as Nanos).max(1));
         self.activity = match job.phases[self.next_phase] {
@@ -161,7 +180,7 @@ impl Thread {
             Activity::Counting(work, left) | Activity::Exchanging(work, left) => now
                 .saturating_add((left * pace.nanos_per_instruction(work) / share).ceil() as Nanos),
             Activity::Spinning => Nanos::MAX,
-            Activity::Absent | Activity::Sleeping(_) => now,
+            Activity::Absent | Activity::Sleeping(_) | Activity::BetweenRequests => now,
         }
     }
 

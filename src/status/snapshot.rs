@@ -135,6 +135,9 @@ pub struct TaskStatus {
     pub ipc: Option<f64>,
     pub measured_khz: Option<Khz>,
     pub budget: Option<Slowdown>,
+    /// Whether that is a latency budget.
+    #[serde(default)]
+    pub latency: bool,
     /// Estimated, since it was first seen.
     pub slowdown: Option<f64>,
     /// Estimated: the share of its time that scales with the clock.
@@ -169,6 +172,9 @@ pub struct CgroupStatus {
     pub cap_delay_seconds: f64,
     /// Its rule's, or else the one that it had when it last ran.
     pub budget: Option<Slowdown>,
+    /// Whether that is a latency budget.
+    #[serde(default)]
+    pub latency: bool,
     /// Whether a rule covers it now.
     #[serde(default)]
     pub has_rule: bool,

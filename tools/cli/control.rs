@@ -77,8 +77,9 @@ pub enum Command {
     #[command(after_help = "Examples:\n  sudo seeker budget\n  \
                             sudo seeker budget --cgroup /batch 20%\n  \
                             sudo seeker budget --cgroup '/system.slice/nginx*.service' 0%\n  \
+                            sudo seeker budget --cgroup /system.slice/redis.service --max-latency 5%\n  \
                             sudo seeker budget --cgroup /batch --clear")]
-    #[command(group = clap::ArgGroup::new("change").args(["budget", "clear"]).requires("cgroup"))]
+    #[command(group = clap::ArgGroup::new("change").args(["budget", "max_latency", "clear"]).requires("cgroup"))]
     Budget {
         /// Its path, as in /proc/PID/cgroup or under /sys/fs/cgroup, perhaps with * or ?; it need not exist yet
         #[arg(long, value_name = "PATH", requires = "change")]
@@ -87,6 +88,9 @@ pub enum Command {
         /// From 0 to 100 %, for the cgroup and all below it; 0 means never slow it
         #[arg(value_name = "PCT", allow_negative_numbers = true)]
         budget: Option<Slowdown>,
+        /// Give it a latency budget instead: how much longer its responses may take
+        #[arg(long, value_name = "PCT", allow_negative_numbers = true)]
+        max_latency: Option<Slowdown>,
         /// Take back a budget that was given this way
         #[arg(long)]
         clear: bool,
@@ -151,8 +155,9 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Cap { watts, place, .. } => (place, Request::Cap { watts }),
         Command::Budget { cgroup: None, json, place, .. } => return list_budgets(json, &place),
-        Command::Budget { cgroup: Some(cgroup), budget, place, .. } => {
-            (place, Request::Budget { cgroup, budget })
+        Command::Budget { cgroup: Some(cgroup), budget, max_latency, place, .. } => {
+            let (budget, latency) = (budget.or(max_latency), max_latency.is_some());
+            (place, Request::Budget { cgroup, budget, latency })
         }
     };
     warn(format_args!("seeker: {}", place.client().order(&request)?));

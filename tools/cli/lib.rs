@@ -41,7 +41,7 @@ pub enum Cli {
 /// Warns of a budget that looks like a fraction, whichever command takes it.
 fn check_budgets(given: &ArgMatches) {
     let Some((_, given)) = given.subcommand() else { return };
-    let options = ["max_slowdown", "budget"].into_iter();
+    let options = ["max_slowdown", "max_latency", "budget"].into_iter();
     let texts = options.filter_map(|id| given.try_get_raw(id).ok()?).flatten();
     for warning in texts.filter_map(|text| seeker_control::fraction_warning(text.to_str()?)) {
         seeker_toolkit::warn(format_args!("seeker: warning: {warning}"));

@@ -67,10 +67,9 @@ impl fmt::Display for StatusText<'_> {
             )?;
         }
         for task in busy().take(LISTED) {
-            let budget = task.budget.map(|budget| budget.fraction());
-            let [busy, waiting, sensitivity, slowdown, budget] =
-                [Some(task.cpu_share), task.waiting, task.sensitivity, task.slowdown, budget]
-                    .map(percent);
+            let budget = budget_text(task.budget, task.latency);
+            let [busy, waiting, sensitivity, slowdown] =
+                [Some(task.cpu_share), task.waiting, task.sensitivity, task.slowdown].map(percent);
             let (ipc, speed) = (known(task.ipc, |ipc| format!("{ipc:.2}")), mhz(task.measured_khz));
             let (tid, reason) = (task.tid, task.reason.map_or("-", |reason| reason.word()));
             let slowdown = if task.over_budget_by_cap { format!("*{slowdown}") } else { slowdown };
@@ -97,8 +96,8 @@ impl fmt::Display for StatusText<'_> {
             )?;
         }
         for cgroup in cgroups.iter().take(LISTED) {
-            let [slowdown, budget] =
-                [cgroup.slowdown, cgroup.budget.map(|budget| budget.fraction())].map(percent);
+            let slowdown = percent(cgroup.slowdown);
+            let budget = budget_text(cgroup.budget, cgroup.latency);
             let measured = known(cgroup.audit, |audit| {
                 audit.slowdown.map_or("not yet known".into(), interval_text)
             });
@@ -115,8 +114,16 @@ impl fmt::Display for StatusText<'_> {
                 "\nA task's sensitivity and slowdown, and a cgroup's joules, are estimates. Tasks under 1% busy are only in --json."
             )?;
         }
+        if snapshot.tasks.iter().any(|it| it.latency) || cgroups.iter().any(|it| it.latency) {
+            writeln!(f, "A budget marked L is on latency. The slowdown beside it is of CPU time.")?;
+        }
         Ok(())
     }
+}
+
+fn budget_text(budget: Option<seeker_core::Slowdown>, latency: bool) -> String {
+    let mark = if latency { "L " } else { "" };
+    format!("{mark}{}", percent(budget.map(|budget| budget.fraction())))
 }
 
 impl StatusText<'_> {

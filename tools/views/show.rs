@@ -65,7 +65,9 @@ pub fn logged_audit(record: &seeker_log::Audit) -> Audit {
 /// Whether a run has control spans, even if it has logged no pair yet.
 pub fn is_audited(run: &seeker_log::Description) -> bool {
     let has = |option| run.options.iter().any(|(name, _)| name == option);
-    has("max-slowdown") && !has("no-audit") && run.origin != seeker_log::Origin::Observed
+    (has("max-slowdown") || has("max-latency"))
+        && !has("no-audit")
+        && run.origin != seeker_log::Origin::Observed
 }
 
 /// Options as they would be typed.

@@ -2,7 +2,9 @@
 
 use super::calibration::Calibrator;
 use super::clock::{Clock, LIFTED, Pace};
+use super::planner::Prices;
 use super::promise::Charge;
+use super::service::Services;
 use super::tuning::TUNING;
 use super::unplanned::Unplanned;
 use crate::{Counts, Domain, Khz, Moment, Seconds};
@@ -46,6 +48,9 @@ pub struct DomainState {
     pub clock: Clock,
     /// Work at the default budget or above, and work below it.
     pub unplanned: [Unplanned; 2],
+    pub services: Services,
+    /// Whether it has services and no task that a probe would measure, and so is not probed.
+    pub only_serves: bool,
     /// In this reading: all that ran, the part of it that is accounted for, and the clean windows.
     pub total: Counts,
     pub explained: Seconds,
@@ -72,6 +77,8 @@ impl DomainState {
         Self {
             clock: Clock::new(domain),
             unplanned: [Unplanned::default(), Unplanned::strict()],
+            services: Services::default(),
+            only_serves: false,
             total: Counts::default(),
             explained: Seconds::ZERO,
             clean: Counts::default(),
@@ -105,13 +112,21 @@ impl DomainState {
         }
     }
 
-    /// Grants what its work needs, and returns whether that is a change. In mid-cycle it can only
-    /// be a lift, which lets the tasks be measured.
+    /// Adds the needs of the work that is in no task's plan, for the cycle of this number.
+    pub fn end_probe(&mut self, cycle: u32, prices: &mut Prices, tick: &Tick) {
+        let needs = self.unplanned.each_mut().map(|work| work.choose(prices, &self.clock, tick));
+        let services = self.services.choose(cycle, &self.clock, tick.now);
+        self.need = self.need.max(needs[0]).max(needs[1]).max(services).or(Some(LIFTED));
+        self.probing = false;
+    }
+
+    /// Grants what its work needs, and returns whether that is a change. In mid-cycle a task can
+    /// only have a lift, which lets it be measured.
     pub fn grant(&mut self) -> bool {
         if self.probing && self.skips_probe && self.need < Some(LIFTED) {
             return false;
         }
-        if !self.probing && self.need > Some(self.granted) {
+        if !self.probing && !self.only_serves && self.need > Some(self.granted) {
             self.need = Some(LIFTED);
         }
         let need = self.need.filter(|_| !self.probing).unwrap_or(LIFTED);

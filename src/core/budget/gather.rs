@@ -116,7 +116,7 @@ impl Gatherer {
             let sensitivity = match state.terms {
                 Terms::Budget | Terms::Unbudgeted => state.curve.sensitivity().unwrap_or(1.0),
                 Terms::Hinted(Hint::Low) => 0.0,
-                Terms::Hinted(_) | Terms::Protected => 1.0,
+                Terms::Hinted(_) | Terms::Protected | Terms::Latency => 1.0,
             };
             let free = reading.tasks.get(task).is_some_and(|t| t.movable && t.allowed.len() > 1);
             let residents = &mut self.domains[domain.0];

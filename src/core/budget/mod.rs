@@ -17,6 +17,9 @@
 //! `curve` of delay and the machine's `power` curve price each step. Its `planner` picks the `mix`
 //! of two steps that spends its income best, in step with its `team`.
 //!
+//! Threads that switch often are measured together, where their program is a CPU's `tenant`. Work
+//! under a latency budget is a `service`, which has a promise and a method of its own.
+//!
 //! A power `cap` puts a second ceiling on each clock, under the one that the budgets grant.
 
 mod auditor;
@@ -38,8 +41,10 @@ mod parallel;
 mod planner;
 mod power;
 mod promise;
+mod service;
 mod task;
 mod team;
+mod tenant;
 mod tuning;
 mod unplanned;
 mod useful;

@@ -11,7 +11,9 @@ use super::meter::{Meter, Verdict, Window};
 use super::parallel::{Follower, RankState};
 use super::planner::{Means, Planner, Prices, gentlest_test};
 use super::promise::{Account, Charge, Measured};
+use super::service::Load;
 use super::team::Team;
+use super::tenant::Group;
 use super::tuning::TUNING;
 use super::useful::Useful;
 use crate::{
@@ -26,6 +28,8 @@ pub enum Terms {
     Protected,
     /// Only a power cap slows it.
     Unbudgeted,
+    /// It is part of a service, and its own account is not used.
+    Latency,
     Hinted(Hint),
 }
 
@@ -46,6 +50,9 @@ pub struct TaskState {
     pub job: JobKey,
     /// `None` unless it has a parallel runtime.
     pub rank: Option<Box<RankState>>,
+    pub group: Group,
+    /// Followed only under a latency budget.
+    pub load: Load,
     seat: Option<Seat>,
     /// Whether it is in the governor's list of tasks that ran lately.
     pub listed: bool,
@@ -101,6 +108,7 @@ impl TaskState {
         let terms = match task.hint {
             _ if budget == Slowdown::NONE => Terms::Protected,
             Some(hint) => Terms::Hinted(hint),
+            None if budget.is_latency() => Terms::Latency,
             None => Terms::Budget,
         };
         let changed = budget.fraction() != self.account.budget();
@@ -110,6 +118,7 @@ impl TaskState {
         }
         self.terms = terms;
         self.job = JobKey::of(task);
+        self.group = Group::of(&task.cgroup, &task.program, budget, task.hint);
         self.account.set_budget(budget.fraction());
         changed
     }
@@ -117,7 +126,7 @@ impl TaskState {
     /// The step that its terms fix, whatever its account holds.
     pub fn fixed_need(&self, clock: &Clock) -> Option<(Khz, Reason)> {
         match self.terms {
-            Terms::Budget | Terms::Hinted(Hint::Ignore) => None,
+            Terms::Budget | Terms::Latency | Terms::Hinted(Hint::Ignore) => None,
             Terms::Protected => Some((LIFTED, Reason::Protected)),
             Terms::Unbudgeted => Some((LIFTED, Reason::Unbudgeted)),
             Terms::Hinted(Hint::High) => Some((LIFTED, Reason::Hinted)),

@@ -284,6 +284,57 @@ pub struct Tuning {
     /// The longest.
     pub longest_strict_wait: Seconds,
 
+    // Work that switches often.
+    /// The running over which a CPU's work is summed by group: some hundreds of samples.
+    pub tenant_memory: Seconds,
+    /// With less running than this, there are too few samples to tell whose a CPU is.
+    pub least_tenancy: Seconds,
+    /// The share of a CPU's work that makes a group its tenant. The rest can hide that share of a delay.
+    pub tenant_share: f64,
+    /// The same in one reading, in which one stray sample counts for much.
+    pub tenant_reading_share: f64,
+    /// The share of clean windows below which threads are pooled, and that above which they no longer
+    /// are. Threads that take turns by time slice have three quarters.
+    pub least_clean_share: [f64; 2],
+
+    // Services.
+    /// The time over which a load is averaged. It holds a hundred requests of 20 ms at half load.
+    pub service_memory: Seconds,
+    /// A burst, or a clock's top speed, is remembered for between one and two of these.
+    pub peak_memory: Seconds,
+    /// A burst takes this share of the usual idle time, which makes a queue's effect half as large again.
+    pub burst_rise: f64,
+    /// Minus the logarithm of the chance that steady arrivals pass for a burst.
+    pub burst_surprise: f64,
+    /// Less running than this beyond the usual may be an error of sampling.
+    pub least_burst: Seconds,
+    /// The standard errors by which a service's sensitivity is rounded up.
+    pub service_errors: f64,
+    /// No pair shows a sensitivity more exactly than this.
+    pub finest_sensitivity: f64,
+    /// The least running in each half of a pair: a few samples.
+    pub least_pair_time: Seconds,
+    /// The weight that earlier pairs keep at each new one.
+    pub pair_memory: f64,
+    /// The lifted cycles become half as frequent after each so many pairs.
+    pub pairs_per_doubling: u32,
+    /// In cycles: 2.8 s, which costs 6 % of the saving.
+    pub rarest_service_lift: u32,
+    /// A sensitivity that no pair has confirmed for this long is forgotten.
+    pub longest_evidence: Seconds,
+    /// The logarithm of a change in an instruction's time, beyond noise, that shows other requests.
+    pub changed_service: f64,
+    /// The least stretch of a test's step.
+    pub least_test_stretch: f64,
+    /// The most that a test delays a CPU's work in all. At half the clock that takes two windows.
+    pub test_delay: Seconds,
+    /// The factor by which a step may pass what a service is allowed until the cycle ends.
+    pub service_leeway: f64,
+    /// The share of its time that a service is taken to lose to sampling, which no counter shows.
+    pub sampling_cost: f64,
+    /// As `light_domain`, for services: they need no probes, so they cost less to watch.
+    pub light_service: f64,
+
     // Power.
     /// Without a counter, the draw of a busy CPU at the top speed: typical of a server's core.
     pub busy_watts: Watts,
@@ -477,6 +528,29 @@ pub const TUNING: Tuning = Tuning {
     visit_wait: Seconds(2.0),
     strict_wait: Seconds(60.0),
     longest_strict_wait: Seconds(3600.0),
+    tenant_memory: Seconds(0.25),
+    least_tenancy: Seconds(0.02),
+    tenant_share: 0.95,
+    tenant_reading_share: 0.8,
+    least_clean_share: [0.5, 0.65],
+    service_memory: Seconds(4.0),
+    peak_memory: Seconds(10.0),
+    burst_rise: 1.0 / 3.0,
+    burst_surprise: 9.0,
+    least_burst: Seconds(0.006),
+    service_errors: 2.0,
+    finest_sensitivity: 0.01,
+    least_pair_time: Seconds(0.002),
+    pair_memory: 0.9,
+    pairs_per_doubling: 4,
+    rarest_service_lift: 16,
+    longest_evidence: Seconds(120.0),
+    changed_service: 0.15,
+    least_test_stretch: 0.02,
+    test_delay: Seconds(0.004),
+    service_leeway: 1.25,
+    sampling_cost: 0.001,
+    light_service: 0.1,
     busy_watts: Watts(6.0),
     fixed_watts: Watts(2.0),
     unmetered_trust: 0.75,

@@ -21,15 +21,17 @@ fn shown(name: &[u8]) -> String {
 
 /// The statuses of `rules`, which are a part of those `in_force`.
 fn statuses(rules: &Rules, source: &str, in_force: &Rules, census: &Census) -> Vec<RuleStatus> {
-    let blank = |key: &Key, budget| RuleStatus {
+    let blank = |key: &Key, budget: Slowdown| RuleStatus {
         kind: key.kind.to_string(),
         name: key.name(),
         budget,
+        latency: budget.is_latency(),
         source: source.into(),
         matches: Vec::new(),
         match_count: 0,
         processes: 0,
         overruled: None,
+        overruled_by_latency: false,
         near: Vec::new(),
     };
     let mut all: BTreeMap<_, _> =
@@ -41,13 +43,16 @@ fn statuses(rules: &Rules, source: &str, in_force: &Rules, census: &Census) -> V
         if status.matches.len() < NAMED_MATCHES {
             status.matches.push(shown(name));
         }
-        if let Some(other) = in_force.filter(|&budget| budget != status.budget) {
-            status.overruled.get_or_insert_with(|| (shown(name), other));
+        if let Some(other) = in_force.filter(|&budget| budget != status.budget)
+            && status.overruled.is_none()
+        {
+            status.overruled = Some((shown(name), other));
+            status.overruled_by_latency = other.is_latency();
         }
     };
     for (name, &processes) in &census.programs {
         let budgets = in_force.for_program(name).map(|rule| rule.budget);
-        let strictest = budgets.min_by(|a, b| a.fraction().total_cmp(&b.fraction()));
+        let strictest = budgets.reduce(Slowdown::and);
         rules.for_program(name).for_each(|rule| enter(&rule.key, name, processes, strictest));
     }
     for (path, &processes) in &census.cgroups {

@@ -1,10 +1,16 @@
 //! What a reload takes away from anyone's protection.
 
+use seeker_core::Slowdown;
 use seeker_engine::Rules;
 
 use crate::options::Settings;
 
 const MOST_NAMED: usize = 10;
+
+fn change(before: Slowdown, now: Slowdown) -> String {
+    let verb = if now.fraction() > before.fraction() { "rises" } else { "changes" };
+    format!("{verb} from {before} to {now}")
+}
 
 /// Each change from `old` to `new` that may let some task be slowed more, in words. So is a
 /// stricter rule that does not take effect, because of one that is `ordered`.
@@ -17,8 +23,9 @@ pub fn loosened(old: &Settings, new: &Settings, ordered: &Rules) -> Vec<String> 
         (Some(before), Some(now)) => (before, now),
     };
     let mut changes = Vec::new();
-    if now > before {
-        changes.push(format!("max-slowdown rises from {before} to {now}"));
+    if now.is_looser_than(before) {
+        let option = if before.is_latency() { "max-latency" } else { "max-slowdown" };
+        changes.push(format!("{option} {}", change(before, now)));
     }
     let caps = [old, new].map(|settings| settings.policy.power_cap());
     if let Some(cap) = caps[1].filter(|&cap| caps[0].is_none_or(|before| cap < before)) {
@@ -31,21 +38,23 @@ pub fn loosened(old: &Settings, new: &Settings, ordered: &Rules) -> Vec<String> 
         let (key, before) = (&rule.key, rule.budget);
         match new.rules.get(key) {
             None => changes.push(format!("{key} loses its budget of {before}")),
-            Some(now) if now > before => {
-                changes.push(format!("{key} rises from {before} to {now}"))
+            Some(now) if now.is_looser_than(before) => {
+                changes.push(format!("{key} {}", change(before, now)))
             }
             Some(_) => {}
         }
     }
     // A new rule may lie inside any old one, and the nearest wins.
     let budgets = old.rules.iter().map(|rule| rule.budget);
-    let strictest = budgets.fold(before, |a, b| if b < a { b } else { a });
+    let strictest = budgets.fold(before, Slowdown::and);
     for rule in new.rules.iter() {
         let (key, now, before) = (&rule.key, rule.budget, old.rules.get(&rule.key));
-        if before.is_none() && now > strictest {
+        if before.is_none() && now.is_looser_than(strictest) {
             changes.push(format!("{key} gets a budget of {now}"));
         }
-        if let Some(order) = ordered.get(key).filter(|&order| order > now && before != Some(now)) {
+        if let Some(order) =
+            ordered.get(key).filter(|&order| order.is_looser_than(now) && before != Some(now))
+        {
             changes.push(format!("{key} stays at {order} until `seeker budget --clear`"));
         }
     }

@@ -37,6 +37,7 @@ const CLASSIC_ONLY: [&str; 9] = [
 const EXAMPLES: &str = "\
 Examples:
   sudo seekerd --max-slowdown 5%                 save energy, slowing no task by over 5 %
+  sudo seekerd --max-latency 5%                  the same for a server's response times
   sudo seekerd --power-cap 400W                  keep under 400 W, slowing all tasks equally
   sudo seekerd --delta 4 --interval 125          the classic algorithms
   seekerd --delta 4 --interval 125 --simulate    the same on a simulated machine
@@ -46,13 +47,16 @@ Examples:
 /// Save CPU energy by slowing only the cores whose work waits on memory.
 ///
 /// Runs in the foreground until a signal or --duration, then gives back every setting that it
-/// changed and prints a summary. Without --max-slowdown or --power-cap it runs the classic algorithms.
+/// changed and prints a summary. Without a budget or a power cap it runs the classic algorithms.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "seekerd", version, after_help = EXAMPLES, allow_negative_numbers = true, args_override_self = true)]
 pub struct Options {
     /// The budget, from 0 to 100 %
     #[arg(long, value_name = "PCT", allow_hyphen_values = true, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     max_slowdown: Option<Slowdown>,
+    /// For services: how much longer their responses may take, queueing included
+    #[arg(long, value_name = "PCT", allow_hyphen_values = true, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "max_slowdown")]
+    max_latency: Option<Slowdown>,
     /// The most that the machine may draw, as the energy counter and --platform-watts have it; it wins over the budgets
     #[arg(long, value_name = "W", value_parser = Watts::parse_cap, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
     power_cap: Option<Watts>,
@@ -106,7 +110,7 @@ pub struct Options {
     /// Measure and decide, but change nothing
     #[arg(long, conflicts_with_all = ["simulate", "preset", "realtime"], help_heading = MACHINE)]
     observe: bool,
-    /// Run in virtual time on a built-in scenario (mixed, server, laptop, build, hpc), a scenario file or a log
+    /// Run in virtual time on a built-in scenario (mixed, server, laptop, build, hpc, services), a scenario file or a log
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, default_missing_value = seeker_sim::Scenario::DEFAULT, help_heading = MACHINE)]
     simulate: Option<String>,
     /// Simulate a model of a real machine: skylake, sapphire-rapids, epyc-rome, hybrid-laptop or raspberry-pi

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
 
-use seeker_control::fraction_warning;
-use seeker_core::Slowdown;
+use seeker_control::{fraction_warning, parse_budget};
 use seeker_engine::Subject;
 use toml::de::DeValue;
 
@@ -64,10 +63,12 @@ pub(super) fn add(
             |why: &dyn Display| source.fault(span.clone(), format_args!("{:?}: {why}", shown()));
         let text = scalar(value);
         // A line added at the end of the file falls into its last table. But a program may be
-        // called `delta`, and only one option takes a percentage.
+        // called `delta`, and only the budgets take a percentage.
         let option = option_name(name);
-        let is_percentage = text.as_ref().is_some_and(|text| text.trim_end().ends_with('%'));
-        if option == "max-slowdown" || (options.contains(&&*option) && !is_percentage) {
+        let is_percentage = text.as_ref().is_some_and(|text| text.contains('%'));
+        if ["max-slowdown", "max-latency"].contains(&&*option)
+            || (options.contains(&&*option) && !is_percentage)
+        {
             return Err(fault(
                 &"this is an option, but it stands in a table of budgets; move it above the \
                   first line that starts with `[`",
@@ -75,7 +76,7 @@ pub(super) fn add(
         }
         // An unquoted `nginx.service` is a table.
         let text = text.ok_or_else(|| fault(&FORM))?;
-        let budget: Slowdown = text.parse().map_err(|why| fault(&why))?;
+        let budget = parse_budget(&text).map_err(|why| fault(&why))?;
         let key = subject.key().map_err(|why| fault(&why))?;
         if let Some(other) = config.rules.get(&key).filter(|&other| other != budget) {
             let line = source.line(&first_spans[&key]);

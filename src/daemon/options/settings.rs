@@ -87,7 +87,10 @@ impl Settings {
         options.update_from_arg_matches(&from_file)?;
 
         let sources = [given, &from_file];
-        let typed = sources.iter().filter_map(|source| source.get_raw("max_slowdown")).flatten();
+        let latency = options.max_latency.map(|budget| budget.with_latency(true));
+        options.max_slowdown = options.max_slowdown.or(latency);
+        let raw = |id| sources.iter().filter_map(move |source| source.get_raw(id)).flatten();
+        let typed = raw("max_slowdown").chain(raw("max_latency"));
         warnings.extend(typed.filter_map(|text| fraction_warning(text.to_str()?)));
         let is_budget = options.max_slowdown.is_some() || options.power_cap.is_some();
         if !is_budget && !rules.is_empty() {
@@ -137,7 +140,10 @@ impl Settings {
         };
         let mut all = match &self.policy {
             PolicySettings::Budget(budget) => vec![
-                ("max-slowdown", budget.has_default.then(|| budget.max_slowdown.to_string())),
+                (
+                    if budget.max_slowdown.is_latency() { "max-latency" } else { "max-slowdown" },
+                    budget.has_default.then(|| budget.max_slowdown.with_latency(false).to_string()),
+                ),
                 ("power-cap", budget.power_cap.map(|watts| watts.0.to_string())),
                 ("platform-watts", budget.platform_watts.map(|watts| watts.0.to_string())),
                 ("no-audit", (!budget.audit).then(|| "true".into())),
@@ -296,6 +302,7 @@ mod tests {
             ("delta = 2\nallowed-states = [0, 1]", "--delta 4 --allowed-states 0,4"),
             ("max-slowdown = 5\nplatform-watts = 60", "--delta 4"),
             ("delta = 4\ninterval = 125", "--max-slowdown 5"),
+            ("max-slowdown = 5", "--max-latency 2"),
             ("log = 'x'", "--no-log"),
             ("json = false", "--json --no-hints --log-flush 7"),
             ("simulate = 'hpc'\nrealtime = true", "--observe"),
@@ -381,6 +388,17 @@ mod tests {
             .rules;
         assert_eq!(rules.of_task(&Task::new(Tid(1), b"gcc", CpuSet::default())), "20".parse().ok());
         assert_eq!(rules.of_cgroup(b"/system.slice/db.service"), "0".parse().ok());
+    }
+
+    #[test]
+    fn a_latency_budget_is_the_default_or_a_rule_and_survives_a_stricter_slowdown() {
+        let file =
+            "max-latency = 5\n[budgets.program]\ndb = 2\n[budgets.cgroup]\n'/' = '3% latency'";
+        let Settings { policy, rules, .. } = load(file, "").unwrap();
+        assert_eq!(policy.max_slowdown().unwrap().to_string(), "5% latency");
+        let budget = rules.of_task(&Task::new(Tid(1), b"db", CpuSet::default()));
+        assert_eq!(budget.unwrap().to_string(), "2% latency");
+        assert!(load("max-latency = 5\nmax-slowdown = 5", "").unwrap_err().contains("remove one"));
     }
 
     #[test]

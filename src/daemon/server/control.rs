@@ -118,9 +118,9 @@ impl Control {
             Request::Budgets => {
                 let InForce { max_slowdown, configured, ordered, .. } = self.link.in_force();
                 let rules = budgets::list(&configured, &ordered, &self.population.census());
-                Some(Reply::Budgets(Budgets { max_slowdown, rules }))
+                Some(Reply::Budgets(Budgets::new(max_slowdown, rules)))
             }
-            Request::Budget { ref cgroup, budget: Some(_) } => {
+            Request::Budget { ref cgroup, budget: Some(_), .. } => {
                 let mut reply = self.link.order(request.clone());
                 if let Some(Reply::Done(done)) = &mut reply
                     && let Some(warning) =

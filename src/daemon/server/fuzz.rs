@@ -48,7 +48,7 @@ pub fn control_request(bytes: &[u8]) {
         let Ok(request) = control::parse(bytes) else { return b"refused".into() };
         let again = serde_json::to_vec(&request).unwrap();
         assert!(control::parse(&again).is_ok());
-        if let Request::Budget { cgroup, budget: budget @ Some(_) } = request
+        if let Request::Budget { cgroup, budget: budget @ Some(_), .. } = request
             && let Ok(key) = Subject::Cgroup(&cgroup).key()
         {
             let mut rules = Rules::default();

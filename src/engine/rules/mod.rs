@@ -77,7 +77,7 @@ pub fn lineage(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn strictest(budgets: impl Iterator<Item = Slowdown>) -> Option<Slowdown> {
-    budgets.min_by(|a, b| a.fraction().total_cmp(&b.fraction()))
+    budgets.reduce(Slowdown::and)
 }
 
 /// A copy shares its tables until one of them is changed.

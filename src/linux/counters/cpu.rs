@@ -63,10 +63,12 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(id: CpuId, top: Khz, lead: Lead, rate: LeadRate, cadence: Cadence) -> Self {
+        let pace = Pace::new(&rate, cadence);
         Self {
             id,
             group: None,
-            pace: Pace::new(&rate, cadence),
+            // The timer's windows hold no counts, so more of them would measure nothing.
+            pace: if lead == Lead::Clock { pace } else { pace.with_window_per_reading(cadence) },
             windows: Windows::new(lead, top, rate),
             tally: Tally::default(),
             blindness: None,

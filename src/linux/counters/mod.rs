@@ -210,12 +210,16 @@ impl Counters {
             && !self.policy_limit.is_zero()
             && span >= self.policy_limit * WINDOWS_PER_EXACT_READING;
         let least = self.policy_limit.max(self.kernel_limit);
+        let here = this_cpu();
         for cpu in &mut self.cpus {
             if set.sampling {
                 cpu.drain(&mut self.events, runtimes, exact.then_some(now));
                 cpu.update_period(least);
             } else {
                 cpu.read(now);
+            }
+            if cpu.id == here {
+                cpu.windows.disturb();
             }
             self.storm.see(&cpu.tally);
             cpu.end_quantum();

@@ -41,6 +41,7 @@ pub struct Pace {
     /// The period that suits the work, before any limit.
     usual: u64,
     lone_window: Duration,
+    longest_crowded_window: Duration,
     too_short: u32,
 }
 
@@ -53,12 +54,29 @@ impl Pace {
         let period = rate.counts_in(WINDOW);
         let lone_window =
             (cadence.shortest / WINDOWS_PER_READING).clamp(WINDOW, LONGEST_LONE_WINDOW);
-        Self { period, shortest: period / 4, usual: period, lone_window, too_short: 0 }
+        let longest_crowded_window = CROWDED_WINDOW.1;
+        Self {
+            period,
+            shortest: period / 4,
+            usual: period,
+            lone_window,
+            longest_crowded_window,
+            too_short: 0,
+        }
+    }
+
+    /// Gives even a crowded CPU a window in each reading, for a policy that measures those.
+    pub fn with_window_per_reading(self, cadence: Cadence) -> Self {
+        Self {
+            longest_crowded_window: (cadence.shortest - WINDOW.min(cadence.shortest))
+                .min(CROWDED_WINDOW.1),
+            ..self
+        }
     }
 
     fn window(&self, tally: &Tally) -> Duration {
         if tally.switch_counting.is_zero() || switches_per(WINDOW, tally) > CROWDED {
-            return CROWDED_WINDOW.1.mul_f64(tally.busy_share()).max(CROWDED_WINDOW.0);
+            return self.longest_crowded_window.mul_f64(tally.busy_share()).max(CROWDED_WINDOW.0);
         }
         let most = tally.enabled.mul_f64(LONE);
         let lone = switches_per(self.lone_window, tally) <= 1.0

@@ -12,6 +12,8 @@ use seeker_core::Khz;
 const AVERAGING: Duration = Duration::from_millis(20);
 /// For this long after a request, the clock may still be on its way.
 const LONGEST_LAG: Duration = Duration::from_millis(50);
+/// For this long, a speed that was measured under a request is taken to hold under it.
+const LONGEST_TRUST: Duration = Duration::from_secs(10);
 /// A count and its time are read a little apart, so a rate may seem lower by this factor.
 const SKEW: f64 = 0.95;
 
@@ -20,6 +22,8 @@ const SKEW: f64 = 0.95;
 struct Request {
     speed: Khz,
     rate: f64,
+    /// When a window with no switch last showed that rate.
+    measured_at: Option<Duration>,
     /// The windows whose time was inferred under it, since the last correction.
     inferred_counts: u64,
     inferred_time: Duration,
@@ -27,7 +31,13 @@ struct Request {
 
 impl Request {
     fn new(speed: Khz) -> Self {
-        Self { speed, rate: speed.hz() / 1e9, inferred_counts: 0, inferred_time: Duration::ZERO }
+        Self {
+            speed,
+            rate: speed.hz() / 1e9,
+            measured_at: None,
+            inferred_counts: 0,
+            inferred_time: Duration::ZERO,
+        }
     }
 
     fn slowest_rate(&self) -> f64 {
@@ -94,7 +104,14 @@ impl LeadRate {
         self.measured_at = Some(at);
         if settled {
             self.current.rate = rate;
+            self.current.measured_at = Some(at);
         }
+    }
+
+    /// Whether the rate at this moment is known, and not merely asked for.
+    pub fn is_measured(&self, at: Duration) -> bool {
+        !self.follows_clock
+            || self.current.measured_at.is_some_and(|then| at < then + LONGEST_TRUST)
     }
 
     /// The running time in which the leader counts this much.

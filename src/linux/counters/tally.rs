@@ -55,6 +55,8 @@ pub struct Tally {
     pub shares: Vec<Share>,
     pub waits: Waits,
     pub total: Counts,
+    /// See [`CpuLoad::steady`](seeker_core::CpuLoad::steady).
+    pub steady: Counts,
     pub blind: bool,
     /// Its context switches, and the running time in which they were counted.
     pub switches: u64,

@@ -31,12 +31,21 @@ pub struct Windows {
     last: Counts,
     /// The kernel stopped the leader for part of the open window.
     throttled: bool,
+    /// Seeker's process, and whether that has run in the open window.
+    own: Tid,
+    disturbed: bool,
 }
 
 impl Windows {
     pub fn new(lead: Lead, top: Khz, rate: LeadRate) -> Self {
         let (settled, last) = Default::default();
-        Self { lead, top, rate, settled, previous: None, last, throttled: false }
+        let (own, throttled, disturbed) = (Tid(std::process::id()), false, false);
+        Self { lead, top, rate, settled, previous: None, last, throttled, own, disturbed }
+    }
+
+    /// Seeker is running on this CPU now.
+    pub fn disturb(&mut self) {
+        self.disturbed = true;
     }
 
     pub fn speed_changed(&mut self, speed: Khz, at: Duration) {
@@ -105,6 +114,8 @@ impl Windows {
         let alone = self.is_unbroken_until(&values);
         let settled = self.is_settled();
         let throttled = std::mem::take(&mut self.throttled);
+        let is_own = thread.pid == self.own;
+        let disturbed = std::mem::replace(&mut self.disturbed, is_own) || is_own;
         let (_, before) = self.previous.replace((at, values))?;
         // These are read with the counters, and `at` a varying while before.
         let enabled = values.enabled.saturating_sub(before.enabled);
@@ -142,6 +153,11 @@ impl Windows {
             counts = scaled(self.last, time.div_duration_f64(self.last.time));
         }
         tally.total += counts;
+        // Without reference cycles, the time of a window with a switch is only as good as the rate.
+        let is_exact = !throttled && running >= enabled && (alone || self.rate.is_measured(at));
+        if settled && is_exact && !disturbed {
+            tally.steady += counts;
+        }
         if let Some(switches) = switches {
             tally.switches += switches;
             tally.switch_counting += time;
@@ -223,6 +239,25 @@ mod tests {
         );
         assert_eq!(cpu.tally.total.instructions, 6_750_000);
         assert_eq!(slow.total().ref_cycles, 4_000_000);
+    }
+
+    #[test]
+    fn a_window_with_a_switch_is_steady_if_its_speed_is_known_and_seeker_is_not_in_it() {
+        let mut cpu = Cpu::new();
+        let is_steady = |cpu: &mut Cpu, tid| {
+            cpu.tally.clear();
+            cpu.run(0.5, 1.0).switch().pass(MS, true).switch().run(0.5, 1.0).sample(tid);
+            cpu.tally.steady.time == MS
+        };
+        assert!(!is_steady(&mut cpu, 2), "the speed is only asked for");
+        cpu.run(1.0, 1.0).sample(2);
+        assert!(is_steady(&mut cpu, 3));
+        cpu.windows.disturb();
+        assert_eq!([2, 2].map(|tid| is_steady(&mut cpu, tid)), [false, true]);
+        let own = std::process::id();
+        assert_eq!([own, 2, 2].map(|tid| is_steady(&mut cpu, tid)), [false, false, true]);
+        cpu.windows.speed_changed(Khz(1_000_000), cpu.at);
+        assert_eq!([2, 2].map(|tid| is_steady(&mut cpu, tid)), [false, false]);
     }
 
     #[test]

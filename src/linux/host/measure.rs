@@ -71,7 +71,14 @@ impl Host {
                     );
                 }
             }
-            reading.cpus.push(CpuLoad { cpu, total: tally.total, own, blind: tally.is_blind() });
+            reading.cpus.push(CpuLoad {
+                cpu,
+                total: tally.total,
+                steady: tally.steady,
+                switches: (!tally.switch_counting.is_zero()).then_some(tally.switches),
+                own,
+                blind: tally.is_blind(),
+            });
         }
         self.overhead.end();
         self.siblings.add_contention(reading);

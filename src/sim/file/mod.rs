@@ -2,6 +2,7 @@
 
 mod machine;
 mod ranks;
+mod requests;
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -51,6 +52,8 @@ struct Task {
     cgroup: Option<Spanned<String>>,
     hint: Option<Hint>,
     max_slowdown: Option<Spanned<String>>,
+    max_latency: Option<Spanned<String>>,
+    requests: Option<Spanned<requests::Table>>,
 }
 
 #[derive(Deserialize)]
@@ -150,7 +153,8 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
     let steps = task.phases.get_ref();
     let why = format!("a task has at most {MAX_PHASES} phases");
     require(steps.len() <= MAX_PHASES, &task.phases, why)?;
-    let phases = steps.iter().map(|step| phase(step, steps.len() == 1 && task.passes.is_none()));
+    let endless = steps.len() == 1 && task.passes.is_none() && task.requests.is_none();
+    let phases = steps.iter().map(|step| phase(step, endless));
     let plain =
         Job::new(short("name", &task.name, MAX_NAME_BYTES)?, phases.collect::<Result<_, _>>()?);
     let runs = plain.phases.iter().any(|phase| !matches!(phase, Phase::Sleep(_)));
@@ -162,11 +166,16 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
     if let Some(passes) = &task.passes {
         require(*passes.get_ref() > 0, passes, "passes must be at least 1")?;
     }
-    let budget = task.max_slowdown.as_ref().map(|text| {
-        text.get_ref().parse::<Slowdown>().map_err(|why| Fault(text.span().start, why.to_string()))
+    if let Some(text) = &task.max_latency {
+        require(task.max_slowdown.is_none(), text, "give max_slowdown or max_latency, not both")?;
+    }
+    let budget = task.max_slowdown.as_ref().or(task.max_latency.as_ref()).map(|text| {
+        let budget = text.get_ref().parse::<Slowdown>();
+        let budget = budget.map_err(|why| Fault(text.span().start, why.to_string()))?;
+        Ok(budget.with_latency(task.max_latency.is_some()))
     });
     let cgroup = task.cgroup.as_ref().map(|path| short("cgroup", path, MAX_CGROUP_BYTES));
-    Ok(Job {
+    let job = Job {
         copies: count("copies", &task.copies)?,
         passes: task.passes.as_ref().map(|passes| *passes.get_ref()),
         respawn: task.respawn.map(|span| span.0),
@@ -181,7 +190,9 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
         hint: task.hint,
         budget: budget.transpose()?,
         ..plain
-    })
+    };
+    let requests = task.requests.as_ref().map(|table| requests::requests(table, &job));
+    Ok(Job { requests: requests.transpose()?, ..job })
 }
 
 /// An `endless` task's only phase needs no length.

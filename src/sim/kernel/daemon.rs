@@ -48,7 +48,7 @@ impl Kernel {
         self.settle(cpu);
         self.daemon.busy_until += time;
         self.cpus[cpu].held_until = self.daemon.busy_until;
-        self.cpus[cpu].counters.spoil_window();
+        self.cpus[cpu].counters.disturb();
         self.schedule(cpu);
     }
 

@@ -7,6 +7,7 @@ mod barrier;
 mod clocks;
 mod daemon;
 mod running;
+mod services;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
@@ -20,6 +21,7 @@ use crate::clock::RunningClock;
 use crate::counters::Counters;
 use crate::power::PowerLimiter;
 use crate::rail::Rail;
+use crate::requests::Service;
 use crate::thread::{Activity, Thread};
 use crate::tournament::Tournament;
 use crate::{Both, Driver, Job, MILLISECOND, Nanos, Scenario, Vices, nanos};
@@ -38,6 +40,8 @@ enum Event {
     Ceiling(usize),
     PowerLimit,
     Rail(usize),
+    /// A request for this job comes, or with false its rate changes.
+    Arrival(usize, bool),
 }
 
 pub struct Cpu {
@@ -64,6 +68,8 @@ pub struct Kernel {
     pub now: Nanos,
     pub jobs: Vec<Job>,
     pub threads: Vec<Thread>,
+    /// Per job.
+    pub services: Vec<Option<Service>>,
     /// In order of number.
     pub cpus: Vec<Cpu>,
     pub clocks: Vec<RunningClock>,
@@ -122,6 +128,7 @@ impl Kernel {
             now: 0,
             jobs: Vec::new(),
             threads: Vec::new(),
+            services: Vec::new(),
             driver: Driver::new(&hardware.vices, ceilings, chance.u64(..)),
             daemon: Daemon::new(chance),
             queue_lengths: Tournament::new(cpus.len().max(1), 0),
@@ -159,6 +166,10 @@ impl Kernel {
             self.unfinished += 1;
         }
         self.barriers.push((first..self.threads.len(), 0));
+        let (workers, start) = (first..self.threads.len(), nanos(job.start));
+        let requests = job.requests.as_ref().filter(|_| !workers.is_empty());
+        self.events.extend(requests.map(|_| (start, Event::Arrival(self.jobs.len(), false))));
+        self.services.push(requests.map(|it| Service::new(it, workers, start, self.rng.fork())));
         self.jobs.push(job.clone());
     }
 
@@ -179,6 +190,7 @@ impl Kernel {
             Event::Ceiling(clock) => self.follow_ceiling(clock),
             Event::PowerLimit => self.limit_power(),
             Event::Rail(rail) => self.follow_rail(rail),
+            Event::Arrival(job, arrives) => self.receive(job, arrives),
         }
         true
     }
@@ -236,9 +248,12 @@ impl Kernel {
         let thread = &mut self.threads[id];
         let (job, was_spinning) = (thread.job, thread.activity == Activity::Spinning);
         while thread.move_on(&self.jobs[job], self.now) {}
+        self.serve(id);
+        let thread = &self.threads[id];
         let (activity, queued, cpu) = (thread.activity, thread.queued, thread.cpu);
         let wake = match activity {
             Activity::Sleeping(until) => Some(until),
+            Activity::BetweenRequests => None,
             Activity::Absent => {
                 self.unfinished -= usize::from(self.jobs[job].respawn.is_none());
                 self.jobs[job].respawn.map(|gap| self.now.saturating_add(nanos(gap)))
@@ -375,7 +390,7 @@ impl Cpu {
     }
 
     fn switch(&mut self, now: Nanos) {
-        self.counters.spoil_window();
+        self.counters.switch();
         self.slice_end = now + TIME_SLICE;
     }
 }

@@ -7,6 +7,7 @@ mod machine;
 mod memory;
 mod real_machines;
 mod replay;
+mod requests;
 mod scenarios;
 mod vices;
 

@@ -315,7 +315,14 @@ impl<'a> Replay<'a> {
         let own_cycles = self.cores.ceiling(id, nanos(self.now)).hz() * own.as_secs_f64();
         let mut total = counts(total);
         total += counts(Running { time: own, instructions: own_cycles, cycles: own_cycles });
-        reading.cpus.push(CpuLoad { cpu, total, own, blind: false });
+        reading.cpus.push(CpuLoad {
+            cpu,
+            total,
+            steady: Counts::default(),
+            switches: None,
+            own,
+            blind: false,
+        });
     }
 }
 

@@ -21,9 +21,8 @@ impl Governor {
         let mut samples = &reading.samples[..];
         for load in &reading.cpus {
             let here = samples.iter().take_while(|sample| sample.cpu <= load.cpu).count();
-            for sample in samples.split_off(..here).unwrap_or_default() {
-                self.book_sample(sample, load, reading, &tick, plan);
-            }
+            let here = samples.split_off(..here).unwrap_or_default();
+            self.book_cpu(load, here, reading, &tick, plan);
         }
         self.jobs.book(reading.span.into(), &mut self.tasks, &tick);
         self.settle_jobs(plan);
@@ -55,7 +54,7 @@ impl Governor {
     }
 
     fn follow_tasks(&mut self, reading: &Reading, plan: &mut Plan) {
-        self.tasks.resize_with(reading.tasks.end().max(self.tasks.len()), TaskState::default);
+        self.make_room(reading.tasks.end());
         for &id in reading.tasks.departed() {
             let task = &mut self.tasks[id.0];
             let charge = task.depart();
@@ -126,8 +125,10 @@ impl Governor {
         self.fastest = fastest.unwrap_or(1.0).min(1.0);
     }
 
-    fn book_sample(
+    /// Books a sample to the task in `slot`: its own thread, or its pool.
+    pub(super) fn book_sample(
         &mut self,
+        slot: TaskId,
         sample: &Sample,
         load: &CpuLoad,
         reading: &Reading,
@@ -137,7 +138,7 @@ impl Governor {
         let Some(id) = self.topology.domain_of(sample.cpu) else { return };
         let span = Seconds::from(reading.span);
         let per_cycle = self.per_cycle(span);
-        let (task, domain) = (&mut self.tasks[sample.task.0], &mut self.domains[id.0]);
+        let (task, domain) = (&mut self.tasks[slot.0], &mut self.domains[id.0]);
         if sample.total.time.is_zero() {
             return;
         }
@@ -147,7 +148,7 @@ impl Governor {
             return;
         }
         if !std::mem::replace(&mut task.listed, true) {
-            self.listed.push(sample.task);
+            self.listed.push(slot);
         }
         let (time, budget) = (Seconds::from(sample.total.time), task.account.budget());
         domain.explained += time;
@@ -192,7 +193,7 @@ impl Governor {
             }
             domain.demand(need);
         }
-        settle(plan, sample.task, charge, task, domain.need.unwrap_or(LIFTED));
+        settle(plan, slot, charge, task, domain.need.unwrap_or(LIFTED));
     }
 
     pub(super) fn settle_jobs(&mut self, plan: &mut Plan) {
@@ -226,12 +227,25 @@ impl Governor {
     fn book_unplanned(&mut self, reading: &Reading, tick: &Tick) -> Seconds {
         let (default, mut delay) = (self.settings.max_slowdown, Seconds::ZERO);
         for work in &reading.untracked {
+            if work.budget.unwrap_or(default).is_latency() {
+                let time = work.total.time.into();
+                delay +=
+                    self.book_untracked_service(work.cpu, &work.cgroup, work.budget, time, tick);
+                continue;
+            }
             let Some(id) = self.topology.domain_of(work.cpu) else { continue };
             let (domain, budget) = (&mut self.domains[id.0], work.budget.unwrap_or(default));
             let worst = domain.worst(work.total.time.into(), tick.tolerance);
             domain.unplanned[usize::from(budget < default)].add(worst, budget.fraction());
             domain.explained += worst.time;
             delay += worst.delay;
+        }
+        for load in reading.cpus.iter().filter(|_| default.is_latency()) {
+            let Some(id) = self.topology.domain_of(load.cpu) else { continue };
+            let rest = Seconds::from(self.domains[id.0].total.time) - self.domains[id.0].explained;
+            if rest > TUNING.shortest_window {
+                delay += self.book_untracked_service(load.cpu, b"", None, rest, tick);
+            }
         }
         let span = Seconds::from(reading.span);
         for domain in &mut self.domains {
@@ -249,8 +263,12 @@ impl Governor {
             let kept =
                 domain.unplanned.each_mut().map(|work| work.book(background, &domain.clock, tick));
             let idle = time == Seconds::ZERO && span >= TUNING.window * 2.0;
-            if idle || kept.contains(&false) {
+            // A service is idle between its requests.
+            if (idle && !domain.services.is_busy()) || kept.contains(&false) {
                 domain.demand(LIFTED);
+            }
+            if let Some(need) = domain.services.review(background, &domain.clock, tick.now) {
+                domain.demand(need);
             }
         }
         delay

@@ -67,6 +67,7 @@ impl Governor {
                 .unplanned
                 .iter_mut()
                 .for_each(|work| work.end_cycle(background, length, self.now));
+            domain.services.end_cycle(length, &domain.clock, self.now);
             // The cycle after a rest begins with the work, and may be too short to judge by.
             domain.busy = std::mem::take(&mut domain.ran) / length.max(BEAT);
         }
@@ -92,7 +93,8 @@ impl Governor {
     fn begin_cycle(&mut self, beat: Beat, reading: &Reading) {
         let (stride, now) = (self.calibrator.stride(), self.now);
         let governs = self.standing_down().is_none();
-        let is_busy = |domain: &DomainState| domain.busy >= TUNING.light_domain;
+        let is_busy =
+            |domain: &DomainState| domain.busy >= TUNING.light_domain || domain.services.is_busy();
         self.light =
             if self.domains.iter().any(is_busy) { 0 } else { self.light.saturating_add(1) };
         let trusted = self.bias.share().is_none_or(|share| share < TUNING.notable_bias);
@@ -106,6 +108,7 @@ impl Governor {
             domain.probing = governs && is_busy(domain) && now >= domain.blind_until;
             domain.need = (!domain.probing || is_control).then_some(LIFTED);
             domain.awaited = None;
+            domain.only_serves = domain.probing && domain.services.is_busy();
         }
         self.spare_followers(beat, stride);
         if let Some(cap) = &mut self.cap {
@@ -120,6 +123,20 @@ impl Governor {
         self.cycle =
             Cycle { began: now, ends, draw: beat.draw(stride), is_control, ..Cycle::default() };
         self.prices.optimism = TUNING.least_optimism + TUNING.mean_optimism * beat.luck();
+        self.cycles = self.cycles.wrapping_add(1);
+        self.skip_probes();
+    }
+
+    /// Chooses a step at once for each domain on which a probe would measure nothing.
+    fn skip_probes(&mut self) {
+        let cpus = self.listed.iter().filter_map(|id| self.tasks[id.0].cpu());
+        for id in cpus.filter_map(|cpu| self.topology.domain_of(cpu)) {
+            self.domains[id.0].only_serves = false;
+        }
+        let tick = self.tick();
+        for domain in self.domains.iter_mut().filter(|domain| domain.only_serves) {
+            domain.end_probe(self.cycles, &mut self.prices, &tick);
+        }
     }
 
     /// A follower's delay is not charged, so a clock that runs only followers is seldom probed.
@@ -182,19 +199,19 @@ impl Governor {
             }
         }
         for domain in self.domains.iter_mut().filter(|domain| is_ready(domain)) {
-            let needs = domain
-                .unplanned
-                .each_mut()
-                .map(|work| work.choose(&mut self.prices, &domain.clock, &tick));
-            let idle = (domain.ran == Seconds::ZERO).then_some(LIFTED);
-            domain.need = domain.need.max(needs[0]).max(needs[1]).max(idle).or(Some(LIFTED));
-            domain.probing = false;
+            if domain.ran == Seconds::ZERO {
+                domain.demand(LIFTED);
+            }
+            domain.end_probe(self.cycles, &mut self.prices, &tick);
         }
     }
 
     /// Sets the time of the next tick.
     pub(super) fn schedule(&mut self, plan: &mut Plan) {
         let left = Seconds::from(self.cycle.ends - self.now);
+        let tick = self.tick();
+        let for_services = |domain: &DomainState| domain.services.urgency(&domain.clock, &tick);
+        let for_services = self.domains.iter().filter_map(for_services).reduce(Seconds::min);
         let urgent = self
             .domains
             .iter()
@@ -219,6 +236,7 @@ impl Governor {
             }
             None => left,
         };
+        let pause = for_services.filter(|_| !in_control).map_or(pause, |wait| wait.min(pause));
         let pause = match self.cap {
             // Equal parts, so that none is too short to read.
             Some(_) if pause > TUNING.cap_period => pause / (pause / TUNING.cap_period).ceil(),

@@ -3,7 +3,9 @@
 mod booking;
 mod capping;
 mod cycle;
+mod groups;
 
+use self::groups::CpuState;
 use super::Settings;
 use super::auditor::Auditor;
 use super::bias::Biases;
@@ -46,6 +48,8 @@ pub struct Governor {
     settings: Settings,
     topology: Topology,
     domains: Vec<DomainState>,
+    cpus: Vec<CpuState>,
+    /// The threads, by their ids, and then each CPU's pool.
     tasks: Vec<TaskState>,
     /// The tasks that ran in this cycle, or much in the last.
     listed: Vec<TaskId>,
@@ -62,6 +66,8 @@ pub struct Governor {
     /// Under a cap, the team whose calendar is followed.
     leader: usize,
     cycle: Cycle,
+    /// How many have begun.
+    cycles: u32,
     /// How many cycles in a row have begun with every domain light, since the last rest.
     light: u32,
     stand_down: Option<StandDown>,
@@ -77,6 +83,7 @@ impl Governor {
             settings: settings.clone(),
             topology: topology.clone(),
             domains: topology.domains().iter().map(DomainState::new).collect(),
+            cpus: Vec::new(),
             tasks: Vec::new(),
             listed: Vec::new(),
             teams: vec![Team::default(); TEAMS],
@@ -90,6 +97,7 @@ impl Governor {
             cap: None,
             leader: 0,
             cycle: Cycle::default(),
+            cycles: 0,
             light: 0,
             stand_down: None,
             fresh: true,
@@ -174,6 +182,7 @@ impl Policy for Governor {
         self.advance(reading, plan);
         self.set_ceilings(was_probing, plan);
         self.schedule(plan);
+        self.report_pools(plan);
         self.fresh = false;
     }
 

@@ -5,6 +5,7 @@ mod barrier;
 mod behaviour;
 mod cap;
 mod cluster;
+mod latency;
 mod parallel;
 mod promise;
 mod protection;

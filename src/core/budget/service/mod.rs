@@ -1,0 +1,195 @@
+//! Work under a latency budget.
+//!
+//! A request cannot borrow from a later one, so a *service* has no account, and never mixes two
+//! steps. On each clock it holds the slowest step for which
+//!
+//! ```text
+//! a bound on its sensitivity × the clock's stretch ≤ what its budget allows at its load
+//! ```
+//!
+//! A service is a [`Group`]. What is known of it is kept for each clock that it visits, so threads
+//! that are pinned to different clocks may do different work.
+
+mod load;
+mod peak;
+mod sensitivity;
+mod visitor;
+
+pub use self::load::Load;
+use self::peak::Peak;
+pub use self::visitor::Pressure;
+use self::visitor::Visitor;
+use super::clock::{Clock, LIFTED};
+use super::domain::Tick;
+use super::promise::Charge;
+use super::tenant::Group;
+use super::tuning::TUNING;
+use crate::{Counts, CpuLoad, Khz, Moment, Reason, Seconds, Slowdown};
+
+/// The most services that one clock tells apart. The rest count as one, which is never measured.
+const MOST_VISITORS: usize = 32;
+
+/// How busy one CPU is, whatever runs on it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuPressure {
+    load: Load,
+    /// Fading sums: the time that has passed, and seeker's own running.
+    time: Seconds,
+    own: Seconds,
+    /// The same of the running in which switches were counted, and of those.
+    counted: Seconds,
+    switches: f64,
+    seen: Moment,
+}
+
+impl CpuPressure {
+    pub fn see(&mut self, cpu: &CpuLoad, span: Seconds, now: Moment) {
+        let passed = Seconds::from(now - std::mem::replace(&mut self.seen, now));
+        let keep = TUNING.service_memory / (TUNING.service_memory + passed);
+        let busy = Seconds::from(cpu.total.time.saturating_sub(cpu.own));
+        self.time = self.time * keep + passed.min(TUNING.service_memory);
+        self.own = self.own * keep + cpu.own.into();
+        self.counted = self.counted * keep + cpu.switches.map_or(Seconds::ZERO, |_| busy);
+        self.switches = self.switches * keep + cpu.switches.unwrap_or(0) as f64;
+        self.load.see(busy, span, self.busy_period(), now);
+    }
+
+    /// One begins and ends with a switch. More switches make it seem shorter, which is safe.
+    pub fn busy_period(&self) -> Seconds {
+        self.counted / (1.0 + self.switches / 2.0)
+    }
+
+    pub fn pressure(&self, now: Moment) -> Pressure {
+        let own = self.own / self.time.max(TUNING.window);
+        Pressure { load: self.load.value(self.busy_period(), now), own }
+    }
+}
+
+/// Some running of a service on one CPU, in one reading.
+#[derive(Clone, Copy, Debug)]
+pub struct Visit {
+    pub group: Group,
+    pub budget: Slowdown,
+    pub has_rule: bool,
+    pub time: Seconds,
+    /// The windows that are known to be its own.
+    pub exact: Counts,
+    pub pressure: Pressure,
+}
+
+/// What a visit is estimated to have cost.
+pub struct Receipt {
+    pub charge: Charge,
+    pub sensitivity: Option<f64>,
+    pub reason: Reason,
+}
+
+/// The services on one clock.
+#[derive(Debug, Default)]
+pub struct Services {
+    visitors: Vec<Visitor>,
+    /// The speeds that the clock has shown while lifted. A governor that follows the load gives
+    /// those only when requests queue, which is when they matter.
+    top_hz: Peak,
+    /// A running mean of the CPUs that they keep busy.
+    busy: f64,
+}
+
+impl Services {
+    fn top_hz(&self, clock: &Clock, now: Moment) -> f64 {
+        self.top_hz.value(now).max(clock.top_hz)
+    }
+
+    /// Whether there is enough of their work to be worth slowing.
+    pub fn is_busy(&self) -> bool {
+        self.busy >= TUNING.light_service
+    }
+
+    pub fn is_expected(&self, now: Moment) -> bool {
+        self.visitors.iter().any(|visitor| now < visitor.expected_until)
+    }
+
+    fn visitor(&mut self, visit: &Visit, now: Moment) -> &mut Visitor {
+        let find = |all: &[Visitor], group| all.iter().position(|visitor| visitor.group == group);
+        let full =
+            self.visitors.len() >= MOST_VISITORS && find(&self.visitors, visit.group).is_none();
+        let group = if full { Group::default() } else { visit.group };
+        let at = find(&self.visitors, group).unwrap_or_else(|| {
+            self.visitors.push(Visitor::new(group, visit.budget.fraction(), now));
+            self.visitors.len() - 1
+        });
+        let visitor = &mut self.visitors[at];
+        visitor.budget = visitor.budget.min(visit.budget.fraction());
+        visitor.has_rule |= visit.has_rule;
+        visitor
+    }
+
+    /// Books a visit to a domain whose neediest work has asked for `granted`.
+    pub fn book(&mut self, visit: &Visit, clock: &Clock, granted: Khz, tick: &Tick) -> Receipt {
+        let is_telling = Seconds::from(visit.exact.time) >= TUNING.least_pair_time;
+        if let Some(speed) = visit.exact.speed().filter(|_| clock.is_lifted() && is_telling) {
+            self.top_hz.add(speed.hz(), tick.now);
+        }
+        let top_hz = self.top_hz(clock, tick.now);
+        let stretch = (!clock.is_lifted()).then(|| (top_hz / clock.ceiling().hz() - 1.0).max(0.0));
+        let visitor = self.visitor(visit, tick.now);
+        visitor.run(visit.time, visit.pressure);
+        let settling = visitor.test.map_or(TUNING.check_settling, |test| test.settling);
+        if clock.age_before + TUNING.earliness < settling.max(tick.lag) {
+            visitor.sensitivity.interrupt();
+        } else if visitor.group == visit.group {
+            visitor.sensitivity.see(visit.exact, stretch, top_hz);
+        }
+        let sensitivity = visitor.sensitivity.estimate().map(|(mean, _)| mean);
+        let extra = sensitivity.unwrap_or(1.0) * stretch.unwrap_or(0.0);
+        let charge = Charge { time: visit.time, delay: visit.time * (extra / (1.0 + extra)) };
+        Receipt { charge, sensitivity, reason: visitor.reason(clock, granted) }
+    }
+
+    /// Ends a reading. Returns the step that the clock must have at once, if its ceiling will not do.
+    ///
+    /// Work with no rule is put down to interrupts and kernel workers, while all such together
+    /// stays within the `background`.
+    pub fn review(&mut self, background: Seconds, clock: &Clock, now: Moment) -> Option<Khz> {
+        let top_hz = self.top_hz(clock, now);
+        let is_minor = |visitor: &Visitor| !visitor.has_rule && visitor.ran <= background;
+        let minor: f64 = self.visitors.iter().filter(|it| is_minor(it)).map(|it| it.ran.0).sum();
+        let mut need = None;
+        for visitor in &mut self.visitors {
+            if visitor.ran > Seconds::ZERO && (!is_minor(visitor) || minor > background.0) {
+                visitor.visit(now);
+            }
+            if now < visitor.expected_until && (visitor.test.is_some() || !clock.is_lifted()) {
+                need = need.max(visitor.review(clock, top_hz, now));
+            }
+        }
+        need
+    }
+
+    pub fn end_cycle(&mut self, length: Seconds, clock: &Clock, now: Moment) {
+        let top_hz = self.top_hz(clock, now);
+        let ran: f64 = self.visitors.iter().map(|visitor| visitor.ran.0).sum();
+        self.busy += (ran / length.0 - self.busy) * (length / (length + TUNING.load_memory));
+        self.visitors.retain_mut(|visitor| {
+            visitor.end_cycle(top_hz, now);
+            now < visitor.expected_until + TUNING.strict_wait.into()
+        });
+    }
+
+    /// The step that they need in the cycle of this number, if any is expected.
+    pub fn choose(&mut self, cycle: u32, clock: &Clock, now: Moment) -> Option<Khz> {
+        let (top_hz, may_test) = (self.top_hz(clock, now), self.is_busy());
+        let expected = self.visitors.iter_mut().filter(|visitor| now < visitor.expected_until);
+        expected.map(|visitor| visitor.choose(cycle, may_test, clock, top_hz, now)).max()
+    }
+
+    /// How soon the clock must be read, for a test or for a lift that is to end a pair.
+    pub fn urgency(&self, clock: &Clock, tick: &Tick) -> Option<Seconds> {
+        let wait = |visitor: &Visitor| match visitor.test {
+            _ if tick.now >= visitor.expected_until => None,
+            Some(test) if clock.ceiling() != LIFTED => Some((test.ends - tick.now).into()),
+            _ => (clock.is_lifted() && visitor.sensitivity.awaits_lift()).then_some(tick.quantum),
+        };
+        self.visitors.iter().filter_map(wait).reduce(Seconds::min).map(|it| it.min(tick.quantum))
+    }
+}
