@@ -108,6 +108,7 @@ pub fn rows<E>(
             row!(Cgroup: &r.path.to_string(), us(r.run_time), r.joules, r.slowdown)
         }
         Record::Health(r) => row!(Health: us(r.cpu_time), r.ticks, r.late_ticks),
+        Record::Uncore(r) => row!(Uncore: r.package, us(r.span), r.mean_khz, r.top_khz),
         Record::Exit { tid } => row!(Exit: *tid, context.name(*tid)),
         Record::Notice(text) => row!(Notice: &printable(text)),
         Record::Dropped(count) => row!(Dropped: *count),

@@ -39,6 +39,7 @@ pub enum Kind {
     Owner,
     Audit,
     Waiting,
+    Uncore,
 }
 
 /// A table's columns, after the two that every table starts with.
@@ -60,7 +61,8 @@ const CGROUP: &str = "its cgroup's path, escaped";
 
 /// Columns that were added later. Where all kinds share a header these come last,
 /// so that no older column moves.
-pub const ADDED: [&str; 4] = ["pid", "uid", "cgroup", "waiting"];
+pub const ADDED: [&str; 7] =
+    ["pid", "uid", "cgroup", "waiting", "package", "uncore_khz", "uncore_top_khz"];
 
 impl Kind {
     pub fn all() -> &'static [Self] {
@@ -174,6 +176,12 @@ impl Kind {
                 saving_low: Real "the low end of its 95 % interval",
                 saving_high: Real "the high end",
                 saving_covers: Text "package, or with --platform-watts machine",
+            }),
+            Self::Uncore => ("uncore", columns! {
+                package: Integer "the package whose uncore it is",
+                span_us: Integer "the microseconds that the row covers",
+                uncore_khz: Integer "its mean ceiling in that time",
+                uncore_top_khz: Integer "its top speed",
             }),
             Self::Waiting => ("waiting", columns! {
                 tid: Integer TID,

@@ -28,6 +28,6 @@ pub use ratio::{Interval, Ratio};
 pub use reading::{Counts, CpuLoad, Reading, Sample, Untracked};
 pub use task::{Hint, MAX_TASKS, Task, TaskId, Tasks, Tid};
 pub use time_range::{TimeRange, parse_time};
-pub use topology::{CoreKind, Domain, DomainId, Knob, Topology};
+pub use topology::{CoreKind, Domain, DomainId, Knob, Topology, Uncore};
 pub use units::{Joules, Khz, Moment, Seconds, Slowdown, Watts};
 pub use waiting::{Rank, RankWindow, Waited, Waiting};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, CpuId, CpuSet, DomainId, Joules, Moment, Progress, TaskId};
+use crate::{Counts, CpuId, CpuSet, DomainId, Joules, Khz, Moment, Progress, TaskId};
 
 /// An index into [`Policy::frequencies`](crate::Policy::frequencies), slowest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -138,6 +138,8 @@ pub struct Pair {
 pub struct Plan {
     /// Per domain, its state until further notice. It starts at the top state.
     pub states: Vec<State>,
+    /// Per uncore, its ceiling until further notice. Empty if the policy leaves them alone.
+    pub uncores: Vec<Khz>,
     /// The domains that seem to have ignored their last setting, and are to be told again.
     pub repeats: Vec<DomainId>,
     /// The least time between two samples of a CPU until further notice, if not the usual.

@@ -49,6 +49,22 @@ impl Domain {
     }
 }
 
+/// The clock of one package's caches, mesh and memory controllers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Uncore {
+    pub package: u32,
+    /// The online CPUs that it serves.
+    pub cpus: CpuSet,
+    /// Rising, and never empty.
+    pub steps: Vec<Khz>,
+}
+
+impl Uncore {
+    pub fn top(&self) -> Khz {
+        *self.steps.last().expect("an uncore has a step")
+    }
+}
+
 /// A snapshot. When the machine changes, a new one is made.
 ///
 /// CPUs that are offline, left out by `--cpus` or yielded to another program are in no domain.
@@ -59,6 +75,7 @@ pub struct Topology {
     cpus: CpuSet,
     by_cpu: Vec<Option<DomainId>>,
     nodes: Vec<CpuSet>,
+    uncores: Vec<Uncore>,
 }
 
 impl Topology {
@@ -68,12 +85,23 @@ impl Topology {
         for (id, domain) in domains.iter().enumerate() {
             domain.cpus.iter().for_each(|cpu| by_cpu[cpu.index()] = Some(DomainId(id)));
         }
-        Self { domains, cpus, by_cpu, nodes: Vec::new() }
+        Self { domains, cpus, by_cpu, nodes: Vec::new(), uncores: Vec::new() }
     }
 
     /// The same, on a machine whose NUMA nodes have these CPUs.
     pub fn with_nodes(self, nodes: Vec<CpuSet>) -> Self {
         Self { nodes, ..self }
+    }
+
+    /// The same, with those of these uncores that serve only its CPUs. The work on any other CPU
+    /// is in no account.
+    pub fn with_uncores(self, mut uncores: Vec<Uncore>) -> Self {
+        uncores.retain(|uncore| !uncore.cpus.is_empty() && uncore.cpus.is_subset(&self.cpus));
+        Self { uncores, ..self }
+    }
+
+    pub fn uncores(&self) -> &[Uncore] {
+        &self.uncores
     }
 
     /// A number shared by the CPUs that are beside the same memory.

@@ -174,10 +174,16 @@ impl Watts {
         (0.1..=100_000.0).contains(&self.0).then_some(self).ok_or(BadPowerCap)
     }
 
-    pub fn parse_cap(text: &str) -> Result<Self, BadPowerCap> {
+    /// From text such as `60` or `2.5W`.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         let text = text.trim();
-        let number = text.strip_suffix(['W', 'w']).unwrap_or(text).trim_end();
-        Self(number.parse().map_err(|_| BadPowerCap)?).as_cap()
+        let number = text.strip_suffix(['W', 'w']).unwrap_or(text).trim_end().parse().ok();
+        let watts = number.filter(|watts| (0.0..=100_000.0).contains(watts));
+        watts.map(Self).ok_or("it must be from 0 to 100000, written like 60 or 2.5")
+    }
+
+    pub fn parse_cap(text: &str) -> Result<Self, BadPowerCap> {
+        Self::parse(text).map_err(|_| BadPowerCap)?.as_cap()
     }
 }
 

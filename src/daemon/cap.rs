@@ -52,6 +52,17 @@ impl Daemon {
 
     fn set_cap(&mut self, cap: Option<Watts>) -> anyhow::Result<()> {
         self.target.check_cap(cap)?;
-        Ok(self.engine.set_power_cap(cap)?)
+        self.engine.set_power_cap(cap)?;
+        self.renew_backstop();
+        Ok(())
+    }
+
+    /// Call it whenever the cap may have changed, and after a pause.
+    pub fn renew_backstop(&mut self) {
+        let (cap, platform) = (self.engine.power_cap(), self.engine.platform_watts());
+        let counted = cap.map(|cap| Watts(cap.watts.0 - platform.unwrap_or_default().0));
+        if let Target::Real(host) = &mut self.target {
+            host.set_backstop(counted.filter(|_| self.settings.power_backstop));
+        }
     }
 }

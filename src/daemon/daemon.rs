@@ -160,6 +160,7 @@ impl Daemon {
     fn govern(&mut self) -> anyhow::Result<()> {
         let end = self.settings.fixed.duration.map(Moment);
         self.apply_rules();
+        self.renew_backstop();
         self.greet();
         self.review_first_settings();
         notify(NotifyState::Ready);
@@ -225,6 +226,9 @@ impl Daemon {
             .tick(self.target.machine(), &mut self.voice)
             .map_err(|error| anyhow!(error))?;
         self.ticked = Instant::now();
+        if sampled == Sampled::Changed {
+            self.renew_backstop();
+        }
         let now = self.engine.now();
         if let Target::Real(host) = &mut self.target {
             host.take_notices().into_iter().for_each(|notice| self.voice.tell(now, notice));

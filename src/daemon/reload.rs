@@ -102,6 +102,7 @@ impl Daemon {
             self.change_policy(new)?;
         }
         self.apply_rules();
+        self.renew_backstop();
         let mut message = format!("reloaded {}", path.display());
         if later {
             message += "; changes to the mode, the log and the run take a restart";

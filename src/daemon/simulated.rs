@@ -44,6 +44,9 @@ impl Simulated {
         let domains = self.simulator.topology().domains().iter().enumerate();
         let tops: Vec<_> = domains.map(|(id, domain)| (DomainId(id), domain.top())).collect();
         self.simulator.set_speeds(&tops)?;
+        if let Some(top) = self.simulator.topology().uncores().first().map(|uncore| uncore.top()) {
+            self.simulator.set_uncore(0, top)?;
+        }
         let moves: Vec<_> = tasks.iter().map(|(task, _)| Move { task, to: None }).collect();
         self.simulator.place(&moves, &[], tasks)
     }
@@ -76,6 +79,10 @@ impl Machine for Simulated {
 
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError> {
         self.simulator.set_speeds(speeds)
+    }
+
+    fn set_uncore(&mut self, at: usize, ceiling: Khz) -> Result<(), MachineError> {
+        self.simulator.set_uncore(at, ceiling)
     }
 
     fn limit_sampling(&mut self, least_period: Option<Duration>) {

@@ -13,6 +13,7 @@ use crate::full_speed::FullSpeed;
 use crate::ledger::Ledger;
 use crate::recorder::{self, record_mutation};
 use crate::speeds::Speeds;
+use crate::uncores::Uncores;
 use crate::{Covers, Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals};
 
 /// How often running totals go to the log.
@@ -66,6 +67,7 @@ pub struct Engine {
     reading: Reading,
     plan: Plan,
     speeds: Speeds,
+    uncores: Uncores,
     ledger: Ledger,
     totals: Totals,
     period: Period,
@@ -105,6 +107,7 @@ impl Engine {
             reading: Reading::default(),
             plan: Plan { states: speeds.states(), ..Plan::default() },
             speeds,
+            uncores: Uncores::default(),
             ledger: Ledger::default(),
             totals: Totals::default(),
             period: Period::default(),
@@ -185,7 +188,7 @@ impl Engine {
         let sampled = machine.sample(&mut self.reading)?;
         let lateness = self.now() - self.deadline();
         self.totals.late_ticks += u64::from(self.totals.ticks > 0 && lateness > LATE);
-        if lateness > STALL && self.speeds.any_slowed() {
+        if lateness > STALL && (self.speeds.any_slowed() || self.uncores.any_slowed()) {
             self.stall = Some((self.now(), lateness));
         }
         self.totals.ticks += 1;
@@ -206,6 +209,9 @@ impl Engine {
         self.plan.turn_over();
         self.policy.step(&self.reading, &mut self.plan);
 
+        // An uncore takes the longest to follow, so it goes first.
+        self.totals.speed_changes +=
+            self.uncores.set(&self.plan.uncores, machine, self.reading.now)?;
         let writes = self.speeds.writes(&self.plan, &*self.policy);
         self.plan.resting |= undisturbed && writes.is_empty();
         self.totals.speed_changes += writes.len() as u64;
@@ -225,6 +231,7 @@ impl Engine {
 
     fn start_afresh(&mut self, topology: &Topology, log: &mut dyn Recorder) {
         self.speeds.end_period(self.now(), log);
+        std::mem::take(&mut self.uncores).end_period(self.now(), log);
         if !self.settings.as_ref().is_some_and(|settings| self.policy.adapt(settings, topology)) {
             (self.policy, self.misfit) = match (self.build)(topology) {
                 Ok(policy) => (policy, None),
@@ -278,7 +285,7 @@ impl Engine {
         }
     }
 
-    fn platform_watts(&self) -> Option<Watts> {
+    pub fn platform_watts(&self) -> Option<Watts> {
         self.budget_settings()?.platform_watts
     }
 
@@ -295,6 +302,7 @@ impl Engine {
             std::mem::replace(&mut self.period, Period { start: now, ..Period::default() });
         self.previous_start = start;
         self.speeds.end_period(now, log);
+        self.uncores.end_period(now, log);
         self.ledger.end_period(&self.reading, log);
         let span = now - start;
         self.watts = used.and_then(|used| used.over(metered));
@@ -383,6 +391,7 @@ impl Engine {
             watts: self.watts,
             power_cap: self.power_cap(),
             domains: self.speeds.status(recent),
+            uncores: self.uncores.status(),
             tasks: self.ledger.tasks(&self.reading.tasks, recent, most_tasks, allowance),
             busiest: self.ledger.busiest(),
             cgroups: self.ledger.cgroup_status(&self.rules, self.is_audited()),

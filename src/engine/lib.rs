@@ -15,6 +15,7 @@ mod sharing;
 mod speed_check;
 mod speeds;
 mod standing;
+mod uncores;
 
 pub use engine::{Engine, RunInfo};
 pub use machine::{Machine, MachineError, Sampled};

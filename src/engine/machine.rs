@@ -26,6 +26,11 @@ pub trait Machine {
     /// Changes the speeds of some domains, each to one of its steps. All start at the top.
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError>;
 
+    /// Changes the ceiling of the uncore at this place in the topology to one of its steps.
+    fn set_uncore(&mut self, _at: usize, _ceiling: Khz) -> Result<(), MachineError> {
+        Ok(())
+    }
+
     /// From now on, interrupts a busy CPU no more often than this. With `None`, the machine
     /// keeps its usual pace. Counting goes on, and a reading still covers its whole span.
     fn limit_sampling(&mut self, _least_period: Option<Duration>) {}

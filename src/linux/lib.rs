@@ -3,6 +3,7 @@
 //! Internal to seeker: this API may change in any release.
 
 mod affinity;
+mod backstop;
 mod counters;
 mod cpufreq;
 mod custody;
@@ -10,12 +11,14 @@ mod diagnosis;
 mod host;
 mod hotplug;
 mod journal;
+mod limit;
 mod manual;
 pub mod meters;
 pub mod privileges;
 pub mod procfs;
 mod runtimes;
 mod sysfs;
+pub mod uncore;
 mod waiter;
 
 pub use affinity::Masks;

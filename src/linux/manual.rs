@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use seeker_core::{DomainId, Khz, Knob, Moment, Topology};
+use seeker_core::{DomainId, Khz, Knob, Moment, Topology, Uncore};
 
 use crate::cpufreq::{Clocks, Scope, Survey};
 use crate::custody::Custody;
 use crate::diagnosis::{self, Problem};
 use crate::journal::{CustodyError, Entry, Key, Restored};
 use crate::sysfs::FileError;
+use crate::uncore::Uncores;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ManualError {
@@ -20,6 +21,8 @@ pub enum ManualError {
     Journal(#[from] FileError),
     #[error("cannot set the speed: {0}; run `seeker doctor`")]
     Refused(String),
+    #[error("cannot set the uncore: {0}")]
+    Uncore(String),
 }
 
 /// Dropping it restores the machine.
@@ -32,6 +35,7 @@ pub struct Manual {
     /// The domains taken so far.
     taken: Topology,
     clocks: Clocks,
+    uncores: Uncores,
     custody: Custody,
 }
 
@@ -69,6 +73,7 @@ impl Manual {
             speeds,
             taken: Topology::default(),
             clocks: Clocks::new(),
+            uncores: Uncores::default(),
             custody,
         })
     }
@@ -118,6 +123,19 @@ impl Manual {
         self.set(
             &domains.map(|(id, domain)| (DomainId(id), choose(&domain.steps))).collect::<Vec<_>>(),
         )
+    }
+
+    /// Takes every uncore, for [`Self::set_uncore`].
+    pub fn take_uncores(&mut self) -> Result<Vec<Uncore>, ManualError> {
+        let (cpus, journal) = (self.topology.cpus(), &mut self.custody.journal);
+        let taken = self.uncores.arrange(Path::new("/"), cpus, journal, Moment::default());
+        self.uncores.problems().next().map_or(Ok(taken), |why| Err(ManualError::Uncore(why)))
+    }
+
+    pub fn set_uncore(&mut self, package: u32, ceiling: Khz) -> Result<(), ManualError> {
+        self.custody.restore_on_drop(true);
+        self.uncores.set(package, ceiling, &mut self.custody.journal, Moment::default());
+        self.uncores.problems().next().map_or(Ok(()), |why| Err(ManualError::Uncore(why)))
     }
 
     /// Leaves the speeds as they are, for `seeker restore` to undo.

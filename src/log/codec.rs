@@ -24,11 +24,12 @@ const DROPPED: u8 = 11;
 const OWNER: u8 = 12;
 const AUDIT: u8 = 13;
 const WAITING: u8 = 14;
+const UNCORE: u8 = 15;
 
 const ORIGINS: [Origin; 3] = [Origin::Governed, Origin::Observed, Origin::Simulated];
 
 pub fn is_known(kind: u8) -> bool {
-    kind <= WAITING
+    kind <= UNCORE
 }
 
 pub fn kind(record: &Record) -> u8 {
@@ -48,6 +49,7 @@ pub fn kind(record: &Record) -> u8 {
         Record::Owner(_) => OWNER,
         Record::Audit(_) => AUDIT,
         Record::Waiting(_) => WAITING,
+        Record::Uncore(_) => UNCORE,
     }
 }
 
@@ -92,6 +94,7 @@ pub fn encode(record: &Record, history: &mut History, out: &mut Vec<u8>) {
             put(out, (r.cgroup.as_ref().map(|path| &path.0), r.pairs, r.slowdown, r.saving))
         }
         Record::Waiting(r) => put(out, (r.tid, r.observed, r.waiting)),
+        Record::Uncore(r) => put(out, (r.package, r.span, r.mean_khz, r.top_khz)),
     }
 }
 
@@ -157,6 +160,10 @@ fn decode_bincode(kind: u8, input: &mut &[u8]) -> Option<Record> {
         WAITING => {
             let (tid, observed, waiting) = take(input)?;
             Record::Waiting(Waiting { tid, observed, waiting })
+        }
+        UNCORE => {
+            let (package, span, mean_khz, top_khz) = take(input)?;
+            Record::Uncore(Uncore { package, span, mean_khz, top_khz })
         }
         _ => return None,
     })

@@ -47,6 +47,15 @@ pub struct Description {
     pub options: Vec<(String, String)>,
 }
 
+/// The ceiling on one package's uncore, over the `span` up to this record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Uncore {
+    pub package: u32,
+    pub span: Duration,
+    pub mean_khz: u32,
+    pub top_khz: u32,
+}
+
 /// One task's quantum under a classic scheduler.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sch {
@@ -185,4 +194,5 @@ pub enum Record {
     Owner(Owner),
     Audit(Audit),
     Waiting(Waiting),
+    Uncore(Uncore),
 }

@@ -1,9 +1,11 @@
 //! A clock at run time: seeker's ceiling, the machine's own governor, and the rest of the chip.
 
+use std::sync::Arc;
+
 use seeker_core::{Khz, Knob, Watts};
 
 use crate::power::PowerTable;
-use crate::{Both, ClockModel, Governor, Hardware, MILLISECOND, Nanos, Work};
+use crate::{Both, ClockModel, Governor, Grid, Hardware, MILLISECOND, Nanos, Work};
 
 /// How often the load-following governor looks.
 pub const GOVERNOR_PERIOD: Nanos = 10 * MILLISECOND;
@@ -17,6 +19,8 @@ pub struct Pace {
     pub step: Khz,
     /// While it is not stalled.
     pub watts: Watts,
+    /// The nearest point of the grid, if there is one.
+    pub point: Option<usize>,
     cycle_factor: f64,
     stall_factor: f64,
     stall_power: f64,
@@ -68,7 +72,13 @@ pub struct RunningClock {
     pub power_level: Both<f64>,
     /// The share of its fastest speed that its voltage would do for, if that is shared.
     pub voltage_level: Both<f64>,
-    pub stall_factor: Both<f64>,
+    /// The share of its top speed that the path to memory has reached, and the uncore's speed.
+    pub path_level: Both<f64>,
+    pub uncore: Both<Option<Khz>>,
+    /// The shares of memory's latency that scale with those two.
+    memory_shares: [f64; 2],
+    /// With the number of CPUs that share its watts.
+    grid: Option<(Arc<Grid>, f64)>,
     /// What follows from the fields above, as of the last [`Self::refresh`].
     pub pace: Both<Pace>,
 }
@@ -82,11 +92,15 @@ impl RunningClock {
             speed,
             step: speed,
             watts,
+            point: None,
             cycle_factor: model.cycle_factor,
             stall_factor: 1.0,
             stall_power: hardware.vices.stall_power,
         };
-        Self {
+        let uncore = hardware.uncore.as_ref();
+        let top_uncore =
+            hardware.grid.as_ref().map_or(uncore.map(|it| it.top()), |it| it.top().uncore);
+        let mut clock = Self {
             model,
             table,
             members,
@@ -99,9 +113,14 @@ impl RunningClock {
             wanted: top,
             power_level: Both::same(1.0),
             voltage_level: Both::same(0.0),
-            stall_factor: Both::same(1.0),
+            path_level: Both::same(1.0),
+            uncore: Both::same(top_uncore),
+            memory_shares: [hardware.vices.memory_share, uncore.map_or(0.0, |it| it.memory_share)],
+            grid: hardware.grid.clone().map(|grid| (grid, hardware.clocks.len() as f64)),
             pace: Both::same(pace),
-        }
+        };
+        clock.refresh();
+        clock
     }
 
     /// The top step's figure.
@@ -133,12 +152,18 @@ impl RunningClock {
     pub fn refresh(&mut self) {
         let wanted = self.speed_of(self.wanted);
         self.pace = Both {
-            actual: self.pace_under(wanted.min(self.ceiling), |both| both.actual),
-            base: self.pace_under(wanted, |both| both.base),
+            actual: self
+                .pace_under(wanted.min(self.ceiling), self.uncore.actual, |both| both.actual),
+            base: self.pace_under(wanted, self.uncore.base, |both| both.base),
         };
     }
 
-    fn pace_under(&self, ceiling: Khz, side: impl Fn(Both<f64>) -> f64) -> Pace {
+    fn pace_under(
+        &self,
+        ceiling: Khz,
+        uncore: Option<Khz>,
+        side: impl Fn(Both<f64>) -> f64,
+    ) -> Pace {
         let speed = ceiling.min(self.table.speed_at(side(self.power_level)));
         let (step, mut watts) = self.table.look_up(speed);
         let supplied = self.table.speed_at(side(self.voltage_level));
@@ -147,6 +172,17 @@ impl RunningClock {
             let per_cycle = self.table.look_up(supplied).1.0 / supplied.hz();
             watts.0 = watts.0.max(per_cycle * speed.hz());
         }
-        Pace { speed, step, watts, stall_factor: side(self.stall_factor), ..self.pace.actual }
+        let (path, [path_share, uncore_share]) = (side(self.path_level), self.memory_shares);
+        let pace = Pace { speed, step, watts, ..self.pace.actual };
+        if let Some((grid, cpus)) = &self.grid {
+            let (nearest, point) = grid.at(speed, uncore);
+            let late = |speed| grid.memory_path_seconds(speed, path_share);
+            let seconds = point.seconds + late(self.table.speed_at(path)) - late(speed);
+            let (watts, stall_factor) = (Watts(point.watts / cpus), seconds / grid.top().seconds);
+            return Pace { watts, stall_factor, point: Some(nearest), ..pace };
+        }
+        let uncore = self.uncore.base.zip(uncore).map_or(1.0, |(top, now)| top.hz() / now.hz());
+        let stall_factor = 1.0 + path_share * (1.0 / path - 1.0) + uncore_share * (uncore - 1.0);
+        Pace { stall_factor, ..pace }
     }
 }

@@ -27,13 +27,13 @@ impl ExactCounts {
         self.cycles += run.cycles * share;
     }
 
-    /// As read with a relative error in the instructions, on a CPU with this reference rate.
-    pub fn counts(self, reference: Khz, error: f64) -> Counts {
+    /// As read with relative errors in the instructions and the cycles, at this reference rate.
+    pub fn counts(self, reference: Khz, errors: [f64; 2]) -> Counts {
         let time = Duration::from_nanos(self.time);
         Counts {
             time,
-            instructions: (self.instructions * (1.0 + error)).round() as u64,
-            cycles: self.cycles.round() as u64,
+            instructions: (self.instructions * (1.0 + errors[0])).round() as u64,
+            cycles: (self.cycles * (1.0 + errors[1])).round() as u64,
             ref_cycles: reference.cycles_in(time),
         }
     }

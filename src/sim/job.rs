@@ -1,16 +1,16 @@
 //! What runs on a simulated machine.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use seeker_core::{CpuSet, Hint, Khz, Slowdown};
 
-use crate::Ranks;
-use crate::Requests;
+use crate::{Ranks, Requests, Rhythm};
 
 /// What an instruction costs: `cycles / f + stall_ns`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Work {
-    /// Cycles in the core, above zero.
+    /// Cycles in the core.
     pub cycles: f64,
     /// Waiting for memory, which no clock shortens.
     pub stall_ns: f64,
@@ -61,6 +61,8 @@ pub struct Job {
     /// After each pass the copies wait for each other, spinning.
     pub barrier: bool,
     pub ranks: Ranks,
+    /// How the instructions that are counted for the same work rise and fall. By default they do not.
+    pub rhythm: Option<Arc<Rhythm>>,
     /// The CPUs that its owner allows. By default, all.
     pub cpus: Option<CpuSet>,
     /// Each copy is pinned to one of those CPUs, in turn.
@@ -87,6 +89,7 @@ impl Job {
             jitter: 0.0,
             barrier: false,
             ranks: Ranks::default(),
+            rhythm: None,
             cpus: None,
             pinned: false,
             movable: true,

@@ -13,6 +13,7 @@ mod clock;
 mod counters;
 mod driver;
 mod file;
+mod grid;
 mod hardware;
 mod histogram;
 mod history;
@@ -26,16 +27,15 @@ mod ranks;
 mod replay;
 mod requests;
 mod responses;
+mod rhythm;
 mod scenario;
 mod simulator;
 mod thread;
 mod tournament;
 mod vices;
 
-pub use addresses::Addresses;
-pub use counters::ExactCounts;
-pub use driver::Driver;
-pub use hardware::{ClockModel, Governor, Hardware};
+pub use grid::{Grid, Point};
+pub use hardware::{ClockModel, Governor, Hardware, UncoreModel};
 pub use job::{Job, Phase, Work};
 pub use outcome::{Outcome, TaskOutcome};
 pub use power::PowerCurve;
@@ -43,6 +43,7 @@ pub use preset::Preset;
 pub use ranks::Ranks;
 pub use requests::{Rate, Requests};
 pub use responses::{Percentiles, ServiceOutcome};
+pub use rhythm::Rhythm;
 pub use scenario::{Scenario, ScenarioError};
 pub use simulator::Simulator;
 pub use vices::Vices;
@@ -71,4 +72,10 @@ impl<T: Copy> Both<T> {
     fn map<U>(self, change: impl Fn(T) -> U) -> Both<U> {
         Both { actual: change(self.actual), base: change(self.base) }
     }
+}
+
+/// A normal variate with a mean of 0 and a deviation of 1, by the Box-Muller transform.
+fn normal(rng: &mut fastrand::Rng) -> f64 {
+    let radius = (-2.0 * (1.0 - rng.f64()).ln()).sqrt();
+    radius * (std::f64::consts::TAU * rng.f64()).cos()
 }

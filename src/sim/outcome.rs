@@ -47,6 +47,9 @@ pub struct TaskOutcome {
     pub slowdown: Option<f64>,
     /// Its running time at each frequency. Time between two steps goes to the nearer.
     pub seconds_at_khz: BTreeMap<Khz, f64>,
+    /// On a machine made of a grid, its work in base seconds at each point, as far as it got.
+    #[serde(skip)]
+    pub work_at_points: Vec<f64>,
     pub passes: u64,
     /// How often a change of its affinity took it off its CPU.
     pub moves: u64,
@@ -72,6 +75,7 @@ impl TaskOutcome {
             instructions: truth.instructions,
             cycles: truth.cycles,
             seconds_at_khz: truth.speeds.iter().map(|&(khz, time)| (khz, seconds(time))).collect(),
+            work_at_points: truth.work_at_points.clone(),
             passes: truth.passes,
             moves: truth.moves,
             ended_seconds: truth.ended.map(seconds),
@@ -99,6 +103,9 @@ impl TaskOutcome {
             sum.cycles += task.cycles;
             sum.passes += task.passes;
             sum.moves += task.moves;
+            let points = &mut sum.work_at_points;
+            points.resize(points.len().max(task.work_at_points.len()), 0.0);
+            points.iter_mut().zip(&task.work_at_points).for_each(|(all, work)| *all += work);
             for (&khz, time) in &task.seconds_at_khz {
                 *sum.seconds_at_khz.entry(khz).or_default() += time;
             }

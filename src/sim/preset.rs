@@ -7,7 +7,7 @@ use std::time::Duration;
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Watts};
 
 use crate::power::PowerTable;
-use crate::{ClockModel, Hardware, PowerCurve, ScenarioError, Vices};
+use crate::{ClockModel, Hardware, PowerCurve, ScenarioError, UncoreModel, Vices};
 
 /// On a hybrid machine: the cycles that a small core takes for one, and its share of the power.
 const SMALL_CYCLE_FACTOR: f64 = 1.4;
@@ -28,6 +28,7 @@ struct Model {
     per_domain: usize,
     /// The speeds of the small cores, in clusters of four, that are the later half of the CPUs.
     small_mhz: Option<Vec<u32>>,
+    uncore_mhz: Option<Vec<u32>>,
     curve: PowerCurve,
     idle_per_cpu: Watts,
     /// The share of the fastest speed that the power limit leaves with every CPU computing.
@@ -45,6 +46,8 @@ impl Preset {
         Self::HybridLaptop,
         Self::RaspberryPi,
     ];
+
+    pub(crate) const UNCORE_CLIMB: Duration = Duration::from_millis(10);
 
     pub fn name(self) -> &'static str {
         match self {
@@ -92,8 +95,9 @@ impl Preset {
 
     /// Such a machine, but for its clocks.
     pub(crate) fn around(self, clocks: Vec<ClockModel>) -> Hardware {
-        let Model { idle_per_cpu, sustained, ceiling_only, energy_counter, vices, .. } =
-            self.model();
+        let Model {
+            uncore_mhz, idle_per_cpu, sustained, ceiling_only, energy_counter, vices, ..
+        } = self.model();
         let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
         let fixed = Watts(idle_per_cpu.0 * cpus as f64);
         let draw = |clock: &ClockModel, level| {
@@ -104,6 +108,12 @@ impl Preset {
         let limit = |level| fixed.0 + clocks.iter().map(|clock| draw(clock, level)).sum::<f64>();
         let vices = Vices { power_limit: sustained.map(limit).map(Watts), ..vices };
         Hardware {
+            uncore: uncore_mhz.map(|mhz| UncoreModel {
+                steps: mhz.iter().map(|mhz| Khz(mhz * 1000)).collect(),
+                power_share: 0.8,
+                memory_share: 0.4,
+                climb: Self::UNCORE_CLIMB,
+            }),
             fixed,
             ceiling_only,
             energy_counter,
@@ -134,6 +144,7 @@ impl Preset {
             mhz: range(1200, 4000),
             per_domain: 2,
             small_mhz: None,
+            uncore_mhz: Some(range(1200, 2400)),
             curve: curve(9.0, 0.45, 0.64, 0.15),
             idle_per_cpu: Watts(1.0),
             sustained: Some(3.3 / 4.0),
@@ -156,6 +167,7 @@ impl Preset {
             Self::Skylake => xeon,
             Self::SapphireRapids => Model {
                 mhz: range(800, 3800),
+                uncore_mhz: Some(range(800, 2500)),
                 curve: curve(7.0, 0.5, 0.68, 0.25),
                 sustained: Some(3.0 / 3.8),
                 vices: Vices {
@@ -174,6 +186,7 @@ impl Preset {
             },
             Self::EpycRome => Model {
                 mhz: vec![1500, 2000, 2250],
+                uncore_mhz: None,
                 curve: curve(1.6, 0.7, 0.85, 0.2),
                 idle_per_cpu: Watts(0.7),
                 sustained: Some(3.0 / 3.4),
@@ -196,6 +209,7 @@ impl Preset {
                 mhz: range(400, 4800),
                 per_domain: WHOLE_MACHINE,
                 small_mhz: Some(range(400, 3600)),
+                uncore_mhz: None,
                 curve: curve(14.0, 0.3, 0.52, 0.1),
                 idle_per_cpu: Watts(0.3),
                 sustained: Some(0.65),
@@ -219,6 +233,7 @@ impl Preset {
                 mhz: range(600, 2400),
                 per_domain: WHOLE_MACHINE,
                 small_mhz: None,
+                uncore_mhz: None,
                 curve: curve(1.3, 0.62, 0.8, 0.1),
                 idle_per_cpu: Watts(0.75),
                 sustained: None,

@@ -100,9 +100,8 @@ impl Service {
 
     /// Queues a new request. Returns the worker to wake, if one is free to take it.
     pub fn arrive(&mut self, now: Nanos) -> Option<usize> {
-        // Box and Muller's normal variate, made log-normal with a mean of 1.
-        let normal =
-            (2.0 * self.exponential()).sqrt() * (std::f64::consts::TAU * self.rng.f64()).cos();
+        // Log-normal, with a mean of 1.
+        let normal = crate::normal(&mut self.rng);
         let variance = self.model.spread.powi(2).ln_1p();
         let size = (variance.sqrt() * normal - variance / 2.0).exp();
         let queue = self.rng.usize(..self.queues.len());

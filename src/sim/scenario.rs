@@ -21,6 +21,8 @@ pub struct Scenario {
     pub seed: u64,
     /// How long a run lasts unless told otherwise. It ends sooner if every task exits.
     pub length: Duration,
+    /// The wall clock at the start, which decides when a budget probes.
+    pub epoch: Duration,
     pub hardware: Hardware,
     pub jobs: Vec<Job>,
     /// Seeker governs only the clocks that lie wholly in this set. By default, all.
@@ -33,7 +35,15 @@ impl Scenario {
 
     pub fn new(hardware: Hardware, jobs: Vec<Job>) -> Self {
         let length = Duration::from_secs(30);
-        Self { name: "custom".to_owned(), seed: 1, length, hardware, jobs, governed: None }
+        Self {
+            name: "custom".to_owned(),
+            seed: 1,
+            length,
+            epoch: Duration::ZERO,
+            hardware,
+            jobs,
+            governed: None,
+        }
     }
 
     /// The names of the built-in scenarios.

@@ -6,14 +6,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use seeker_core::{
     Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Reading,
-    Sample, Task, TaskId, Tasks, Tid, Topology, Untracked, Waiting,
+    Sample, Task, TaskId, Tasks, Tid, Topology, Uncore, Untracked, Waiting,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
 use crate::counters::{Counters, ExactCounts, WINDOW};
 use crate::kernel::Kernel;
 use crate::thread::Activity;
-use crate::{Nanos, Outcome, Scenario, nanos};
+use crate::{Nanos, Outcome, Scenario, nanos, normal};
 
 /// A process is tracked from the first reading that finds it alive after running for this many samples.
 const WORTH_TRACKING: Nanos = 2;
@@ -31,6 +31,7 @@ pub struct Simulator {
     /// The same machine with no daemon, where there are response times to compare.
     base: Option<Kernel>,
     topology: Topology,
+    epoch: Duration,
     /// Per domain, its clock.
     clocks: Vec<usize>,
     /// Per job.
@@ -74,13 +75,20 @@ impl Simulator {
             }
         }
         let kernel = Kernel::new(scenario, &knobs);
+        let uncore = |it: &crate::UncoreModel| Uncore {
+            package: 0,
+            cpus: hardware.cpus(),
+            steps: it.steps.clone(),
+        };
         let serves = scenario.jobs.iter().any(|job| job.requests.is_some());
         Self {
             base: serves.then(|| Kernel::new(scenario, &vec![Knob::Ceiling; knobs.len()])),
             name: scenario.name.clone(),
             tracked: vec![None; kernel.threads.len()],
             kernel,
-            topology: Topology::new(domains),
+            topology: Topology::new(domains)
+                .with_uncores(hardware.uncore.iter().map(uncore).collect()),
+            epoch: scenario.epoch,
             clocks,
             cgroups: scenario.jobs.iter().map(|job| job.cgroup.as_bytes().into()).collect(),
             energy_counter: hardware.energy_counter,
@@ -249,7 +257,12 @@ impl Simulator {
     }
 
     fn error(&mut self) -> f64 {
-        self.noise * (2.0 * self.rng.f64() - 1.0)
+        self.noise * (2.0 * self.rng.f64() - 1.0) + self.counter_error()
+    }
+
+    fn counter_error(&mut self) -> f64 {
+        let deviation = self.kernel.vices.counter_noise;
+        if deviation > 0.0 { deviation * normal(&mut self.rng) } else { 0.0 }
     }
 
     /// Jobs of one cgroup share an entry, unless the scenario gives them different budgets.
@@ -302,8 +315,8 @@ impl Simulator {
         if !self.topology.cpus().contains(id) {
             reading.unwatched += Duration::from_nanos(counters.total.time);
         } else if counters.total.time > 0 {
-            let error = self.error();
-            let counts = |tally: ExactCounts| tally.counts(reference, error);
+            let errors = [self.error(), self.counter_error()];
+            let counts = |tally: ExactCounts| tally.counts(reference, errors);
             let own = Duration::from_nanos(counters.own);
             reading.cpus.push(CpuLoad {
                 cpu: id,
@@ -345,8 +358,8 @@ impl Machine for Simulator {
         (0..self.kernel.cpus.len()).for_each(|cpu| self.read_cpu(cpu, reading));
 
         let now = self.kernel.now;
-        reading.wall = Duration::from_nanos(now);
-        reading.now = Moment(reading.wall);
+        reading.now = Moment(Duration::from_nanos(now));
+        reading.wall = self.epoch + reading.now.0;
         reading.span = Duration::from_nanos(now - self.read_at);
         reading.counting = true;
         reading.energy = self.read_energy();
@@ -365,6 +378,11 @@ impl Machine for Simulator {
             self.kernel.write(self.clocks[domain.0], step);
             self.has_written = true;
         }
+        Ok(())
+    }
+
+    fn set_uncore(&mut self, _: usize, ceiling: Khz) -> Result<(), MachineError> {
+        self.kernel.write_uncore(ceiling);
         Ok(())
     }
 

@@ -37,6 +37,7 @@ pub struct Truth {
     pub moves: u64,
     /// The time spent at each speed, slowest first.
     pub speeds: Vec<(Khz, Nanos)>,
+    pub work_at_points: Vec<f64>,
     pub base_joules: f64,
     pub ended: Option<Nanos>,
 }
@@ -62,6 +63,8 @@ pub struct Thread {
     pub truth: Truth,
     /// The one that it is serving.
     pub request: Option<Request>,
+    /// Its base time without its spinning, which is its place in a rhythm.
+    worked: f64,
     next_phase: usize,
     passes: u64,
     /// Its own, so that its phases are the same under every policy.
@@ -84,6 +87,7 @@ impl Thread {
             base_arrivals: [0.0; 2],
             truth: Truth::default(),
             request: None,
+            worked: 0.0,
             next_phase: 0,
             passes: 0,
             rng,
@@ -189,19 +193,32 @@ impl Thread {
         &mut self,
         time: Nanos,
         displaced: Nanos,
-        spin: Work,
+        job: &Job,
         paces: Both<Pace>,
     ) -> ExactCounts {
         let Both { actual: pace, base } = paces;
         let work = self.work();
-        let instructions = time as f64 / pace.nanos_per_instruction(work.unwrap_or(spin));
+        let mut instructions =
+            time as f64 / pace.nanos_per_instruction(work.unwrap_or(job.ranks.spin()));
         let cycles = time as f64 * pace.speed.hz() / 1e9;
         if let Activity::Counting(_, left) | Activity::Exchanging(_, left) = &mut self.activity {
             *left -= instructions;
         }
         // Spinning is not work: its base time is settled when the barrier opens.
         if let Some(work) = work {
-            self.credit(instructions * base.nanos_per_instruction(work), base.watts_for(work));
+            let done = instructions * base.nanos_per_instruction(work);
+            self.credit(done, base.watts_for(work));
+            if let Some(point) = pace.point {
+                let all = &mut self.truth.work_at_points;
+                all.resize(all.len().max(point + 1), 0.0);
+                all[point] += done / 1e9;
+            }
+            if let Some(rhythm) = job.rhythm.as_ref().filter(|_| done > 0.0) {
+                let [from, to] =
+                    [self.worked, self.worked + done].map(|it| rhythm.instructions(it / 1e9));
+                instructions *= (to - from) * 1e9 / done;
+            }
+            self.worked += done;
         }
         self.age += time;
         let truth = &mut self.truth;

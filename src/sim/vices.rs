@@ -34,6 +34,8 @@ pub struct Vices {
     pub reference_rate: f64,
     /// The time between two updates of the energy counter.
     pub energy_step: Duration,
+    /// The standard deviation of the error in each reading of instructions, cycles and energy.
+    pub counter_noise: f64,
 
     /// The most that the machine may draw, on average over `power_window`.
     pub power_limit: Option<Watts>,
@@ -67,6 +69,7 @@ impl Default for Vices {
             boost: 1.0,
             reference_rate: 1.0,
             energy_step: Duration::ZERO,
+            counter_noise: 0.0,
             power_limit: None,
             power_window: Duration::from_secs(1),
             memory_share: 0.0,
@@ -83,10 +86,5 @@ impl Vices {
     /// The daemon's CPU time for a tick at which `busy_cpus` had run, before any write.
     pub fn cost_of_tick(&self, busy_cpus: usize) -> Duration {
         self.tick_cost + self.read_cost * busy_cpus as u32
-    }
-
-    /// How many times longer a stall is with the memory path at this share of its top speed.
-    pub fn stall_factor(&self, level: f64) -> f64 {
-        1.0 + self.memory_share * (1.0 / level - 1.0)
     }
 }

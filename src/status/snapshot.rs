@@ -17,6 +17,9 @@ pub struct Snapshot {
     pub watts: Option<Watts>,
     pub power_cap: Option<CapStatus>,
     pub domains: Vec<DomainStatus>,
+    /// Those that are governed.
+    #[serde(default)]
+    pub uncores: Vec<UncoreStatus>,
     /// The busiest first.
     pub tasks: Vec<TaskStatus>,
     /// The few that have run most since the start, ended or not.
@@ -116,6 +119,18 @@ pub struct DomainStatus {
     pub measured_khz: Option<Khz>,
     /// The share of that time for which its CPUs ran.
     pub busy: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UncoreStatus {
+    pub package: u32,
+    pub cpus: CpuSet,
+    /// Its ceiling now.
+    pub khz: Khz,
+    pub min_khz: Khz,
+    pub top_khz: Khz,
+    /// Its mean ceiling over the last second or so.
+    pub mean_khz: Option<Khz>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

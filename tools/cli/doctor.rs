@@ -10,6 +10,7 @@ use anyhow::ensure;
 use seeker_core::{CpuSet, Domain, Khz, Knob, Topology};
 use seeker_experiments::measure::{Measurement, measure};
 use seeker_linux::meters::EnergyMeter;
+use seeker_linux::uncore;
 use seeker_linux::{Diagnosis, Problem, Scope, Severity};
 use seeker_log::Name;
 use serde::Serialize;
@@ -52,6 +53,7 @@ struct Report {
     /// `kernel.perf_event_max_sample_rate`.
     max_sample_rate: Option<u32>,
     energy: Option<&'static str>,
+    uncores: Vec<UncoreReport>,
     can_govern: bool,
     problems: Vec<Problem>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +73,22 @@ struct Group {
     min_khz: Khz,
     top_khz: Khz,
     classic_knob: Knob,
+}
+
+#[derive(Debug, Serialize)]
+struct UncoreReport {
+    package: u32,
+    min_khz: Khz,
+    top_khz: Khz,
+    /// Why `--uncore` would leave it alone.
+    obstacle: Option<String>,
+}
+
+impl UncoreReport {
+    fn new(package: &uncore::Package) -> Self {
+        let (min_khz, top_khz) = (package.uncore.steps[0], package.uncore.top());
+        Self { package: package.uncore.package, min_khz, top_khz, obstacle: package.obstacle() }
+    }
 }
 
 impl Doctor {
@@ -145,6 +163,7 @@ impl Report {
             counters,
             max_sample_rate,
             energy: meter.as_ref().ok().map(EnergyMeter::backend),
+            uncores: uncore::packages(root).iter().map(UncoreReport::new).collect(),
             can_govern,
             problems,
             measurement: None,
@@ -222,6 +241,17 @@ impl fmt::Display for Report {
                 "Energy     unavailable, which does not stop governing ({})",
                 self.why_no_energy
             )?,
+        }
+        for UncoreReport { package, min_khz, top_khz, obstacle } in &self.uncores {
+            let range =
+                format!("package {package}: {min_khz} to {top_khz}, which `--uncore` can lower");
+            writeln!(f, "Uncore     {}", obstacle.as_ref().unwrap_or(&range))?;
+        }
+        if self.uncores.is_empty() {
+            writeln!(
+                f,
+                "Uncore     none that `--uncore` can lower; it needs intel_uncore_frequency"
+            )?;
         }
         if let Some(group) = self.domain_groups.first() {
             writeln!(

@@ -59,6 +59,13 @@ impl fmt::Display for StatusText<'_> {
                 percent(Some(domain.busy))
             )?;
         }
+        for uncore in &snapshot.uncores {
+            let (name, [mean, top]) = (
+                format!("uncore {}", uncore.package),
+                [uncore.mean_khz, Some(uncore.top_khz)].map(mhz),
+            );
+            writeln!(f, "{name:16} {mean:>9} {:>9} {top:>9} {:>7}", "-", "-")?;
+        }
         let busy = || snapshot.tasks.iter().filter(|task| task.cpu_share >= QUIET_TASK);
         if busy().next().is_some() {
             writeln!(

@@ -49,6 +49,8 @@ pub struct Calibrator {
     /// The mean lag, and the weight behind it.
     lag: Seconds,
     lag_weight: f64,
+    /// How long the knobs take to follow whose speed no counter shows.
+    pub least_lag: Seconds,
     lifts: u64,
     failures: f64,
     /// Running means over the cycles in which a clock was slowed.
@@ -65,6 +67,7 @@ impl Default for Calibrator {
             jitter: Median::default(),
             lag: Seconds::ZERO,
             lag_weight: 0.0,
+            least_lag: Seconds::ZERO,
             lifts: 0,
             failures: 0.0,
             cycle_cost: None,
@@ -106,7 +109,7 @@ impl Calibrator {
         } else {
             Seconds::ZERO
         };
-        let response = self.lag.max(disturbance);
+        let response = self.lag.max(disturbance).max(self.least_lag);
         // Noise in the speed of one window can pass for so much more.
         let harmless = TUNING.harmless_lag + TUNING.window * self.tolerance();
         if response < harmless { Seconds::ZERO } else { response }
@@ -169,7 +172,7 @@ impl Calibrator {
 
     /// Chooses the stride. If none will do, it says why.
     pub fn review(&mut self) -> Result<(), String> {
-        let for_lag = (self.lag + TUNING.window) / TUNING.most_probe_share;
+        let for_lag = (self.lag.max(self.least_lag) + TUNING.window) / TUNING.most_probe_share;
         let beats = for_lag.max(self.affordable) / BEAT;
         let stride =
             |beats: f64| (beats.ceil() as u32).clamp(1, TUNING.longest_stride).next_power_of_two();

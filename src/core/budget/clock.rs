@@ -1,7 +1,9 @@
 //! One domain's clock: the ceiling asked for, and the speed that the counters show.
 
 use super::calibration::Calibrator;
+use super::mix::Setting;
 use super::tuning::TUNING;
+use super::uncore::{Steps, UncoreStep};
 use crate::{CoreKind, Domain, Khz, Seconds, State};
 
 /// Stands for the top step of any domain.
@@ -44,6 +46,9 @@ pub struct Clock {
     /// How long the ceiling had held when the last reading began, and when it ended.
     pub age_before: Seconds,
     pub age: Seconds,
+    /// The ceiling on its uncore, and the slowest that the uncore may have been in the last reading.
+    pub uncore: UncoreStep,
+    slowest_uncore: UncoreStep,
     state: State,
     lift: Option<Lift>,
     last_hz: Option<f64>,
@@ -60,6 +65,8 @@ impl Clock {
             is_near_top: true,
             age_before: TUNING.control,
             age: TUNING.control,
+            uncore: UncoreStep::LIFTED,
+            slowest_uncore: UncoreStep::LIFTED,
             state: State(domain.steps.len() - 1),
             lift: None,
             last_hz: None,
@@ -70,12 +77,21 @@ impl Clock {
         self.state
     }
 
+    /// Whether the uncore is lifted too.
     pub fn is_lifted(&self) -> bool {
+        self.is_core_lifted() && self.uncore == UncoreStep::LIFTED
+    }
+
+    pub fn is_core_lifted(&self) -> bool {
         self.state.0 + 1 == self.steps.len()
     }
 
     pub fn ceiling(&self) -> Khz {
-        if self.is_lifted() { LIFTED } else { self.steps[self.state.0] }
+        if self.is_core_lifted() { LIFTED } else { self.steps[self.state.0] }
+    }
+
+    pub fn ceilings(&self) -> Steps {
+        Steps { core: self.ceiling(), uncore: self.uncore }
     }
 
     /// The steps that are below its full speed.
@@ -93,6 +109,27 @@ impl Clock {
     /// The least speed that it can have had since it was last seen.
     pub fn least_hz(&self) -> f64 {
         self.lift.map_or(self.ceiling().hz(), |lift| lift.from_hz).min(self.top_hz)
+    }
+
+    /// The speed of a core whose worst case is that of running at `hz` in the last reading.
+    pub fn with_uncore(&self, hz: f64) -> f64 {
+        self.slowest_uncore.bound(hz, self)
+    }
+
+    /// Whether the uncore was at its ceiling all through the last reading.
+    pub fn is_uncore_steady(&self) -> bool {
+        self.slowest_uncore == self.uncore
+    }
+
+    pub fn set_uncore(&mut self, step: UncoreStep) {
+        if std::mem::replace(&mut self.uncore, step) != step {
+            self.age = Seconds::ZERO;
+        }
+    }
+
+    /// The most by which work takes longer at `step` and under that ceiling on the uncore.
+    pub fn worst_stretch(&self, step: Khz, uncore: UncoreStep) -> f64 {
+        self.stretch(step).max(uncore.stretch())
     }
 
     /// How much longer work that is bound by the clock takes at `step`, as a fraction.
@@ -116,7 +153,8 @@ impl Clock {
     pub fn set(&mut self, need: Khz) {
         let state =
             State(self.steps.partition_point(|&step| step < need).min(self.steps.len() - 1));
-        let is_trim = self.pace == Pace::Slowed && !self.is_lifted() && self.age > Seconds::ZERO;
+        let is_trim =
+            self.pace == Pace::Slowed && !self.is_core_lifted() && self.age > Seconds::ZERO;
         if state != self.state && is_trim && state.0 + 1 < self.steps.len() {
             // From one slow step to another, as under a power cap, the span goes on.
             self.state = state;
@@ -128,7 +166,7 @@ impl Clock {
             self.last_hz = None;
             let lift =
                 Lift { from_hz, lag: Seconds::ZERO, repeated: Seconds::ZERO, stuck: Seconds::ZERO };
-            self.lift = self.is_lifted().then_some(lift);
+            self.lift = self.is_core_lifted().then_some(lift);
         }
     }
 
@@ -162,7 +200,7 @@ impl Clock {
             self.follow_lift(span, busy, hz, calibrator);
             if hz > self.top_hz * (1.0 + tolerance) {
                 self.top_hz = hz;
-            } else if self.is_lifted() && self.lift.is_none() && self.age >= TUNING.control {
+            } else if self.is_core_lifted() && self.lift.is_none() && self.age >= TUNING.control {
                 // Only a long lift can lower full speed, or a slow rise would pass for it.
                 self.top_hz += (hz - self.top_hz) * (span / TUNING.top_memory).min(1.0);
             }
@@ -177,6 +215,10 @@ impl Clock {
             .lift
             .is_some_and(|lift| lift.stuck > Seconds::ZERO || self.age_before < TUNING.control);
         self.has_settled = calibrator.has_settled(self.age_before);
+        // A lower ceiling binds at once. After a higher one the uncore has to climb.
+        if self.has_settled || self.uncore < self.slowest_uncore {
+            self.slowest_uncore = self.uncore;
+        }
         let risen = |(lift, hz): (Lift, f64)| {
             hz - lift.from_hz > TUNING.least_lift * (self.top_hz - lift.from_hz)
         };

@@ -26,6 +26,27 @@ pub struct Estimate {
     pub error: f64,
 }
 
+/// A running mean of the recent residuals, in standard errors.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Drift(f64);
+
+impl Drift {
+    /// Takes in a span's `extra`, and returns it kept near what was `expected`: one wild span must
+    /// not spoil the mean of many. A run of residuals on one side shows a new phase, to which the
+    /// old spans do not apply. Then it returns `None`.
+    pub fn see(&mut self, extra: f64, expected: Estimate, span_variance: f64) -> Option<f64> {
+        let error = (span_variance + expected.error.powi(2)).sqrt();
+        let residual = (extra - expected.value) / error;
+        let residual = residual.clamp(-TUNING.most_residual, TUNING.most_residual);
+        self.0 += (residual - self.0) / TUNING.drift_spans;
+        if self.0.abs() > TUNING.phase_drift {
+            *self = Self::default();
+            return None;
+        }
+        Some(expected.value + residual * error)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Curve {
     /// Before any span it is 1, with a variance of 1.
@@ -35,8 +56,7 @@ pub struct Curve {
     noise_error: f64,
     /// The variance of one span's measure.
     span_variance: f64,
-    /// A running mean of the recent residuals, in standard errors.
-    drift: f64,
+    drift: Drift,
     points: [Point; POINTS],
 }
 
@@ -47,14 +67,14 @@ impl Default for Curve {
             variance: 1.0,
             noise_error: 1.0,
             span_variance: 0.0,
-            drift: 0.0,
+            drift: Drift::default(),
             points: Default::default(),
         }
     }
 }
 
 /// The variance of a step's true distance from the line.
-fn irregularity(stretch: f64) -> f64 {
+pub fn irregularity(stretch: f64) -> f64 {
     (TUNING.irregularity + TUNING.irregularity_per_stretch * stretch).powi(2)
 }
 
@@ -92,17 +112,11 @@ impl Curve {
     /// Takes in one span, measured with a variance of `noise`.
     pub fn learn(&mut self, step: Khz, stretch: f64, extra: f64, noise: f64) {
         let span_variance = noise + TUNING.finest_span.powi(2);
-        let expected = self.at(step, stretch);
-        let error = (span_variance + expected.error.powi(2)).sqrt();
-        let residual = (extra - expected.value) / error;
-        // A run of residuals on one side shows a new phase, to which the old spans do not apply.
-        let residual = residual.clamp(-TUNING.most_residual, TUNING.most_residual);
-        self.drift += (residual - self.drift) / TUNING.drift_spans;
-        if self.drift.abs() > TUNING.phase_drift {
+        let believed = self.drift.see(extra, self.at(step, stretch), span_variance);
+        if believed.is_none() {
             *self = Self::default();
         }
-        // One wild span must not spoil the mean of many.
-        let extra = self.sensitivity().map_or(extra, |_| expected.value + residual * error);
+        let extra = self.sensitivity().and(believed).unwrap_or(extra);
         self.span_variance = span_variance;
         self.record(step, stretch as f32, extra as f32);
         self.fit();

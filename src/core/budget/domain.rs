@@ -36,9 +36,9 @@ impl Tick {
         self.phase * TUNING.savings_phases
     }
 
-    /// The worst case of running for `time` at `step`, and until a lift then takes effect.
-    pub fn worst(&self, step: Khz, time: Seconds, clock: &Clock) -> Charge {
-        let (time, stretch) = (time.min(self.phase) + self.lag, clock.stretch(step));
+    /// The worst case of running for `time` at this `stretch`, and until a lift then takes effect.
+    pub fn worst(&self, stretch: f64, time: Seconds) -> Charge {
+        let time = time.min(self.phase) + self.lag;
         Charge { time, delay: time * (stretch / (1.0 + stretch)) }
     }
 }
@@ -69,6 +69,9 @@ pub struct DomainState {
     pub need: Option<Khz>,
     /// The ceiling that the budgets allow. A power cap may set a lower one.
     pub granted: Khz,
+    /// Its place among the governor's packages, and whether its work needs that uncore lifted.
+    pub package: Option<usize>,
+    pub needs_uncore: bool,
     pub blind_until: Moment,
 }
 
@@ -89,12 +92,28 @@ impl DomainState {
             awaited: None,
             need: None,
             granted: LIFTED,
+            package: None,
+            needs_uncore: false,
             blind_until: Moment::default(),
         }
     }
 
     pub fn demand(&mut self, need: Khz) {
         self.need = self.need.max(Some(need));
+    }
+
+    /// Demands the top of both knobs.
+    pub fn lift(&mut self) {
+        self.demand(LIFTED);
+        self.needs_uncore = true;
+    }
+
+    /// Whether all its work has a say in the uncore's step. Only tasks that were planned for have.
+    pub fn bears_slow_uncore(&self, now: Moment) -> bool {
+        !self.needs_uncore
+            && now >= self.blind_until
+            && !self.services.is_expected(now)
+            && !self.unplanned.iter().any(|work| work.is_expected(now))
     }
 
     /// The running that each cycle's interrupts and kernel workers may take unaccounted.
@@ -105,7 +124,8 @@ impl DomainState {
     /// The worst case of some running in the last reading.
     pub fn worst(&self, time: Seconds, tolerance: f64) -> Charge {
         let hz = self.total.speed().map_or(self.clock.least_hz(), Khz::hz);
-        let lost = (1.0 - self.clock.denoise(hz, tolerance) / self.clock.top_hz).max(0.0);
+        let hz = self.clock.with_uncore(self.clock.denoise(hz, tolerance));
+        let lost = (1.0 - hz / self.clock.top_hz).max(0.0);
         Charge {
             time,
             delay: if self.clock.pace == Pace::Full { Seconds::ZERO } else { time * lost },
@@ -137,7 +157,7 @@ impl DomainState {
     /// Ends its probe with no step chosen.
     pub fn call_off_probe(&mut self) {
         self.probing = false;
-        self.demand(LIFTED);
+        self.lift();
     }
 
     /// How soon it must be read, if it is being probed or has just been slowed.

@@ -6,7 +6,7 @@
 
 use super::task::{TaskState, Terms};
 use super::tuning::TUNING;
-use crate::{CpuId, CpuSet, Hint, Moment, Move, Plan, Reading, TaskId, Topology};
+use crate::{CpuId, Hint, Moment, Move, Plan, Reading, TaskId, Topology};
 
 #[derive(Clone, Copy, Debug)]
 struct Seat {
@@ -31,7 +31,6 @@ pub struct Gatherer {
     /// By domain; empty if no trade could ever pay.
     domains: Vec<Residents>,
     order: Vec<usize>,
-    cpus: usize,
     moved: Vec<TaskId>,
     due: Moment,
 }
@@ -47,7 +46,6 @@ impl Gatherer {
         Self {
             domains: all.iter().filter(|_| shared > 1).map(residents).collect(),
             order: Vec::new(),
-            cpus: topology.cpus().end(),
             moved: Vec::new(),
             due: Moment::default(),
         }
@@ -155,10 +153,6 @@ impl Gatherer {
                 plan.moves.truncate(before);
             }
             self.moved.extend(plan.moves[before..].iter().map(|step| step.task));
-        }
-        if self.is_moving() && plan.groups.len() != self.cpus {
-            plan.groups =
-                (0..self.cpus as u32).map(|cpu| CpuSet::from_iter([CpuId(cpu)])).collect();
         }
     }
 }

@@ -3,36 +3,47 @@
 use super::clock::LIFTED;
 use crate::{Khz, Reason};
 
+/// What the knobs can be set to.
+pub trait Setting: Copy + PartialEq {
+    const LIFTED: Self;
+}
+
+impl Setting for Khz {
+    const LIFTED: Self = LIFTED;
+}
+
 /// A step's price per unit of work, against 0 extra time and 1 energy at the top.
 #[derive(Clone, Copy, Debug)]
-pub struct Offer {
-    pub step: Khz,
+pub struct Offer<S = Khz> {
+    pub step: S,
     pub extra: f64,
     pub energy: f64,
 }
 
-const TOP: Offer = Offer { step: LIFTED, extra: 0.0, energy: 1.0 };
+fn top<S: Setting>() -> Offer<S> {
+    Offer { step: S::LIFTED, extra: 0.0, energy: 1.0 }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mix {
-    pub cheap: Khz,
-    pub quick: Khz,
+pub struct Mix<S = Khz> {
+    pub cheap: S,
+    pub quick: S,
     /// The share of the time to spend at `cheap`.
     pub share: f64,
     pub reason: Reason,
 }
 
-impl Mix {
-    pub fn only(step: Khz, reason: Reason) -> Self {
+impl<S: Setting> Mix<S> {
+    pub fn only(step: S, reason: Reason) -> Self {
         Self { cheap: step, quick: step, share: 1.0, reason }
     }
 
     /// Walks the lower hull of `offers`, slowest first, until it has spent `allowed` extra time.
-    pub fn best(offers: &[Offer], allowed: f64) -> Self {
-        let mut here = TOP;
+    pub fn best(offers: &[Offer<S>], allowed: f64) -> Self {
+        let mut here = top();
         while let Some(next) = best_bargain(offers, here) {
             if next.extra > allowed {
-                let share = Self::time_share(here.extra, next.extra, allowed);
+                let share = Mix::time_share(here.extra, next.extra, allowed);
                 return Self { cheap: next.step, quick: here.step, share, reason: Reason::Budget };
             }
             here = next;
@@ -41,6 +52,12 @@ impl Mix {
         Self::only(here.step, if slowest { Reason::Slowest } else { Reason::Energy })
     }
 
+    pub fn step(&self, draw: f64) -> S {
+        if draw < self.share { self.cheap } else { self.quick }
+    }
+}
+
+impl Mix {
     /// The share of the time to spend at the slower of two steps, whose extra times are `quick` and
     /// `slow`, for a mean of `allowed`. A share w = (allowed − quick) ÷ (slow − quick) of the work
     /// is done there, and takes w(1 + slow) of the whole time, 1 + allowed.
@@ -51,21 +68,18 @@ impl Mix {
     /// The same, with any quicker step that takes less energy in place of either of its own.
     pub fn or_cheaper(self, offers: &[Offer]) -> Self {
         let least_energy = |slowest: Khz| {
-            let within = offers.iter().filter(|offer| offer.step >= slowest).chain([&TOP]);
+            let within =
+                offers.iter().filter(|offer| offer.step >= slowest).copied().chain([top()]);
             within.min_by(|a, b| a.energy.total_cmp(&b.energy)).map_or(LIFTED, |offer| offer.step)
         };
         let [cheap, quick] = [self.cheap, self.quick].map(least_energy);
         let reason = if cheap == self.cheap { self.reason } else { Reason::Energy };
         Self { cheap, quick, reason, ..self }
     }
-
-    pub fn step(&self, draw: f64) -> Khz {
-        if draw < self.share { self.cheap } else { self.quick }
-    }
 }
 
 /// The offer that saves the most energy over `here` for each second that it adds.
-fn best_bargain(offers: &[Offer], here: Offer) -> Option<Offer> {
+fn best_bargain<S: Setting>(offers: &[Offer<S>], here: Offer<S>) -> Option<Offer<S>> {
     let (mut best, mut best_saved, mut best_added) = (None, 0.0, 1.0);
     for offer in offers {
         let (saved, added) = (here.energy - offer.energy, (offer.extra - here.extra).max(1e-9));
@@ -91,7 +105,7 @@ mod tests {
         ) {
             let offer = |(step, (extra, energy))| Offer { step: Khz(step), extra, energy };
             let offers: Vec<_> = (1..).zip(prices).map(offer).collect();
-            let all = || offers.iter().chain([&TOP]);
+            let all = || offers.iter().copied().chain([top()]);
             let mix = Mix::best(&offers, allowed);
             let [cheap, quick] = [mix.cheap, mix.quick].map(|s| all().find(|o| o.step == s).unwrap());
             let works = [mix.share / (1.0 + cheap.extra), (1.0 - mix.share) / (1.0 + quick.extra)];

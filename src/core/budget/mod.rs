@@ -20,7 +20,8 @@
 //! Threads that switch often are measured together, where their program is a CPU's `tenant`. Work
 //! under a latency budget is a `service`, which has a promise and a method of its own.
 //!
-//! A power `cap` puts a second ceiling on each clock, under the one that the budgets grant.
+//! A power `cap` puts a second ceiling on each clock, under the one that the budgets grant. The
+//! `uncore` is a second knob, paid for from the same accounts.
 
 mod auditor;
 mod bias;
@@ -41,11 +42,13 @@ mod parallel;
 mod planner;
 mod power;
 mod promise;
+mod separate;
 mod service;
 mod task;
 mod team;
 mod tenant;
 mod tuning;
+mod uncore;
 mod unplanned;
 mod useful;
 
@@ -70,6 +73,8 @@ pub struct Settings {
     pub platform_watts: Option<Watts>,
     /// Whether to run control spans.
     pub audit: bool,
+    /// Whether to lower the uncores too.
+    pub uncore: bool,
 }
 
 impl Settings {
@@ -81,6 +86,7 @@ impl Settings {
             quantum: Duration::from_millis(25),
             platform_watts: None,
             audit: true,
+            uncore: false,
         }
     }
 

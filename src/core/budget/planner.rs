@@ -1,13 +1,14 @@
 //! Chooses the step that some work would like. Its account may still refuse.
 
 use super::clock::{Clock, LIFTED};
-use super::curve::Curve;
+use super::curve::{Curve, Estimate};
 use super::domain::Tick;
 use super::mix::{Mix, Offer};
 use super::power::Power;
 use super::promise::Account;
 use super::team::Team;
 use super::tuning::TUNING;
+use super::uncore::Steps;
 use crate::{Khz, Reason, Seconds};
 
 pub type Estimator = Box<dyn FnMut(&mut [Offer])>;
@@ -20,26 +21,32 @@ pub struct Prices {
     /// The share of the machine's energy that seeker itself takes while it slows a clock.
     pub overhead: f64,
     revise: Estimator,
+    /// Kept, so that no plan allocates.
     offers: Vec<Offer>,
+    pub pairs: Vec<Offer<Steps>>,
 }
 
 impl Prices {
     pub fn new(power: Power, revise: Estimator) -> Self {
-        Self { power, optimism: 0.0, overhead: 0.0, revise, offers: Vec::new() }
+        Self { power, optimism: 0.0, overhead: 0.0, revise, offers: Vec::new(), pairs: Vec::new() }
     }
 
-    /// Each price is a lower confidence bound, so that a step which might be the best gets tried.
+    /// A price is a lower confidence bound, so that a step which might be the best gets tried.
+    pub fn offer<S>(&self, step: S, time: Estimate, power: Estimate) -> Offer<S> {
+        let time_hope = self.optimism * TUNING.time_optimism * time.error;
+        let power_hope = self.optimism * power.error;
+        Offer {
+            step,
+            extra: (time.value - time_hope / 2.0).max(0.0),
+            energy: (1.0 + time.value - time_hope) * (power.value - power_hope) + self.overhead,
+        }
+    }
+
     fn offers(&mut self, curve: &Curve, clock: &Clock) -> &[Offer] {
         self.offers.clear();
         for &step in clock.slower_steps() {
             let (time, power) = (curve.at(step, clock.stretch(step)), self.power.at(clock, step));
-            let time_hope = self.optimism * TUNING.time_optimism * time.error;
-            let power_hope = self.optimism * power.error;
-            self.offers.push(Offer {
-                step,
-                extra: (time.value - time_hope / 2.0).max(0.0),
-                energy: (1.0 + time.value - time_hope) * (power.value - power_hope) + self.overhead,
-            });
+            self.offers.push(self.offer(step, time, power));
         }
         (self.revise)(&mut self.offers);
         &self.offers
@@ -57,6 +64,29 @@ pub struct Means<'a> {
     pub team: Option<Team>,
     /// Whether its waiting is seen.
     pub is_rank: bool,
+}
+
+impl Means<'_> {
+    /// The extra time that it may plan for, if it last planned a step of this `stretch` and `extra`.
+    pub fn allowed(self, stretch: f64, extra: f64, tick: &Tick) -> f64 {
+        let income = (self.account.budget() - self.overhead).max(0.0) / tick.duty;
+        let allowed = income + self.steering(stretch, extra, tick);
+        let share = if self.is_rank { TUNING.rank_share } else { TUNING.team_share };
+        self.team.map_or(allowed, |_| allowed.min(income * share))
+    }
+
+    /// What to add to the income, so that the slack comes to rest where it covers a whole cycle at
+    /// that step: as expected, and at worst with the allowance.
+    fn steering(self, stretch: f64, extra: f64, tick: &Tick) -> f64 {
+        let delay = |extra: f64| tick.phase * self.share.min(1.0) * (extra / (1.0 + extra));
+        let reserve: Seconds =
+            delay(extra).max(delay(stretch) - tick.quantum).min(tick.savings() / 2.0);
+        let horizon = TUNING.horizon.max(tick.phase * TUNING.horizon_cycles);
+        let (budget, slack) = (self.account.budget(), self.account.slack());
+        let is_free = self.team.is_none() || slack < Seconds::ZERO;
+        let thrift = if is_free { TUNING.most_thrift } else { TUNING.team_thrift };
+        ((slack - reserve) / horizon).clamp(-budget * thrift, budget * TUNING.most_haste)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,14 +117,11 @@ impl Planner {
         clock: &Clock,
         tick: &Tick,
     ) {
-        let income = (means.account.budget() - means.overhead).max(0.0) / tick.duty;
-        let allowed = income + self.steering(means, curve, clock, tick);
+        let stretch = clock.stretch(self.mix.cheap);
+        let allowed = means.allowed(stretch, curve.at(self.mix.cheap, stretch).value, tick);
         (self.mix, self.steady_extra) = match means.team {
             None => (Mix::best(prices.offers(curve, clock), allowed.max(0.0)), 0.0),
             Some(team) => {
-                let allowed = allowed.min(
-                    income * if means.is_rank { TUNING.rank_share } else { TUNING.team_share },
-                );
                 let (limit, steady_extra) = team.limit(clock, curve, allowed);
                 (limit.or_cheaper(prices.offers(curve, clock)), steady_extra)
             }
@@ -106,22 +133,6 @@ impl Planner {
             let offer = Offer { step, extra: clock.stretch(step), energy: 0.0 };
             self.mix = Mix { reason: self.mix.reason, ..Mix::best(&[offer], allowed.max(0.0)) };
         }
-    }
-
-    /// What to add to the income, so that the slack comes to rest where it covers a whole cycle at
-    /// the slower step: as expected, and at worst with the allowance.
-    fn steering(&self, means: Means, curve: &Curve, clock: &Clock, tick: &Tick) -> f64 {
-        let (time, stretch) = (tick.phase * means.share.min(1.0), clock.stretch(self.mix.cheap));
-        let delay = |extra: f64| time * (extra / (1.0 + extra));
-        let expected = delay(curve.at(self.mix.cheap, stretch).value);
-        let reserve: Seconds =
-            expected.max(delay(stretch) - tick.quantum).min(tick.savings() / 2.0);
-        let horizon = TUNING.horizon.max(tick.phase * TUNING.horizon_cycles);
-        let budget = means.account.budget();
-        let is_free = means.team.is_none() || means.account.slack() < Seconds::ZERO;
-        let thrift = if is_free { TUNING.most_thrift } else { TUNING.team_thrift };
-        ((means.account.slack() - reserve) / horizon)
-            .clamp(-budget * thrift, budget * TUNING.most_haste)
     }
 }
 

@@ -8,11 +8,12 @@
 //! ```
 //!
 //! A Kalman filter follows the *level*, the draw with every clock at the top, which wanders with
-//! the work, and the savings, which hardly do.
+//! the work, and the savings, which hardly do. An uncore has savings of its own, for each package.
 
-use super::clock::Clock;
+use super::clock::{Clock, LIFTED};
 use super::curve::Estimate;
 use super::tuning::TUNING;
+use super::uncore::UncoreStep;
 use crate::{Joules, Khz, Seconds, Topology, Watts};
 
 /// Speeds are told apart to this many parts of the top step, for each kind of core.
@@ -46,14 +47,23 @@ fn bin(clock: &Clock, hz: f64) -> usize {
     usize::from(clock.kind.0) * BINS + ((hz / top * BINS as f64).round() as usize).min(BINS - 1)
 }
 
-fn bins(topology: &Topology) -> usize {
+fn core_bins(topology: &Topology) -> usize {
     BINS * topology.domains().iter().map(|domain| usize::from(domain.kind.0) + 1).max().unwrap_or(1)
+}
+
+/// Those of the cores, and then any of the uncores.
+fn bins(topology: &Topology) -> usize {
+    core_bins(topology) + if topology.uncores().is_empty() { 0 } else { BINS }
 }
 
 #[derive(Debug)]
 pub struct Power {
-    /// By bin, the watts that one busy CPU saves.
+    /// By bin, the watts that one busy CPU saves, or one uncore.
     savings: Vec<f64>,
+    core_bins: usize,
+    uncores: f64,
+    /// Whether an uncore was still following a change in this reading, so that its draw is unknown.
+    is_unsteady: bool,
     level: f64,
     /// Of `savings`, in units of `top_watts / busy`, and then of `level`, in units of `top_watts`.
     covariance: Vec<f64>,
@@ -79,10 +89,21 @@ pub struct Power {
 impl Power {
     pub fn new(topology: &Topology, platform: Option<Watts>) -> Self {
         let (bins, size) = (bins(topology), bins(topology) + 1);
-        let entry = |(a, b): (usize, usize)| if a.max(b) < bins { prior(a, b) } else { 0.0 };
+        let (core_bins, cpus) = (core_bins(topology), topology.cpus().len() as f64);
+        let uncores = topology.uncores().len() as f64;
+        let entry = |(a, b): (usize, usize)| match a.max(b) {
+            bin if bin < core_bins => prior(a, b),
+            bin if bin < bins => prior(a, b) * TUNING.uncore_doubt.powi(2),
+            _ => 0.0,
+        };
+        let uncore_watts = TUNING.fixed_watts.0 * cpus / uncores * TUNING.uncore_power_share;
+        let watts = |bin| if bin < core_bins { TUNING.busy_watts.0 } else { uncore_watts };
         let prior: Vec<_> = (0..size * size).map(|at| entry((at / size, at % size))).collect();
         Self {
-            savings: (0..bins).map(|bin| TUNING.busy_watts.0 * shape(bin)).collect(),
+            savings: (0..bins).map(|bin| watts(bin) * shape(bin)).collect(),
+            core_bins,
+            uncores,
+            is_unsteady: false,
             level: 0.0,
             covariance: prior.clone(),
             prior,
@@ -97,12 +118,13 @@ impl Power {
             top_watts: 0.0,
             unit: None,
             platform,
-            cpus: topology.cpus().len() as f64,
+            cpus,
         }
     }
 
     pub fn adapt(&mut self, topology: &Topology, platform: Option<Watts>) {
-        if bins(topology) != self.savings.len() {
+        if (core_bins(topology), topology.uncores().len() as f64) != (self.core_bins, self.uncores)
+        {
             *self = Self::new(topology, platform);
         }
         self.platform = platform;
@@ -114,6 +136,18 @@ impl Power {
         self.busy_now += busy;
         if hz < clock.top_hz && clock.pace != super::clock::Pace::Full {
             self.slowed[bin(clock, hz)] += busy;
+        }
+    }
+
+    fn uncore_bin(&self, step: UncoreStep) -> usize {
+        self.core_bins + ((step.speed * BINS as f64).round() as usize).min(BINS - 1)
+    }
+
+    /// Counts an uncore into the current reading, with its step if it was at that throughout.
+    pub fn add_uncore(&mut self, step: Option<UncoreStep>) {
+        self.is_unsteady |= step.is_none();
+        if let Some(bin) = step.filter(|step| step.khz != LIFTED).map(|it| self.uncore_bin(it)) {
+            self.slowed[bin] += 1.0;
         }
     }
 
@@ -136,14 +170,16 @@ impl Power {
         };
         // The draw says nothing of the work if the machine was nearly idle, or seeker was much of it.
         let telling = own / span < TUNING.most_own_power * self.busy_now;
-        if telling && self.busy_now > TUNING.light_domain / 2.0 {
+        let is_steady = !std::mem::take(&mut self.is_unsteady);
+        if telling && is_steady && self.busy_now > TUNING.light_domain / 2.0 {
             self.follow(span, top_watts, watts.is_some());
             watts.filter(|_| self.top_watts > 0.0).inspect(|&watts| self.learn(span, watts));
         }
         // The prior may be far too hopeful, so only what is a standard error short of it is claimed.
         let unit = self.unit.unwrap_or(0.0);
         let slowed = self.slowed.iter().enumerate().filter(|(_, cpus)| **cpus > 0.0);
-        let doubt: f64 = slowed.map(|(bin, cpus)| cpus * self.error(bin) * unit).sum();
+        let unit = |bin| if bin < self.core_bins { unit } else { self.top_watts / self.uncores };
+        let doubt: f64 = slowed.map(|(bin, cpus)| cpus * self.error(bin) * unit(bin)).sum();
         let busy = std::mem::take(&mut self.busy_now);
         if telling || own == Seconds::ZERO {
             self.busy_before = busy;
@@ -176,7 +212,10 @@ impl Power {
             None => {
                 self.level = self.top_watts;
                 let watts = TUNING.busy_power_share * self.top_watts / self.busy.max(1.0);
-                (0..).zip(&mut self.savings).for_each(|(bin, saving)| *saving = watts * shape(bin));
+                let uncore = TUNING.uncore_power_share * self.top_watts / self.uncores;
+                for (bin, saving) in self.savings.iter_mut().enumerate() {
+                    *saving = shape(bin) * if bin < self.core_bins { watts } else { uncore };
+                }
             }
         }
         self.unit = Some(unit);
@@ -200,15 +239,19 @@ impl Power {
         self.covariance[level] += self.wander * span.0 + (self.busy_before / busy - 1.0).powi(2);
 
         let slowed = self.slowed.iter().enumerate().filter(|(_, cpus)| **cpus > 0.0);
+        let all = |bin| if bin < self.core_bins { busy } else { self.uncores };
         let mut expected = self.level;
         self.gain.copy_from_slice(&self.covariance[bins * size..]);
         for (bin, cpus) in slowed.clone() {
             expected -= cpus * self.savings[bin];
             let row = &self.covariance[bin * size..][..size];
-            self.gain.iter_mut().zip(row).for_each(|(gain, entry)| *gain -= cpus / busy * entry);
+            self.gain
+                .iter_mut()
+                .zip(row)
+                .for_each(|(gain, entry)| *gain -= cpus / all(bin) * entry);
         }
         let doubt =
-            slowed.fold(self.gain[bins], |sum, (bin, cpus)| sum - cpus / busy * self.gain[bin]);
+            slowed.fold(self.gain[bins], |sum, (bin, cpus)| sum - cpus / all(bin) * self.gain[bin]);
         // An energy counter moves in steps, so a brief reading is much the coarser.
         let noise = &mut self.noise[usize::from(span > TUNING.window * 2.0)];
         let mut variance = doubt.max(0.0) + *noise;
@@ -229,10 +272,9 @@ impl Power {
 
         let correction = residual * self.top_watts / variance;
         self.level += self.gain[bins] * correction;
-        self.savings
-            .iter_mut()
-            .zip(&self.gain)
-            .for_each(|(saving, gain)| *saving += gain * correction / busy);
+        for (bin, (saving, gain)) in self.savings.iter_mut().zip(&self.gain).enumerate() {
+            *saving += gain * correction / all(bin);
+        }
         for (row, weight) in self.covariance.chunks_mut(size).zip(&self.gain) {
             let weight = weight / variance;
             row.iter_mut().zip(&self.gain).for_each(|(entry, gain)| *entry -= weight * gain);
@@ -247,13 +289,24 @@ impl Power {
     /// The power at `step` as a share of that at the top. Each busy CPU answers for an equal part
     /// of the fixed draw, which is why finishing early can win.
     pub fn at(&self, clock: &Clock, step: Khz) -> Estimate {
-        let (bin, whole) = (bin(clock, step.hz()), self.whole_watts());
-        if whole <= 0.0 {
-            return Estimate { value: 1.0, error: 0.0 };
+        let saved = self.saved(step, bin(clock, step.hz()), self.busy);
+        Estimate { value: (1.0 - saved.value).max(0.0), ..saved }
+    }
+
+    /// The share of the power that is saved with every uncore at `step`.
+    pub fn saved_by_uncore(&self, step: UncoreStep) -> Estimate {
+        self.saved(step.khz, self.uncore_bin(step), self.uncores)
+    }
+
+    /// The same, with so many CPUs or uncores at `step`, which is in `bin`.
+    fn saved(&self, step: Khz, bin: usize, count: f64) -> Estimate {
+        let whole = self.whole_watts();
+        if whole <= 0.0 || step == LIFTED {
+            return Estimate { value: 0.0, error: 0.0 };
         }
         let trust = if self.unit.is_some() { 1.0 } else { TUNING.unmetered_trust };
         Estimate {
-            value: (1.0 - trust * self.savings[bin] * self.busy / whole).max(0.0),
+            value: trust * self.savings[bin] * count / whole,
             error: self.error(bin) * self.top_watts / whole,
         }
     }

@@ -366,6 +366,22 @@ pub struct Tuning {
     /// The time over which what was learnt fades, since other work draws other power.
     pub power_memory: Seconds,
 
+    // The uncore.
+    /// How long it is given to climb after a lift, which no counter shows. Firmware takes about
+    /// 10 ms, and a later climb is found as a bias.
+    pub uncore_settling: Seconds,
+    /// The steps by which a plan may move it at once.
+    pub uncore_reach: usize,
+    /// Until a task is measured, its sensitivities to the core and to the uncore.
+    pub first_sensitivities: [f64; 2],
+    /// The standard error of those, and of each second-order term. They span the measured grids.
+    pub slope_doubt: f64,
+    pub curvature_doubt: f64,
+    /// Until the counter shows otherwise, the share of its watts that the uncores draw.
+    pub uncore_power_share: f64,
+    /// The standard error of their saving, over that of the cores'.
+    pub uncore_doubt: f64,
+
     // The power cap.
     /// The time over which the mean power is kept under the cap.
     pub cap_window: Seconds,
@@ -553,7 +569,7 @@ pub const TUNING: Tuning = Tuning {
     light_service: 0.1,
     busy_watts: Watts(6.0),
     fixed_watts: Watts(2.0),
-    unmetered_trust: 0.75,
+    unmetered_trust: 0.5,
     busy_power_share: 0.7,
     scale_doubt: 0.4,
     bend_doubt: 0.03,
@@ -565,6 +581,13 @@ pub const TUNING: Tuning = Tuning {
     wander_step: 1.1,
     load_memory: Seconds(0.5),
     power_memory: Seconds(1800.0),
+    uncore_settling: Seconds(0.012),
+    uncore_reach: 3,
+    first_sensitivities: [0.5, 0.3],
+    slope_doubt: 0.5,
+    curvature_doubt: 0.2,
+    uncore_power_share: 0.2,
+    uncore_doubt: 0.5,
     cap_window: Seconds(1.0),
     cap_target: 0.985,
     cap_period: Seconds(0.025),

@@ -46,7 +46,7 @@ impl Unplanned {
     /// Books what was added. Returns whether `clock` may keep its ceiling.
     pub fn book(&mut self, background: Seconds, clock: &Clock, tick: &Tick) -> bool {
         let Some(budget) = self.budget.filter(|_| self.is_present(background)) else { return true };
-        let expected = tick.now < self.expected_until && self.strict;
+        let expected = self.is_expected(tick.now) && self.strict;
         self.account.set_budget(if expected { budget.min(self.account.budget()) } else { budget });
         self.account.book(std::mem::take(&mut self.unbooked));
         // Later processes should not pay for long for earlier ones.
@@ -57,8 +57,14 @@ impl Unplanned {
 
     /// It has no allowance, since each process would have its own.
     fn affords(&self, step: Khz, clock: &Clock, tick: &Tick) -> bool {
-        let next = tick.worst(step, tick.quantum * self.share.min(1.0), clock);
-        step == LIFTED || self.account.covers(next, Seconds::ZERO, clock.top_hz)
+        let stretch = clock.worst_stretch(step, clock.uncore);
+        let next = tick.worst(stretch, tick.quantum * self.share.min(1.0));
+        (step, clock.uncore.khz) == (LIFTED, LIFTED)
+            || self.account.covers(next, Seconds::ZERO, clock.top_hz)
+    }
+
+    pub fn is_expected(&self, now: Moment) -> bool {
+        now < self.expected_until
     }
 
     pub fn end_cycle(&mut self, background: Seconds, length: Seconds, now: Moment) {
@@ -82,7 +88,7 @@ impl Unplanned {
 
     /// The step that it needs in the coming cycle, if any is expected.
     pub fn choose(&mut self, prices: &mut Prices, clock: &Clock, tick: &Tick) -> Option<Khz> {
-        (tick.now < self.expected_until).then(|| {
+        self.is_expected(tick.now).then(|| {
             let means = Means {
                 account: &self.account,
                 share: self.share,

@@ -22,7 +22,9 @@ impl Useful {
         let window =
             (clean >= TUNING.shortest_window && sample.clean.instructions > 0).then(|| Window {
                 rate: sample.clean.instructions as f64 / clean.0,
-                hz: clock.denoise(sample.clean.cycles as f64 / clean.0, tick.tolerance),
+                hz: clock.with_uncore(
+                    clock.denoise(sample.clean.cycles as f64 / clean.0, tick.tolerance),
+                ),
                 length: clean,
             });
         let instructions = sample.total.instructions as f64;

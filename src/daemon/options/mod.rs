@@ -60,8 +60,14 @@ pub struct Options {
     /// The most that the machine may draw, as the energy counter and --platform-watts have it; it wins over the budgets
     #[arg(long, value_name = "W", value_parser = Watts::parse_cap, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
     power_cap: Option<Watts>,
+    /// Also set the hardware's own power limit just above the cap, so that it holds while seekerd is stalled
+    #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
+    power_backstop: bool,
+    /// Also lower Intel's uncore, within the same budgets; devices' traffic is in no budget
+    #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
+    uncore: bool,
     /// The machine's draw that the energy counter does not see
-    #[arg(long, value_name = "W", value_parser = watts, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
+    #[arg(long, value_name = "W", value_parser = Watts::parse, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     platform_watts: Option<Watts>,
     /// Run no control spans, so that the saving and the slowdown are only estimated
     #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]

@@ -42,6 +42,7 @@ pub struct Settings {
     pub scope: Scope,
     pub rules: Rules,
     pub no_hints: bool,
+    pub power_backstop: bool,
     pub wait_libraries: Vec<String>,
     /// False if the policy is classic only because no option chose one.
     pub names_policy: bool,
@@ -97,6 +98,11 @@ impl Settings {
             warnings
                 .push("the configuration's budgets have no effect without --max-slowdown".into());
         }
+        if !is_budget && (options.uncore || options.power_backstop) {
+            let why = "--uncore and --power-backstop are parts of the budget policy; add --max-slowdown \
+                       or --power-cap";
+            return Err(UsageError(why.into()));
+        }
         let has = |id: &&str| sources.iter().any(|source| source.contains_id(id));
         let names_policy = is_budget || CLASSIC_ONLY.iter().any(has);
         let confine = options
@@ -113,6 +119,7 @@ impl Settings {
             scope,
             rules,
             no_hints: options.no_hints,
+            power_backstop: options.power_backstop,
             wait_libraries: options.wait_libraries.clone(),
             names_policy,
             warnings,
@@ -125,7 +132,8 @@ impl Settings {
             matches!(&self.policy, PolicySettings::Classic(classic) if classic.confine.is_some());
         let cadence =
             Cadence { shortest: self.policy.shortest_tick(), longest: self.policy.quantum() };
-        HostSettings { scope: self.scope.clone(), cadence, gathers }
+        let uncore = matches!(&self.policy, PolicySettings::Budget(budget) if budget.uncore);
+        HostSettings { scope: self.scope.clone(), cadence, gathers, uncore }
     }
 
     pub fn policy_name(&self) -> &'static str {
@@ -145,6 +153,8 @@ impl Settings {
                     budget.has_default.then(|| budget.max_slowdown.with_latency(false).to_string()),
                 ),
                 ("power-cap", budget.power_cap.map(|watts| watts.0.to_string())),
+                ("power-backstop", self.power_backstop.then(|| "true".into())),
+                ("uncore", budget.uncore.then(|| "true".into())),
                 ("platform-watts", budget.platform_watts.map(|watts| watts.0.to_string())),
                 ("no-audit", (!budget.audit).then(|| "true".into())),
             ],
@@ -180,6 +190,7 @@ fn policy(options: &Options, confine: Option<CpuSet>) -> Result<PolicySettings, 
             platform_watts: options.platform_watts,
             power_cap: options.power_cap,
             audit: !options.no_audit,
+            uncore: options.uncore,
             ..usual
         }));
     }

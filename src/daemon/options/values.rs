@@ -24,14 +24,6 @@ pub fn state(text: &str) -> Result<State, String> {
     whole::<0, HIGHEST>(text).map(|state| State(state as usize))
 }
 
-pub fn watts(text: &str) -> Result<Watts, String> {
-    let number = text.trim().trim_end_matches(['W', 'w']).trim_end().parse().ok();
-    number
-        .filter(|watts| (0.0..=100_000.0).contains(watts))
-        .map(Watts)
-        .ok_or_else(|| "it must be from 0 to 100000, written like 60 or 2.5".into())
-}
-
 pub fn bytes(text: &str) -> Result<u64, String> {
     let size = parse_size::Config::new().with_binary().parse_size(text.trim()).ok();
     size.filter(|&size| size >= SMALLEST_LOG)

@@ -197,6 +197,16 @@ pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
         "The share of time that its CPUs ran, lately.",
         each(|domain| Some(domain.busy)),
     );
+    let each = |value: fn(&seeker_control::UncoreStatus) -> Option<f64>| {
+        let uncores = snapshot.uncores.iter();
+        uncores.map(move |uncore| (format!("{{package=\"{}\"}}", uncore.package), value(uncore)))
+    };
+    page.family(
+        "uncore_ceiling_hertz",
+        "The mean ceiling of a package's uncore, lately.",
+        each(|uncore| Some(uncore.mean_khz?.hz())),
+    );
+    page.family("uncore_top_hertz", "Its top speed.", each(|uncore| Some(uncore.top_khz.hz())));
     if with_cgroups {
         page.cgroups(&snapshot.cgroups, totals.saving_covers);
     }

@@ -92,7 +92,7 @@ fn restore_own(entries: &[Entry]) -> Vec<(Key, Outcome)> {
                 }),
                 Err(error) => outcomes.push((entry.key(), Outcome::failed(error))),
             },
-            Entry::Mask(_) | Entry::Saved { .. } => {}
+            Entry::Mask(_) | Entry::Saved { .. } | Entry::Limit { .. } => {}
         }
     }
     restore_ceilings(&mut ceilings);

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::path::Path;
 
 use crate::journal::{self, CustodyError, Entry, Journal, Restored, RuntimeDir};
-use crate::{affinity, cpufreq};
+use crate::{affinity, cpufreq, limit};
 
 /// The lock and the journal. Dropping it restores the machine, so a panic does too.
 #[derive(Debug)]
@@ -33,7 +33,8 @@ impl Custody {
     /// Gives back everything in the journal. What cannot be given back stays there.
     pub fn restore(&mut self) -> Restored {
         let entries: Vec<Entry> = self.journal.entries().cloned().collect();
-        let mut outcomes = cpufreq::restore(&entries);
+        let mut outcomes = limit::restore(&entries);
+        outcomes.extend(cpufreq::restore(&entries));
         outcomes.extend(affinity::restore(&entries, &mut self.journal));
         let restored = self.journal.conclude(outcomes);
         // If this fails the old journal stays, and restoring its entries again is harmless.

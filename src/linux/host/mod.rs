@@ -16,7 +16,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::time::ClockId;
-use seeker_core::{CpuId, CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Tid, Topology};
+use seeker_core::{
+    CpuId, CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Tid, Topology, Watts,
+};
 use seeker_engine::{Machine, MachineError, Sampled};
 
 use self::cgroups::Cgroups;
@@ -49,6 +51,7 @@ pub struct HostSettings {
     pub cadence: Cadence,
     /// Find tasks on the CPUs outside `scope` too, so that they can be brought in.
     pub gathers: bool,
+    pub uncore: bool,
 }
 
 pub struct Host {
@@ -134,7 +137,7 @@ impl Host {
         self.tracker.invalidate_all();
         self.steering.iter_mut().for_each(Steering::release_all);
         let survey = self.arrange_domains()?;
-        let HostSettings { scope, cadence, gathers } = &self.settings;
+        let HostSettings { scope, cadence, gathers, .. } = &self.settings;
         // A policy that is left alone for a while is counted all the same.
         let tops = survey.topology(scope);
         let mut watched = tops.cpus().clone();
@@ -165,13 +168,18 @@ impl Host {
         self.changed = true;
         self.domains_stale = false;
         let (root, scope, now) = (Path::new("/"), &self.settings.scope, self.waiter.now());
-        let Some(Steering { clocks, custody, .. }) = &mut self.steering else {
+        let Some(Steering { clocks, uncores, custody, .. }) = &mut self.steering else {
             let survey = Survey::read(root);
             self.topology = survey.topology(scope);
             return Ok(survey);
         };
         let survey = clocks.survey(root, &mut custody.journal, now);
-        self.topology = clocks.arrange(&survey, scope, &mut custody.journal, now)?;
+        let topology = clocks.arrange(&survey, scope, &mut custody.journal, now)?;
+        let uncores = match self.settings.uncore {
+            true => uncores.arrange(root, topology.cpus(), &mut custody.journal, now),
+            false => Vec::new(),
+        };
+        self.topology = topology.with_uncores(uncores);
         Ok(survey)
     }
 
@@ -216,16 +224,17 @@ impl Host {
             (false, _) if self.domains_stale => self.rearrange()?,
             (false, _) => {}
         }
-        let Some(Steering { clocks, placer, custody, .. }) = &mut self.steering else {
+        let Some(Steering { clocks, uncores, placer, custody, .. }) = &mut self.steering else {
             return Ok(());
         };
         clocks.listen(&mut custody.journal, now);
         if now >= self.check_due {
             self.check_due = now + CHECK_PERIOD;
             clocks.check(&mut custody.journal, now);
+            uncores.check(&mut custody.journal, now);
             self.domains_stale = !paused && placer.can_restore_more();
         }
-        self.domains_stale |= !paused && clocks.is_stale();
+        self.domains_stale |= !paused && (clocks.is_stale() || uncores.stale);
         Ok(())
     }
 
@@ -241,6 +250,14 @@ impl Host {
     /// Names the libraries in which threads wait, besides those that seeker knows.
     pub fn set_wait_libraries(&mut self, names: &[String]) {
         self.runtimes.set_libraries(names);
+    }
+
+    /// Has the hardware keep the packages under about so many watts, until a pause.
+    pub fn set_backstop(&mut self, watts: Option<Watts>) {
+        if let Some(Steering { backstop, custody, .. }) = &mut self.steering {
+            let watts = watts.filter(|_| self.counters.is_some());
+            backstop.set(watts, Path::new("/"), &mut custody.journal);
+        }
     }
 
     pub fn has_energy_counter(&self) -> bool {
@@ -263,7 +280,7 @@ impl Host {
     /// What is wrong at present.
     pub fn problems(&self) -> Vec<String> {
         let blind = self.counters.iter().flat_map(Counters::problems);
-        let ungoverned = self.steering.iter().flat_map(|steering| steering.clocks.problems());
+        let ungoverned = self.steering.iter().flat_map(Steering::problems);
         ungoverned.chain(blind).collect()
     }
 }
@@ -303,6 +320,15 @@ impl Machine for Host {
         speeds
             .iter()
             .for_each(|&(id, speed)| counters.speed_changed(&self.topology[id].cpus, speed, at));
+        Ok(())
+    }
+
+    fn set_uncore(&mut self, at: usize, ceiling: Khz) -> Result<(), MachineError> {
+        if let Some(Steering { uncores, custody, .. }) = &mut self.steering {
+            let package = self.topology.uncores()[at].package;
+            uncores.set(package, ceiling, &mut custody.journal, self.waiter.now());
+            self.domains_stale |= uncores.stale;
+        }
         Ok(())
     }
 

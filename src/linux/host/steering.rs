@@ -6,16 +6,20 @@ use seeker_core::{CpuSet, Moment, Tid};
 
 use super::tracker::Affinities;
 use crate::affinity::{Masks, Placer};
+use crate::backstop::Backstop;
 use crate::counters::Events;
 use crate::cpufreq::Clocks;
 use crate::custody::Custody;
 use crate::journal::Restored;
+use crate::uncore::Uncores;
 
 /// Searching for inherited masks walks every thread of the machine.
 const SEARCH_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) struct Steering {
     pub clocks: Clocks,
+    pub uncores: Uncores,
+    pub backstop: Backstop,
     pub placer: Placer,
     pub custody: Custody,
     search_wanted: bool,
@@ -26,6 +30,8 @@ impl Steering {
     pub fn new(custody: Custody) -> Self {
         Self {
             clocks: Clocks::new(),
+            uncores: Uncores::default(),
+            backstop: Backstop::default(),
             placer: Placer::new(),
             custody,
             search_wanted: false,
@@ -51,6 +57,10 @@ impl Steering {
         _ = journal.commit();
     }
 
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        self.clocks.problems().chain(self.uncores.problems()).chain(self.backstop.problem.clone())
+    }
+
     pub fn has_narrowed(&self) -> bool {
         self.placer.has_narrowed(&self.custody.journal)
     }
@@ -67,6 +77,7 @@ impl Steering {
         // Threads released a moment ago may have passed their masks on, and are in no journal.
         self.release_all();
         self.clocks.listen(&mut self.custody.journal, now);
+        (self.uncores, self.backstop) = Default::default();
         let restored = self.custody.restore();
         self.clocks.have_been_restored();
         restored

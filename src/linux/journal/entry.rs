@@ -15,6 +15,7 @@ pub enum Key {
     Ceiling(PathBuf),
     Mask(Tid),
     Saved(PathBuf),
+    Limit(PathBuf),
 }
 
 /// One setting that seeker has changed, and what to put back.
@@ -40,6 +41,12 @@ pub enum Entry {
         policy: PathBuf,
         values: Vec<SavedValue>,
     },
+    /// An uncore's ceiling or a package's power limit, and seeker's values for it.
+    Limit {
+        file: PathBuf,
+        original: u64,
+        ours: Vec<u64>,
+    },
 }
 
 impl Entry {
@@ -49,6 +56,7 @@ impl Entry {
             Self::Ceiling { policy, .. } => Key::Ceiling(policy.clone()),
             Self::Mask(narrowed) => Key::Mask(narrowed.tid),
             Self::Saved { policy, .. } => Key::Saved(policy.clone()),
+            Self::Limit { file, .. } => Key::Limit(file.clone()),
         }
     }
 
@@ -58,7 +66,7 @@ impl Entry {
             Self::Governor { policy, .. }
             | Self::Ceiling { policy, .. }
             | Self::Saved { policy, .. } => Some(policy),
-            Self::Mask(_) => None,
+            Self::Mask(_) | Self::Limit { .. } => None,
         }
     }
 

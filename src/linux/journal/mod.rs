@@ -23,8 +23,8 @@ pub use self::outcome::{Outcome, Restored};
 pub use self::runtime::RuntimeDir;
 use crate::sysfs::{self, FileError};
 
-/// Version 2 added [`Entry::Saved`].
-const VERSION: u32 = 2;
+/// Version 2 added [`Entry::Saved`], and version 3 [`Entry::Limit`].
+const VERSION: u32 = 3;
 pub const NAME: &str = "journal";
 const NEW_NAME: &str = "journal.new";
 /// The file is written afresh when it has this many lines more than twice its entries.

@@ -54,6 +54,15 @@ fn a_version_2_journal_reads_whole() {
 }
 
 #[test]
+fn a_version_3_journal_reads_whole() {
+    let entries = Vec::from_iter(parse(include_str!("v3.jsonl"), "fixture").unwrap().into_values());
+    let [Entry::Limit { original: 2_400_000, ours, .. }] = &entries[..] else {
+        panic!("not the uncore's ceiling: {entries:?}");
+    };
+    assert_eq!(ours, &[1_200_000, 2_400_000]);
+}
+
+#[test]
 fn a_file_past_the_limit_is_refused_unread() {
     let folder = tempfile::tempdir().unwrap();
     let dir = RuntimeDir::create(&folder.path().join("run")).unwrap();

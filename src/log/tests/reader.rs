@@ -69,6 +69,12 @@ fn a_version_1_log_with_waiting_opens() {
 }
 
 #[test]
+fn a_version_1_log_with_an_uncore_opens() {
+    let (entries, errors) = read(&include_bytes!("version-1-uncore.log")[..]);
+    assert_eq!((entries, errors.len()), (with_uncore(), 0));
+}
+
+#[test]
 fn a_version_1_log_opens() {
     let (entries, errors) = read(VERSION_1);
     assert_eq!((entries, errors.len()), (version_1(), 0));

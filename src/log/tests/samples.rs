@@ -91,6 +91,15 @@ pub fn with_waiting() -> Vec<Entry> {
     vec![at(7, Record::Waiting(Waiting { tid: 77, observed, waiting }))]
 }
 
+/// What `version-1-uncore.log` holds. Never change this.
+pub fn with_uncore() -> Vec<Entry> {
+    let span = Duration::from_millis(1010);
+    vec![at(
+        7,
+        Record::Uncore(Uncore { package: 1, span, mean_khz: 1_250_000, top_khz: 2_400_000 }),
+    )]
+}
+
 fn count() -> impl Strategy<Value = u64> {
     prop_oneof![0..3_u64, 9_000_000..11_000_000_u64, any::<u64>(), Just(u64::MAX)]
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Fault, Number, Span, count, optional, require, within};
-use crate::{ClockModel, Governor, Hardware, PowerCurve, Preset, Vices};
+use crate::{ClockModel, Governor, Hardware, PowerCurve, Preset, UncoreModel, Vices};
 
 const MAX_STEPS: usize = 256;
 
@@ -26,6 +26,7 @@ pub struct Machine {
     noise: Option<Number>,
     power_curve: Option<Curve>,
     cores: Vec<Spanned<Cores>>,
+    uncore: Option<Uncore>,
 
     lag: Time,
     lag_spread: Time,
@@ -40,6 +41,7 @@ pub struct Machine {
     boost: Option<Number>,
     reference_rate: Option<Number>,
     energy_step: Time,
+    counter_noise: Option<Number>,
     power_limit: Option<Number>,
     power_window: Time,
     memory_share: Option<Number>,
@@ -77,6 +79,25 @@ struct Cores {
     smt: Option<bool>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Uncore {
+    mhz: Spanned<Vec<Number>>,
+    power_share: Number,
+    memory_share: Number,
+    climb: Time,
+}
+
+fn uncore(table: &Uncore) -> Result<UncoreModel, Fault> {
+    let climb = time("climb", &table.climb, Duration::ZERO..=Duration::from_secs(1))?;
+    Ok(UncoreModel {
+        steps: steps(&table.mhz)?,
+        power_share: within("power_share", &table.power_share, 0.0..=1.0)?,
+        memory_share: within("memory_share", &table.memory_share, 0.0..=1.0)?,
+        climb: climb.unwrap_or_default(),
+    })
+}
+
 pub(super) fn hardware(table: &Spanned<Machine>) -> Result<Hardware, Fault> {
     let machine = table.get_ref();
     require(!machine.cores.is_empty(), table, "a machine needs a [[machine.cores]] table")?;
@@ -98,6 +119,7 @@ pub(super) fn hardware(table: &Spanned<Machine>) -> Result<Hardware, Fault> {
         energy_counter: machine.energy_counter.unwrap_or(plain.energy_counter),
         noise: optional("noise", &machine.noise, 0.0..=0.5)?.unwrap_or(plain.noise),
         vices: vices(machine, &plain.vices)?,
+        uncore: machine.uncore.as_ref().map(uncore).transpose()?.or(plain.uncore),
         ..plain
     })
 }
@@ -141,6 +163,14 @@ fn curve(curve: &Curve) -> Result<PowerCurve, Fault> {
     })
 }
 
+fn steps(mhz: &Spanned<Vec<Number>>) -> Result<Vec<Khz>, Fault> {
+    let step = |mhz| Ok(Khz((within("mhz", mhz, 10.0..=20_000.0)? * 1e3).round() as u32));
+    let steps = mhz.get_ref().iter().map(step).collect::<Result<Vec<_>, Fault>>()?;
+    let sound = (1..=MAX_STEPS).contains(&steps.len()) && steps.is_sorted_by(|a, b| a < b);
+    require(sound, mhz, format!("mhz must list 1 to {MAX_STEPS} speeds, slowest first"))?;
+    Ok(steps)
+}
+
 fn clocks(
     table: &Spanned<Cores>,
     kind: CoreKind,
@@ -151,11 +181,7 @@ fn clocks(
         let why = "missing field `mhz`; list the speeds, or give only cpus and a preset";
         return Err(Fault(table.span().start, why.to_owned()));
     };
-    let step = |mhz| Ok(Khz((within("mhz", mhz, 10.0..=20_000.0)? * 1e3).round() as u32));
-    let steps = mhz.get_ref().iter().map(step).collect::<Result<Vec<_>, Fault>>()?;
-    let sound = (1..=MAX_STEPS).contains(&steps.len()) && steps.is_sorted_by(|a, b| a < b);
-    require(sound, mhz, format!("mhz must list 1 to {MAX_STEPS} speeds, slowest first"))?;
-    let mut model = ClockModel { kind, ..ClockModel::new(CpuSet::default(), steps) };
+    let mut model = ClockModel { kind, ..ClockModel::new(CpuSet::default(), steps(mhz)?) };
     model.cycle_factor = optional("cycle_factor", &cores.cycle_factor, 0.1..=10.0)?.unwrap_or(1.0);
     model.smt = cores.smt.unwrap_or(model.smt);
     if let Some(watts) = &cores.watts {
@@ -197,6 +223,7 @@ fn vices(machine: &Machine, plain: &Vices) -> Result<Vices, Fault> {
         boost: key!(optional, boost, 1.0..=4.0),
         reference_rate: key!(optional, reference_rate, 0.01..=4.0),
         energy_step: key!(time, energy_step, delay()),
+        counter_noise: key!(optional, counter_noise, 0.0..=0.1),
         power_limit: power_limit.map(Watts).or(plain.power_limit),
         power_window: key!(time, power_window, window()),
         memory_share: key!(optional, memory_share, 0.0..=1.0),

@@ -46,11 +46,10 @@ impl Kernel {
 
     pub(super) fn follow_rail(&mut self, id: usize) {
         let Some(levels) = self.rails[id].follow(self.now) else { return };
-        let stall_factor = levels.map(|level| self.vices.stall_factor(level));
         for clock in self.rails[id].clocks.clone() {
             match self.rails[id].supply {
                 Supply::Voltage => self.retune(clock, |clock| clock.voltage_level = levels),
-                Supply::MemoryPath => self.retune(clock, |clock| clock.stall_factor = stall_factor),
+                Supply::MemoryPath => self.retune(clock, |clock| clock.path_level = levels),
             }
         }
     }
@@ -97,7 +96,7 @@ impl Kernel {
         (0..self.clocks.len()).for_each(|clock| self.watch(clock));
     }
 
-    fn retune(&mut self, clock: usize, change: impl FnOnce(&mut RunningClock)) {
+    pub(super) fn retune(&mut self, clock: usize, change: impl FnOnce(&mut RunningClock)) {
         let members = 0..self.clocks[clock].members.len();
         members.clone().for_each(|member| self.settle(self.clocks[clock].members[member]));
         change(&mut self.clocks[clock]);

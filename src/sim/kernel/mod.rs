@@ -8,6 +8,7 @@ mod clocks;
 mod daemon;
 mod running;
 mod services;
+mod uncore;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
@@ -17,14 +18,16 @@ use fastrand::Rng;
 use seeker_core::{CpuId, CpuSet, Knob, Watts};
 
 use self::daemon::Daemon;
+use self::uncore::RunningUncore;
 use crate::clock::RunningClock;
 use crate::counters::Counters;
+use crate::driver::Driver;
 use crate::power::PowerLimiter;
 use crate::rail::Rail;
 use crate::requests::Service;
 use crate::thread::{Activity, Thread};
 use crate::tournament::Tournament;
-use crate::{Both, Driver, Job, MILLISECOND, Nanos, Scenario, Vices, nanos};
+use crate::{Both, Job, MILLISECOND, Nanos, Scenario, UncoreModel, Vices, nanos};
 
 const TIME_SLICE: Nanos = 4 * MILLISECOND;
 
@@ -40,6 +43,7 @@ enum Event {
     Ceiling(usize),
     PowerLimit,
     Rail(usize),
+    Uncore,
     /// A request for this job comes, or with false its rate changes.
     Arrival(usize, bool),
 }
@@ -79,6 +83,8 @@ pub struct Kernel {
     pub fixed: Watts,
     /// What the busy CPUs have drawn, and would have drawn in the same time with no daemon.
     pub joules: Both<f64>,
+    uncore_model: Option<UncoreModel>,
+    uncore: RunningUncore,
     driver: Driver,
     rails: Vec<Rail>,
     /// With `joules` as it was when they last looked.
@@ -137,6 +143,8 @@ impl Kernel {
             vices: hardware.vices.clone(),
             fixed: hardware.fixed,
             joules: Both::same(0.0),
+            uncore_model: hardware.uncore.clone(),
+            uncore: RunningUncore::default(),
             rails: Vec::new(),
             limiters: None,
             unfinished: 0,
@@ -189,6 +197,7 @@ impl Kernel {
             Event::Write => self.finish_write(),
             Event::Ceiling(clock) => self.follow_ceiling(clock),
             Event::PowerLimit => self.limit_power(),
+            Event::Uncore => self.follow_uncore(),
             Event::Rail(rail) => self.follow_rail(rail),
             Event::Arrival(job, arrives) => self.receive(job, arrives),
         }

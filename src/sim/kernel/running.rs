@@ -15,6 +15,7 @@ impl Kernel {
     }
 
     pub fn settle_all(&mut self) {
+        self.settle_uncore();
         (0..self.cpus.len()).for_each(|cpu| self.settle_one(cpu));
     }
 
@@ -65,7 +66,7 @@ impl Kernel {
         self.joules.actual += watts.actual * left as f64 / 1e9;
         self.joules.base += watts.base * time as f64 / 1e9;
         cpu.busy += time;
-        let mut run = thread.run(left, taken, ranks.spin(), pace);
+        let mut run = thread.run(left, taken, &self.jobs[thread.job], pace);
         if interrupted > 0 {
             run += overhead(interrupted, pace.actual);
         }

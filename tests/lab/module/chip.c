@@ -21,6 +21,7 @@ LAB_TUNABLE(lag_us, 0);
 LAB_TUNABLE(ramp_us, 0);
 LAB_TUNABLE(memory_lag_us, 0);
 LAB_TUNABLE(energy_step_us, 0);
+LAB_TUNABLE(uncore_climb_us, 10000);
 
 /* Levels on their way, oldest first. */
 struct delay_line {
@@ -53,6 +54,11 @@ static struct chip {
 	struct lab_limiter limiter;
 	u64 used_pj;
 } real, base;
+
+static struct {
+	unsigned int khz, target_khz;
+	u64 due_ns, updated_ns;
+} uncore = { .due_ns = NEVER };
 
 static DEFINE_RAW_SPINLOCK(chip_lock);
 static u64 started_ns, busy_ns, event_due_ns = NEVER, limit_due_ns = NEVER;
@@ -115,10 +121,16 @@ static void advance(unsigned int cpu, u64 now)
 
 static void advance_all(u64 now)
 {
+	s64 ns = now - uncore.updated_ns;
 	unsigned int cpu;
 
 	for (cpu = 0; cpu < nr_cpu_ids; cpu++)
 		advance(cpu, now);
+	if (ns > 0) {
+		/* This may take the sum below zero. It is only ever added to the idle package's energy. */
+		real.used_pj -= ns * lab_uncore_spared_mw(uncore.khz);
+		uncore.updated_ns = now;
+	}
 }
 
 static void update_rates(unsigned int cpu)
@@ -168,7 +180,8 @@ static void regulate(struct chip *chip, bool due)
 	if (!lab_limit_period_ns())
 		chip->limiter = (struct lab_limiter){ chip->used_pj, lab_static_mw * 1000LL, lab_levels - 1 };
 	else if (due)
-		lab_limit_regulate(&chip->limiter, chip->duties, chip->used_pj);
+		lab_limit_regulate(&chip->limiter, chip->duties, chip->used_pj,
+				   chip == &real ? lab_asked_limit_mw() : lab_limit_mw());
 }
 
 /* Plays all that is due at `now`. */
@@ -182,7 +195,11 @@ static void play(u64 now)
 	regulate(&base, limit_due);
 	if (limit_due || limit_due_ns == NEVER)
 		limit_due_ns = lab_limit_period_ns() ? now + lab_limit_period_ns() : NEVER;
-	event_due_ns = limit_due_ns;
+	if (now >= uncore.due_ns) {
+		uncore.khz = uncore.target_khz;
+		uncore.due_ns = NEVER;
+	}
+	event_due_ns = min(limit_due_ns, uncore.due_ns);
 	for (cpu = 0; cpu < nr_cpu_ids; cpu++) {
 		enum lab_kind kind = lab_kind_of(cpu);
 		struct core *core = &cores[cpu];
@@ -191,6 +208,7 @@ static void play(u64 now)
 		u64 memory = receive(&core->to_memory, now, &real.duties[cpu].memory_level);
 
 		event_due_ns = min(min(event_due_ns, arrival), min(step, memory));
+		real.duties[cpu].uncore_khz = uncore.khz;
 		base.duties[cpu].level = lab_level_within(kind, base.limiter.cap);
 		base.duties[cpu].memory_level = base.duties[cpu].level;
 	}
@@ -232,6 +250,40 @@ void lab_request_level(unsigned int cpu, unsigned int level)
 		send(&core->to_clock, now + lag_us * NSEC_PER_USEC, level);
 		play(now);
 	}
+	leave(flags);
+}
+
+/* A lower ceiling binds at once. After a higher one the firmware takes a while to climb. */
+void lab_request_uncore(unsigned int khz)
+{
+	unsigned long flags;
+	u64 now = enter(&flags);
+
+	if (khz != uncore.target_khz) {
+		uncore.target_khz = khz;
+		uncore.due_ns = now + (khz > uncore.khz ? uncore_climb_us * NSEC_PER_USEC : 0);
+		play(now);
+	}
+	leave(flags);
+}
+
+unsigned int lab_uncore_khz(void)
+{
+	unsigned long flags;
+	unsigned int khz;
+
+	enter(&flags);
+	khz = uncore.khz;
+	leave(flags);
+	return khz;
+}
+
+/* Follows a change of some setting. */
+void lab_replay(void)
+{
+	unsigned long flags;
+
+	play(enter(&flags));
 	leave(flags);
 }
 
@@ -320,7 +372,7 @@ u64 lab_metered_uj(void)
 {
 	static u64 stepped_ns, shown_uj;
 	unsigned long flags;
-	u64 now = enter(&flags), uj = energy_uj(now), mw = lab_static_mw;
+	u64 now = enter(&flags), uj = energy_uj(now), mw = lab_static_mw - lab_uncore_spared_mw(uncore.khz);
 	u64 age_ns = now % (energy_step_us * NSEC_PER_USEC ?: 1);
 	unsigned int cpu;
 
@@ -395,6 +447,7 @@ int lab_chip_start(void)
 	}
 	real.limiter = base.limiter = (struct lab_limiter){ 0, lab_static_mw * 1000LL, lab_levels - 1 };
 	started_ns = ktime_get_mono_fast_ns();
+	uncore.khz = uncore.target_khz = lab_uncore_top_khz();
 	play(started_ns);
 	return 0;
 }

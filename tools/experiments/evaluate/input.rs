@@ -1,18 +1,20 @@
 //! Reads tables of frequency sweeps, and traces of instruction rates.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use seeker_core::Khz;
+use seeker_core::{Khz, Watts};
+use seeker_sim::{Grid, Point, Rhythm};
 use seeker_toolkit::{Column, Row, Table, warn};
 
-use super::rhythm::Rhythm;
-use super::workload::{Point, Workload};
+use super::workload::Workload;
 
 const MOST_WORKLOADS: usize = 10_000;
 const MOST_SPEEDS: usize = 256;
+/// For one workload, with the uncore's speeds and repeated runs.
+const MOST_ROWS: usize = 4096;
 const MOST_SPANS: usize = 10_000_000;
 /// From 10 MHz to 100 GHz. A figure outside is in some other unit.
 const KHZ: RangeInclusive<f64> = 1e4..=1e8;
@@ -48,41 +50,73 @@ fn threads(row: &Row, column: Option<Column>) -> Result<Option<u32>> {
     column.zip(count(row, column)?).map(whole).transpose()
 }
 
-/// The sweeps of a table, in order of their first rows.
-pub fn workloads(path: &Path) -> Result<Vec<Workload>> {
+/// One point for some runs at the same speeds: the median of their times, and of their watts.
+fn median(runs: &[Point]) -> Point {
+    let middle = |figure: fn(&Point) -> Option<f64>| {
+        let mut all: Vec<_> = runs.iter().filter_map(figure).collect();
+        all.sort_by(f64::total_cmp);
+        Some((all.get(all.len() / 2)? + all[(all.len() - 1) / 2]) / 2.0)
+    };
+    Point {
+        seconds: middle(|run| Some(run.seconds)).unwrap_or_default(),
+        watts: middle(|run| Some(run.watts)).unwrap_or_default(),
+        ipc: middle(|run| run.ipc),
+        ..runs[0]
+    }
+}
+
+/// One workload's rows.
+#[derive(Default)]
+struct Rows {
+    count: usize,
+    by_speeds: BTreeMap<Khz, BTreeMap<Option<Khz>, Vec<Point>>>,
+}
+
+/// The sweeps of a table, in order of their first rows. Its watts leave out the `platform`'s.
+pub fn workloads(path: &Path, platform: Watts) -> Result<Vec<Workload>> {
     let (mut table, [name, khz, seconds, watts]) =
         Table::open(path, ["workload", "freq_khz", "seconds", "watts"])?;
-    let copies = table.column("threads")?;
+    let (copies, uncore) = (table.column("threads")?, table.column("uncore_khz")?);
     let (instructions, cycles) = (table.column("instructions")?, table.column("cycles")?);
-    let (mut workloads, mut places) = (Vec::new(), HashMap::new());
+    let (mut sweeps, mut places) = (Vec::new(), HashMap::new());
     while let Some(row) = table.next_row()? {
         ensure!(!row.name(name)?.is_empty(), row.error(name, "it is empty; name the workload"));
         let counts = count(&row, instructions)?.zip(count(&row, cycles)?);
+        let given = uncore.zip(row.optional_number(uncore)?);
         let point = Point {
             khz: frequency(&row, khz)?,
+            uncore: given.map(|(column, _)| frequency(&row, column)).transpose()?,
             seconds: positive(&row, seconds)?,
             watts: positive(&row, watts)?,
             ipc: counts.map(|(instructions, cycles)| instructions / cycles),
         };
         let key = (row.text(name).to_owned(), threads(&row, copies)?);
-        let place = *places.entry(key).or_insert_with_key(|(name, threads)| {
-            workloads.push(Workload { name: name.clone(), threads: *threads, points: Vec::new() });
-            workloads.len() - 1
+        let place = *places.entry(key).or_insert_with_key(|key| {
+            sweeps.push((key.clone(), point.uncore.is_some(), Rows::default()));
+            sweeps.len() - 1
         });
         let too_many = format_args!("a table may hold {MOST_WORKLOADS} workloads; split it");
         ensure!(place < MOST_WORKLOADS, row.error(name, too_many));
-        let points = &mut workloads[place].points;
-        let too_many = format_args!("a workload may have {MOST_SPEEDS} frequencies");
-        ensure!(points.len() < MOST_SPEEDS, row.error(khz, too_many));
-        let Err(at) = points.binary_search_by_key(&point.khz, |point| point.khz) else {
-            let (name, speed) = (row.text(name), point.khz);
-            let cause = format_args!("{name:?} already has a row at {speed}; keep their median");
-            return Err(row.error(khz, cause));
-        };
-        points.insert(at, point);
+        let (_, has_uncore, rows) = &mut sweeps[place];
+        if let Some(column) = uncore.filter(|_| *has_uncore != point.uncore.is_some()) {
+            return Err(row.error(column, "give it in all of a workload's rows, or in none"));
+        }
+        rows.count += 1;
+        rows.by_speeds.entry(point.khz).or_default().entry(point.uncore).or_default().push(point);
+        let too_many =
+            format_args!("a workload may have {MOST_SPEEDS} frequencies, and {MOST_ROWS} rows");
+        ensure!(
+            rows.by_speeds.len() <= MOST_SPEEDS && rows.count <= MOST_ROWS,
+            row.error(khz, too_many)
+        );
     }
+    let workload = |((name, threads), _, rows): (_, _, Rows)| {
+        let points = rows.by_speeds.values().flat_map(BTreeMap::values).map(|runs| median(runs));
+        Workload { name, threads, grid: Grid { points: points.collect() }, platform }
+    };
+    let workloads: Vec<_> = sweeps.into_iter().map(workload).collect();
     ensure!(!workloads.is_empty(), "{}: the table has a header but no rows", path.display());
-    if let Some(lone) = workloads.iter().find(|workload| workload.points.len() == 1) {
+    if let Some(lone) = workloads.iter().find(|workload| workload.grid.points.len() == 1) {
         warn(format_args!(
             "seeker: {}: {:?} has only one frequency, so nothing can be saved on it; \
              if its row belongs to another workload, spell the name alike",

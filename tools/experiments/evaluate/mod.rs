@@ -1,12 +1,11 @@
 //! `seeker evaluate`: what the policies would do to workloads whose sweeps were measured.
 
-mod barrier;
 mod input;
 mod replay;
 mod report;
-mod rhythm;
 mod workload;
 
+use std::collections::BTreeMap;
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::thread;
@@ -15,14 +14,12 @@ use std::time::Duration;
 use clap::builder::RangedU64ValueParser;
 use clap::value_parser;
 use seeker_core::classic::{self, Mutator, Scheduler};
-use seeker_core::{Khz, PolicySettings, Slowdown, budget};
+use seeker_core::{Khz, PolicySettings, Slowdown, Watts, budget};
 use seeker_sim::Preset;
 use seeker_toolkit::progress;
 
-use barrier::Steps;
-use replay::{Conditions, Replayed, replay};
-pub use report::{Report, Row};
-use rhythm::Rhythm;
+use replay::{Conditions, Replayed, Steps, replay};
+pub use report::{Report, Row, WorkPoint};
 use workload::Workload;
 
 /// Replay measured frequency sweeps under each policy, beside the best that was possible
@@ -36,12 +33,21 @@ use workload::Workload;
   seeker evaluate solver.csv --max-slowdown 10% --rhythm trace.csv --json")]
 pub struct Evaluate {
     /// A table with the columns workload, freq_khz, seconds and watts, and perhaps threads,
-    /// instructions and cycles
+    /// uncore_khz, instructions and cycles. Repeated rows count by their median
     #[arg(value_name = "FILE.csv")]
     table: PathBuf,
-    /// The budget, from 0 to 100%
-    #[arg(long, value_name = "PCT", default_value = "5%", allow_hyphen_values = true)]
-    max_slowdown: Slowdown,
+    /// The budget, from 0 to 100%, or several, as in 2%,5%,10%
+    #[arg(
+        long,
+        value_name = "PCT",
+        default_value = "5%",
+        allow_hyphen_values = true,
+        value_delimiter = ','
+    )]
+    max_slowdown: Vec<Slowdown>,
+    /// The machine's draw that the table's watts leave out
+    #[arg(long, value_name = "W", value_parser = Watts::parse, allow_negative_numbers = true)]
+    platform_watts: Option<Watts>,
     /// Make the instruction rate rise and fall as in this table of ns and instructions, looped
     #[arg(long, value_name = "TRACE.csv")]
     rhythm: Option<PathBuf>,
@@ -121,9 +127,10 @@ fn step(text: &str) -> Result<Duration, String> {
 }
 
 impl Evaluate {
-    pub fn report(&self) -> anyhow::Result<Report> {
-        let workloads = input::workloads(&self.table)?;
-        let rhythm = self.rhythm.as_deref().map_or(Ok(Rhythm::steady()), input::rhythm)?;
+    /// One for each budget.
+    pub fn reports(&self) -> anyhow::Result<Vec<Report>> {
+        let workloads = input::workloads(&self.table, self.platform_watts.unwrap_or_default())?;
+        let rhythm = self.rhythm.as_deref().map(input::rhythm).transpose()?.map(Into::into);
         let conditions = Conditions {
             rhythm,
             duration: self.duration,
@@ -134,9 +141,21 @@ impl Evaluate {
                 .map(|step| Steps { seconds: step.as_secs_f64(), jitter: self.jitter.fraction() }),
             preset: self.preset,
         };
-        let fixed = workload::best_fixed(&workloads, self.max_slowdown);
+        self.max_slowdown
+            .iter()
+            .map(|&budget| self.report(budget, &workloads, &conditions))
+            .collect()
+    }
+
+    fn report(
+        &self,
+        budget: Slowdown,
+        workloads: &[Workload],
+        conditions: &Conditions,
+    ) -> anyhow::Result<Report> {
+        let fixed = workload::best_fixed(workloads, budget);
         let bar = progress::steps("replaying", workloads.len() as u64);
-        let row = |workload| self.row(workload, fixed, &conditions).inspect(|_| bar.inc(1));
+        let row = |workload| self.row(workload, budget, fixed, conditions).inspect(|_| bar.inc(1));
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let rows = thread::scope(|scope| {
             let parts = workloads.chunks(workloads.len().div_ceil(cores));
@@ -147,26 +166,41 @@ impl Evaluate {
                 .collect::<anyhow::Result<_>>()
         })?;
         let classic = format!("{}/{}", self.classic.scheduler, self.classic.mutator);
-        Ok(Report::new(self.max_slowdown, &conditions, classic, fixed, rows))
+        Ok(Report::new(budget, self.platform_watts, conditions, classic, fixed, rows))
     }
 
     fn row(
         &self,
         workload: &Workload,
+        budget: Slowdown,
         fixed: Option<Khz>,
         conditions: &Conditions,
     ) -> anyhow::Result<Row> {
-        let policy = PolicySettings::Budget(budget::Settings::new(self.max_slowdown));
+        let policy = PolicySettings::Budget(budget::Settings {
+            uncore: true,
+            platform_watts: self.platform_watts,
+            ..budget::Settings::new(budget)
+        });
         let Replayed { shares, outcome } = replay(workload, &policy, conditions)?;
         let policy = PolicySettings::Classic(self.classic.settings());
         let classic =
-            workload.top().ipc.map(|_| replay(workload, &policy, conditions)).transpose()?;
-        let oracle = workload.oracle(self.max_slowdown);
+            workload.grid.top().ipc.map(|_| replay(workload, &policy, conditions)).transpose()?;
+        let oracle = workload.oracle(budget);
+        let (mut work_share, mut work_points) = (BTreeMap::new(), Vec::new());
+        for (point, share) in workload.grid.points.iter().zip(shares) {
+            *work_share.entry(point.khz.0).or_default() += share;
+            work_points.extend(point.uncore.map(|uncore_khz| WorkPoint {
+                khz: point.khz,
+                uncore_khz,
+                share,
+            }));
+        }
         Ok(Row {
             workload: workload.name.clone(),
             threads: workload.threads,
             budget: outcome,
-            work_share: workload.points.iter().map(|point| point.khz.0).zip(shares).collect(),
+            work_share,
+            work_points,
             oracle_slowdown: oracle.slowdown,
             oracle_saving: oracle.saving,
             classic: classic.map(|replayed| replayed.outcome),
@@ -175,6 +209,9 @@ impl Evaluate {
     }
 
     pub fn run(&self) -> anyhow::Result<()> {
-        crate::print(&self.report()?, self.json)
+        match &self.reports()?[..] {
+            [report] => crate::print(report, self.json),
+            several => crate::print(&report::Several(several), self.json),
+        }
     }
 }

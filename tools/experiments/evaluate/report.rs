@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_core::{Khz, Slowdown};
+use seeker_core::{Khz, Slowdown, Watts};
 use seeker_sim::Preset;
 use serde::Serialize;
 
-use super::barrier::Steps;
-use super::replay::{Conditions, NOISE};
+use super::replay::{Conditions, NOISE, Steps};
 use super::workload::Outcome;
+
+/// The share of the work that the budget policy did at one speed of the cores and of the uncore.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct WorkPoint {
+    pub khz: Khz,
+    pub uncore_khz: Khz,
+    pub share: f64,
+}
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Row {
@@ -17,6 +24,8 @@ pub struct Row {
     pub threads: Option<u32>,
     /// By kHz, the share of the work that the budget policy did there.
     pub work_share: BTreeMap<u32, f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub work_points: Vec<WorkPoint>,
     #[serde(flatten)]
     pub budget: Outcome,
     pub oracle_slowdown: f64,
@@ -31,6 +40,8 @@ pub struct Report {
     pub workloads: Vec<Row>,
     origin: &'static str,
     max_slowdown: Slowdown,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    platform_watts: Option<Watts>,
     seconds: f64,
     seed: u64,
     copies: u32,
@@ -75,6 +86,7 @@ fn summary(rows: &[Row], column: usize) -> [Option<Outcome>; 2] {
 impl Report {
     pub(super) fn new(
         max_slowdown: Slowdown,
+        platform_watts: Option<Watts>,
         conditions: &Conditions,
         classic_policy: String,
         fixed_khz: Option<Khz>,
@@ -86,6 +98,7 @@ impl Report {
             workloads,
             origin: "simulated",
             max_slowdown,
+            platform_watts,
             seconds: conditions.duration.as_secs_f64(),
             seed: conditions.seed,
             copies: conditions.copies,
@@ -142,6 +155,15 @@ impl fmt::Display for Report {
                 "Times are a job's wall time: {copies} copies with a barrier every {ms} ms."
             )?;
         }
+        if self.workloads.iter().any(|row| !row.work_points.is_empty()) {
+            writeln!(
+                f,
+                "Budget and oracle set the uncore too. Classic and fixed leave it at its top."
+            )?;
+        }
+        if let Some(Watts(watts)) = self.platform_watts {
+            writeln!(f, "Savings are of the table's watts and {watts} W for the platform.")?;
+        }
         if let Some(preset) = self.preset {
             writeln!(f, "Budget and classic bear the lags and costs of a model of {preset}.")?;
         }
@@ -150,5 +172,15 @@ impl fmt::Display for Report {
             "Classic is {}, and needs the columns instructions and cycles.",
             self.classic_policy
         )
+    }
+}
+
+/// The reports for several budgets: an array in JSON.
+#[derive(Serialize)]
+pub struct Several<'a>(pub &'a [Report]);
+
+impl fmt::Display for Several<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Report::to_string).collect::<Vec<_>>().join("\n\n"))
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::value_parser;
-use seeker_core::Khz;
+use seeker_core::{Khz, Uncore};
 use seeker_linux::Manual;
 use seeker_toolkit::{OutputFile, csv_text, progress, warn};
 
@@ -31,6 +31,9 @@ pub struct Profile {
     /// Use this many frequencies, evenly spread [default: all]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(2..))]
     steps: Option<u16>,
+    /// Also sweep Intel's uncore, at this many speeds for each of the cores'
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "5", value_parser = value_parser!(u16).range(2..))]
+    uncore: Option<u16>,
     /// The runs at each frequency, of which the one of median time is kept
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(1..=1000))]
     runs: u16,
@@ -43,6 +46,9 @@ pub struct Profile {
     #[command(flatten)]
     subject: Subject,
 }
+
+/// Of the cores, and of the uncore if that is swept.
+type Speeds = (Khz, Option<Khz>);
 
 #[derive(Clone, Copy)]
 struct Run {
@@ -68,9 +74,10 @@ impl Profile {
         &self,
         clocks: &mut Manual,
         runner: &mut Runner,
-        sweep: &mut [(Khz, Vec<Run>)],
+        uncores: &[Uncore],
+        sweep: &mut [(Speeds, Vec<Run>)],
     ) -> Result<()> {
-        let top = sweep[sweep.len() - 1].0;
+        let (top, _) = sweep[sweep.len() - 1].0;
         let bar = progress::steps("profiling", sweep.len() as u64 * u64::from(self.runs) + 1);
         bar.tick();
         runner.run()?;
@@ -78,7 +85,11 @@ impl Profile {
         for _ in 0..self.runs {
             // Down from the top, then up again, so that heat and other drifts fall evenly.
             sweep.reverse();
-            for (speed, runs) in sweep.iter_mut() {
+            for ((speed, uncore), runs) in sweep.iter_mut() {
+                for (Uncore { package, .. }, &ceiling) in uncores.iter().zip(uncore.iter().cycle())
+                {
+                    clocks.set_uncore(*package, ceiling)?;
+                }
                 clocks.set_all(|steps| in_proportion(steps, *speed, top))?;
                 let counters = Counters::start();
                 let trial = runner.run()?;
@@ -93,22 +104,27 @@ impl Profile {
         Ok(())
     }
 
-    fn write(&self, sweep: &mut [(Khz, Vec<Run>)], mut table: OutputFile) -> Result<()> {
+    fn write(&self, sweep: &mut [(Speeds, Vec<Run>)], mut table: OutputFile) -> Result<()> {
         let program = Path::new(&self.subject.command[0]);
         let program = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy();
         let name = csv_text(self.name.as_deref().unwrap_or(&program));
         let field =
             |number: Option<u64>| number.map(|number| number.to_string()).unwrap_or_default();
         let threads = field(self.threads.map(u64::from));
-        writeln!(table, "workload,threads,freq_khz,seconds,watts,instructions,cycles,llc_misses")?;
+        let uncore = if self.uncore.is_some() { ",uncore_khz" } else { "" };
+        writeln!(
+            table,
+            "workload,threads,freq_khz,seconds,watts,instructions,cycles,llc_misses{uncore}"
+        )?;
         sweep.sort_by_key(|(speed, _)| *speed);
-        for (Khz(khz), runs) in sweep {
+        for ((Khz(khz), uncore), runs) in sweep {
+            let uncore = uncore.map(|Khz(khz)| format!(",{khz}")).unwrap_or_default();
             runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
             let Some(Run { seconds, watts, counts }) = runs.get(runs.len() / 2) else { continue };
             let [instructions, cycles] = counts.map(field);
             writeln!(
                 table,
-                "{name},{threads},{khz},{seconds:.6},{watts:.4},{instructions},{cycles},"
+                "{name},{threads},{khz},{seconds:.6},{watts:.4},{instructions},{cycles},{uncore}"
             )?;
         }
         table.commit()
@@ -122,9 +138,17 @@ impl Profile {
         let fastest = clocks.topology().domains().iter().max_by_key(|domain| domain.top());
         let steps = &fastest.context("there is no clock to set; run `seeker doctor`")?.steps;
         let speeds = spread(steps, self.steps.map_or(steps.len(), usize::from));
-        let mut sweep: Vec<_> = speeds.into_iter().map(|speed| (speed, Vec::new())).collect();
+        let uncores = self.uncore.map_or(Ok(Vec::new()), |_| clocks.take_uncores())?;
+        let ceilings = match self.uncore.zip(uncores.iter().max_by_key(|uncore| uncore.top())) {
+            Some((count, fastest)) => {
+                spread(&fastest.steps, count.into()).into_iter().map(Some).collect()
+            }
+            None => vec![None],
+        };
+        let with_each = |speed| ceilings.iter().map(move |&uncore| ((speed, uncore), Vec::new()));
+        let mut sweep: Vec<_> = speeds.into_iter().flat_map(with_each).collect();
 
-        let ending = self.measure(&mut clocks, &mut runner, &mut sweep);
+        let ending = self.measure(&mut clocks, &mut runner, &uncores, &mut sweep);
         let restored = clocks.restore();
         restored.remarks().iter().for_each(|remark| warn(format_args!("seeker: {remark}")));
         // A sweep may have taken hours, and its fastest part is of use alone.

@@ -12,7 +12,8 @@ use seeker_experiments::evaluate::{Evaluate, Report};
 
 fn evaluate(table: &Path, options: &[&str]) -> anyhow::Result<Report> {
     let words = [OsStr::new("evaluate"), table.as_os_str()].into_iter();
-    Evaluate::try_parse_from(words.chain(options.iter().map(OsStr::new)))?.report()
+    let command = Evaluate::try_parse_from(words.chain(options.iter().map(OsStr::new)))?;
+    Ok(command.reports()?.remove(0))
 }
 
 fn evaluate_text(text: impl AsRef<[u8]>, options: &[&str]) -> anyhow::Result<Report> {

@@ -147,6 +147,38 @@ fn every_measured_machine_keeps_the_promise_and_nears_the_oracle() {
 }
 
 #[test]
+fn with_the_uncore_measured_grids_save_most_of_what_they_could() {
+    let Some(folder) = seeker_testkit::data("data/uncore") else { return };
+    for (table, least) in [("haswell-node.csv", 0.075), ("icelake-socket.csv", 0.12)] {
+        let report = evaluate(&folder.join(table), &[]).unwrap();
+        println!("{table}: saves {:.4}, worst {:.4}", report.mean_saving, report.worst_slowdown);
+        assert!(report.worst_slowdown <= 0.055 && report.mean_saving >= least, "{report}");
+    }
+}
+
+#[test]
+fn the_shares_of_work_at_each_point_give_the_outcome() {
+    let rows = [(1, 1, 11.0, 40.0), (1, 2, 10.9, 70.0), (2, 1, 10.2, 60.0), (2, 2, 10.0, 100.0)];
+    let line = |(khz, uncore, seconds, watts)| format!("w,{khz}e6,{uncore}e6,{seconds},{watts}\n");
+    // The median passes over the wild run of each three.
+    let wild = rows.map(|(khz, uncore, ..)| line((khz, uncore, 99.0, 1.0))).concat();
+    let table = format!(
+        "workload,freq_khz,uncore_khz,seconds,watts\n{wild}{0}{0}",
+        rows.map(line).concat()
+    );
+    let row = evaluate_text(table, &["--platform-watts", "50"]).unwrap().workloads.remove(0);
+    let (mut seconds, mut joules) = (0.0, 0.0);
+    for (point, (khz, uncore, time, watts)) in row.work_points.iter().zip(rows) {
+        assert_eq!((point.khz.0, point.uncore_khz.0), (khz * 1_000_000, uncore * 1_000_000));
+        seconds += point.share * time;
+        joules += point.share * time * (watts + 50.0);
+    }
+    assert!((row.budget.slowdown - (seconds / 10.0 - 1.0)).abs() < 1e-6, "{row:?}");
+    assert!((row.budget.saving - (1.0 - joules / 1500.0)).abs() < 1e-6, "{row:?}");
+    assert!(row.budget.saving > 0.8 * row.oracle_saving && row.budget.slowdown < 0.055, "{row:?}");
+}
+
+#[test]
 fn real_rhythms_keep_the_promise_and_beat_the_peer() {
     under_real_rhythms(0);
 }

@@ -93,7 +93,6 @@ fn a_malformed_table_is_refused_with_its_line_and_cause() {
         ("sum,,1500000,12,,,", "watts"),
         ("sum,,1500,12,30,,", "not in kHz"),
         ("sum,1.5,1500000,12,30,,", "whole number"),
-        ("sum,,2000000,12,30,,", "already has a row at 2000 MHz"),
         ("#DIV/0!,,#DIV/0!,12,30,,", "freq_khz"),
         ("sum,1500000,12,30,,", "6 fields"),
         (&format!("{},,1500000,12,30,,", "n".repeat(70_000)), "longer than 4096 bytes"),

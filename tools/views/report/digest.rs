@@ -57,6 +57,8 @@ pub struct Digest {
     pub residency: BTreeMap<u32, f64>,
     pub tasks: Tasks,
     pub ipc: Mean,
+    /// The ceiling of the uncores that were governed.
+    pub uncore_khz: Series,
     pub demand: Layout,
     pub supply: Layout,
     /// The last mutation, which holds until the next.
@@ -124,6 +126,10 @@ impl Digest {
                     self.demand.add(now, now.saturating_sub(since), &last.requested);
                     self.supply.add(now, now.saturating_sub(since), &last.given);
                 }
+            }
+            Record::Uncore(r) => {
+                let mean = Mean::of(r.mean_khz.into(), r.span.as_secs_f64());
+                self.uncore_khz.add(now, millis(r.span), mean);
             }
             Record::Energy(r) => {
                 let over_span = |joules| Mean { sum: joules, weight: r.span.as_secs_f64() };

@@ -31,8 +31,15 @@ fn frequencies(run: &Digest, speed: &Scale) -> Markup {
                 div.label { @if index % 16_usize.div_ceil(height) == 0 { span { (label) } } }
                 div title=(label) { (speed.strip(run, &Series::means(row.iter().map(|d| &d.khz), run.ms))) }
             }
+            @if run.uncore_khz.total.value().is_some() {
+                div.label { span { "uncore" } }
+                div title="uncore" { (speed.strip(run, &Series::means([&run.uncore_khz].into_iter(), run.ms))) }
+            }
             div {}
             (time_axis(run))
+        }
+        @if let Some(khz) = run.uncore_khz.total.value() {
+            p.note { "The uncore's mean ceiling was " (mhz(khz)) " MHz." }
         }
     }
 }

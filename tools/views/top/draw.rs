@@ -155,6 +155,7 @@ impl Screen {
         ]);
         let watts = or_unknown(view.watts.last(), |&watts| metric(watts, "W"));
         let mut power = Line::from(vec!["Power ".into(), format!("{watts:<7}").bold()]);
+        power.extend(view.power_cap.map(|cap| format!(" cap {} ", metric(cap, "W")).into()));
         power.extend(view.joules.map(|joules| format!("  used {}", metric(joules, "J")).into()));
         if let Some(saved) = view.saved_joules {
             let platform = view.platform_joules.unwrap_or(0.0);
@@ -228,7 +229,11 @@ impl Screen {
 
     /// `with_keys` is false where no key will be read.
     pub fn draw(&self, area: Rect, buffer: &mut Buffer, with_keys: bool) {
-        let (title, lines) = domains(&self.view.domains, area);
+        let (mut title, lines) = domains(&self.view.domains, area);
+        if !self.view.uncores_khz.is_empty() {
+            let speeds: Vec<_> = self.view.uncores_khz.iter().map(|&khz| mhz(khz)).collect();
+            title += &format!("· uncore {} MHz ", speeds.join(", "));
+        }
         let problem = self.view.problem.as_deref().unwrap_or_default();
         let head_lines = self.head(area.width.into());
         let heights = [

@@ -55,6 +55,8 @@ fn view(status: &Status, earlier_watts: &[f64]) -> View {
         platform_joules: totals.platform_joules.map(|joules| joules.0),
         audit: totals.audit,
         problem: status.problems.first().map(|problem| printable(problem)),
+        power_cap: snapshot.power_cap.map(|cap| cap.watts.0),
+        uncores_khz: snapshot.uncores.iter().filter_map(|it| Some(it.mean_khz?.0.into())).collect(),
         domains: snapshot.domains.iter().map(domain).collect(),
         tasks: snapshot.tasks.iter().map(task).collect(),
     }

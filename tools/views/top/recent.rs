@@ -14,7 +14,7 @@ use crate::show::{cpu_list, ratio};
 pub const WINDOW: Duration = Duration::from_millis(2500);
 const SECOND: Duration = Duration::from_secs(1);
 /// A task's usage is written a little less often than each second.
-const FRESH_USAGE: Duration = Duration::from_millis(1500);
+pub const FRESH_USAGE: Duration = Duration::from_millis(1500);
 
 /// A task, and the sums behind its rates.
 #[derive(Default)]

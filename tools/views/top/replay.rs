@@ -1,6 +1,6 @@
 //! Plays logs from any moment, in bounded memory.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -37,6 +37,8 @@ struct Totals {
     platform_joules: Option<f64>,
     audit: Audit,
     watts: VecDeque<f64>,
+    /// By package: when its uncore was last logged, and its mean ceiling then.
+    uncores: BTreeMap<u32, (Duration, u32)>,
     notice: Option<(Duration, String)>,
 }
 
@@ -53,6 +55,7 @@ impl Past {
         let (totals, restarted) = (&mut self.totals, run != self.context.run());
         match &entry.record {
             _ if restarted => *totals = Totals::default(),
+            Record::Uncore(it) => _ = totals.uncores.insert(it.package, (entry.at, it.mean_khz)),
             Record::Energy(energy) => {
                 let sum =
                     |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
@@ -160,6 +163,7 @@ impl Replay {
 
     pub fn view(&self) -> View {
         let (Past { context, totals, .. }, now) = (&self.past, self.now());
+        let is_fresh = |&&(at, _): &&(Duration, u32)| now.saturating_sub(at) < recent::FRESH_USAGE;
         let (domains, tasks) = recent::activity(&self.recent, now, context);
         let notice = totals.notice.clone().filter(|(at, _)| now.saturating_sub(*at) < NOTICE);
         let options = context.description().into_iter().flat_map(|d| &d.options);
@@ -176,6 +180,13 @@ impl Replay {
             platform_joules: totals.platform_joules,
             audit: context.description().is_some_and(is_audited).then_some(totals.audit),
             problem: notice.map(|(_, text)| text),
+            power_cap: None,
+            uncores_khz: totals
+                .uncores
+                .values()
+                .filter(is_fresh)
+                .map(|&(_, khz)| khz.into())
+                .collect(),
             domains,
             tasks,
         }

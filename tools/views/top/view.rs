@@ -19,6 +19,9 @@ pub struct View {
     pub saved_joules: Option<f64>,
     /// What `--platform-watts` adds to `joules`.
     pub platform_joules: Option<f64>,
+    pub power_cap: Option<f64>,
+    /// The mean ceiling of each uncore that is governed.
+    pub uncores_khz: Vec<f64>,
     pub audit: Option<Audit>,
     pub problem: Option<String>,
     pub domains: Vec<Domain>,

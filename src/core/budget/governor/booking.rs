@@ -29,6 +29,7 @@ impl Governor {
         if self.fresh || reading.cpus.iter().any(|load| load.blind) {
             self.book_unseen(reading, plan);
         }
+        self.book_uncores();
         let mut delay = self.book_unplanned(reading, &tick);
         plan.settlements.iter().for_each(|settlement| delay += Seconds(settlement.delay_seconds));
         if !reading.span.is_zero() && reading.counting {
@@ -95,7 +96,7 @@ impl Governor {
             domain.ran += load.total.time.saturating_sub(load.own).into();
             if load.blind || !reading.counting {
                 domain.blind_until = reading.now + BEAT.into();
-                domain.demand(LIFTED);
+                domain.lift();
             }
         }
         for sample in &reading.samples {
@@ -179,17 +180,18 @@ impl Governor {
         }
         if let Some((need, _)) = fixed {
             domain.demand(need);
+            domain.needs_uncore |= need == LIFTED;
         } else if let Some((need, _)) =
             task.need.filter(|_| !domain.clock.is_lifted() && !domain.probing)
         {
             if !task.affords(
-                domain.clock.ceiling(),
+                domain.clock.ceilings(),
                 tick.quantum.min(tick.left),
                 &domain.clock,
                 tick,
             ) {
                 task.need = Some((LIFTED, Reason::Budget));
-                domain.demand(LIFTED);
+                domain.lift();
             }
             domain.demand(need);
         }
@@ -264,7 +266,9 @@ impl Governor {
                 domain.unplanned.each_mut().map(|work| work.book(background, &domain.clock, tick));
             let idle = time == Seconds::ZERO && span >= TUNING.window * 2.0;
             // A service is idle between its requests.
-            if (idle && !domain.services.is_busy()) || kept.contains(&false) {
+            if kept.contains(&false) {
+                domain.lift();
+            } else if idle && !domain.services.is_busy() {
                 domain.demand(LIFTED);
             }
             if let Some(need) = domain.services.review(background, &domain.clock, tick.now) {

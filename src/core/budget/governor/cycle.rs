@@ -15,7 +15,7 @@ use crate::budget::domain::DomainState;
 use crate::budget::task::TaskState;
 use crate::budget::team::Team;
 use crate::budget::tuning::TUNING;
-use crate::{Plan, Reading, Seconds};
+use crate::{CpuId, CpuSet, Plan, Reading, Seconds};
 
 impl Governor {
     pub(super) fn advance(&mut self, reading: &Reading, plan: &mut Plan) {
@@ -26,6 +26,10 @@ impl Governor {
             self.end_cycle(age.max(TUNING.window), plan);
             self.begin_cycle(Beat::at(self.wall(reading) + early.into()), reading);
             self.gatherer.gather(reading, &self.topology, &self.listed, &self.tasks, plan);
+            self.separator.review(reading, &self.topology, &self.listed, &self.tasks, plan);
+            if !plan.moves.is_empty() && (self.gatherer.is_moving() || self.separator.is_moving()) {
+                self.name_groups(plan);
+            }
             return;
         }
         if age + early >= TUNING.window && self.domains.iter().any(|domain| domain.probing) {
@@ -37,6 +41,15 @@ impl Governor {
         {
             self.auditor.arm = Some(Arm::Control);
             self.domains.iter_mut().for_each(|domain| domain.probing = false);
+        }
+    }
+
+    /// A move names a CPU by its number, and a domain by its number after those.
+    fn name_groups(&self, plan: &mut Plan) {
+        let (cpus, domains) = (0..self.topology.cpus().end() as u32, self.topology.domains());
+        if plan.groups.len() != cpus.len() + domains.len() {
+            let cpus = cpus.map(|cpu| CpuSet::from_iter([CpuId(cpu)]));
+            plan.groups = cpus.chain(domains.iter().map(|domain| domain.cpus.clone())).collect();
         }
     }
 
@@ -108,8 +121,10 @@ impl Governor {
             domain.probing = governs && is_busy(domain) && now >= domain.blind_until;
             domain.need = (!domain.probing || is_control).then_some(LIFTED);
             domain.awaited = None;
+            domain.needs_uncore = false;
             domain.only_serves = domain.probing && domain.services.is_busy();
         }
+        self.packages.iter_mut().for_each(|package| package.step = <_>::default());
         self.spare_followers(beat, stride);
         if let Some(cap) = &mut self.cap {
             cap.begin_cycle(&mut self.domains, self.calibrator.probe());
@@ -181,6 +196,7 @@ impl Governor {
                 domain.awaited = Some(settling + TUNING.check_settling);
             }
         }
+        self.choose_uncores(&tick);
         let is_ready = |domain: &DomainState| domain.probing && domain.awaited.is_none();
         for id in &self.listed {
             let task = &mut self.tasks[id.0];
@@ -231,7 +247,7 @@ impl Governor {
             }
             _ if to_flank < TUNING.window / 2.0 => left,
             Some(urgent) => urgent.min(to_flank),
-            None if slowed || rising || self.gatherer.is_moving() => {
+            None if slowed || rising || self.gatherer.is_moving() || self.separator.is_moving() => {
                 to_flank / (to_flank / self.tick().quantum).ceil()
             }
             None => left,
@@ -250,7 +266,10 @@ impl Governor {
         let quiet = |domain: &DomainState| {
             !domain.probing && domain.ran.max(BEAT * domain.busy) < TUNING.background
         };
-        plan.resting = self.listed.is_empty() && !slowed && self.domains.iter().all(quiet);
+        plan.resting = self.listed.is_empty()
+            && !slowed
+            && !self.separator.is_moving()
+            && self.domains.iter().all(quiet);
         if plan.resting {
             self.light = 0;
         }

@@ -4,6 +4,7 @@ mod booking;
 mod capping;
 mod cycle;
 mod groups;
+mod uncores;
 
 use self::groups::CpuState;
 use super::Settings;
@@ -16,9 +17,12 @@ use super::gather::Gatherer;
 use super::parallel::Jobs;
 use super::planner::{Estimator, Prices};
 use super::power::Power;
+use super::separate::Separator;
 use super::task::TaskState;
 use super::team::{TEAMS, Team};
 use super::tuning::TUNING;
+use super::uncore::Package;
+use super::unplanned::Unplanned;
 use crate::{
     DomainId, Khz, Moment, Plan, Policy, PolicySettings, Reading, Seconds, TaskId, Topology, Watts,
 };
@@ -48,6 +52,7 @@ pub struct Governor {
     settings: Settings,
     topology: Topology,
     domains: Vec<DomainState>,
+    packages: Vec<Package>,
     cpus: Vec<CpuState>,
     /// The threads, by their ids, and then each CPU's pool.
     tasks: Vec<TaskState>,
@@ -62,6 +67,7 @@ pub struct Governor {
     fastest: f64,
     auditor: Auditor,
     gatherer: Gatherer,
+    separator: Separator,
     cap: Option<Cap>,
     /// Under a cap, the team whose calendar is followed.
     leader: usize,
@@ -77,12 +83,20 @@ pub struct Governor {
     write_cost: Option<Seconds>,
 }
 
+/// The machine, without the uncores unless they were asked for.
+fn governed(settings: &Settings, topology: &Topology) -> Topology {
+    let uncores = if settings.uncore { topology.uncores() } else { &[] };
+    topology.clone().with_uncores(uncores.into())
+}
+
 impl Governor {
     pub fn new(settings: &Settings, topology: &Topology, revise: Estimator) -> Self {
+        let topology = &governed(settings, topology);
         let mut governor = Self {
             settings: settings.clone(),
             topology: topology.clone(),
             domains: topology.domains().iter().map(DomainState::new).collect(),
+            packages: Vec::new(),
             cpus: Vec::new(),
             tasks: Vec::new(),
             listed: Vec::new(),
@@ -94,6 +108,7 @@ impl Governor {
             fastest: 1.0,
             auditor: Auditor::default(),
             gatherer: Gatherer::new(topology),
+            separator: Separator::new(topology),
             cap: None,
             leader: 0,
             cycle: Cycle::default(),
@@ -104,6 +119,7 @@ impl Governor {
             now: Moment::default(),
             write_cost: None,
         };
+        governor.find_packages();
         governor.set_cap(settings.power_cap);
         governor
     }
@@ -144,6 +160,7 @@ impl Governor {
         let changes = self.domains.iter_mut().map(DomainState::grant).filter(|&changed| changed);
         let changed = changes.count() > 0;
         self.regulate(changed || was_probing);
+        self.set_uncores(plan);
         plan.states.resize(self.domains.len(), Default::default());
         let mut stuck = None;
         for (id, (domain, state)) in self.domains.iter_mut().zip(&mut plan.states).enumerate() {
@@ -178,6 +195,10 @@ impl Policy for Governor {
         self.book(reading, plan);
         self.book_cap(reading, plan);
         self.gatherer.release(reading, plan);
+        self.separator.see(reading, &self.topology, &self.tasks, plan, |id| {
+            let domain = &mut self.domains[id.0];
+            (domain.unplanned[1], domain.services) = (Unplanned::strict(), <_>::default());
+        });
         let was_probing = self.domains.iter().any(|domain| domain.probing);
         self.advance(reading, plan);
         self.set_ceilings(was_probing, plan);
@@ -189,6 +210,7 @@ impl Policy for Governor {
     /// Every account, and every domain that is as it was, keeps what it has learnt.
     fn adapt(&mut self, settings: &PolicySettings, topology: &Topology) -> bool {
         let PolicySettings::Budget(settings) = settings else { return false };
+        let topology = &governed(settings, topology);
         let mut old: Vec<_> = self.domains.drain(..).map(Some).collect();
         for domain in topology.domains() {
             let id = domain.cpus.iter().next().and_then(|cpu| self.topology.domain_of(cpu));
@@ -198,8 +220,10 @@ impl Policy for Governor {
         }
         self.prices.power.adapt(topology, settings.platform_watts);
         self.gatherer = Gatherer::new(topology);
+        self.separator = Separator::new(topology);
         self.topology = topology.clone();
         self.settings = settings.clone();
+        self.find_packages();
         self.cap = None;
         self.set_cap(settings.power_cap);
         self.auditor.skip(self.now);

@@ -102,7 +102,7 @@ impl RankState {
         self.surcharged += time * lag * self.overhead;
         let window = window.map(|window| Window {
             rate: window.rate / (1.0 + self.overhead * lag),
-            hz: clock.denoise(window.hz, tick.tolerance),
+            hz: clock.with_uncore(clock.denoise(window.hz, tick.tolerance)),
             length: sample.clean.time.into(),
         });
         self.unprobed += time;
@@ -119,7 +119,7 @@ impl RankState {
     /// How much longer work that is bound by the clock now takes, beside its own: that is the rise
     /// in its IPC since the probe.
     fn lag(&self, clock: &Clock) -> f64 {
-        let stretch = clock.stretch(clock.ceiling());
+        let stretch = clock.worst_stretch(clock.ceiling(), clock.uncore);
         let gain = self.rates[0].zip(self.probe).map_or(1.0, |(slow, probe)| slow / probe.rate);
         ((1.0 + stretch) * gain - 1.0).clamp(0.0, stretch)
     }

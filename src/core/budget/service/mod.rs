@@ -97,7 +97,8 @@ pub struct Services {
 
 impl Services {
     fn top_hz(&self, clock: &Clock, now: Moment) -> f64 {
-        self.top_hz.value(now).max(clock.top_hz)
+        let listed = clock.steps[clock.steps.len() - 1].hz();
+        self.top_hz.value(now).max(clock.top_hz).max(listed)
     }
 
     /// Whether there is enough of their work to be worth slowing.

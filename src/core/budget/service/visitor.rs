@@ -96,7 +96,7 @@ impl Visitor {
     /// The most by which a slower clock may lengthen its running.
     fn allowed(&self) -> f64 {
         let Pressure { load, own } = self.pressure[0].max(self.pressure[1]);
-        (allowed_extra(self.budget, load) - own - TUNING.sampling_cost).max(0.0)
+        (allowed_extra(self.budget, load) - own * load - TUNING.sampling_cost).max(0.0)
     }
 
     /// The slowest step that lengthens its running by at most `allowed`.

@@ -9,7 +9,9 @@ mod latency;
 mod parallel;
 mod promise;
 mod protection;
+mod separation;
 mod silicon;
+mod uncore;
 
 use std::time::Duration;
 

@@ -1,20 +1,24 @@
 //! One task as the policy knows it: its terms, its account, and what it now needs.
 
+mod choice;
+
 use super::bias::{Biases, Correction, Span};
-use super::calendar::{BEAT, LONGEST_BEAT};
+use super::calendar::BEAT;
 use super::cap::Share;
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::domain::Tick;
 use super::job::JobKey;
 use super::meter::{Meter, Verdict, Window};
+use super::mix::Setting;
 use super::parallel::{Follower, RankState};
-use super::planner::{Means, Planner, Prices, gentlest_test};
+use super::planner::Planner;
 use super::promise::{Account, Charge, Measured};
 use super::service::Load;
 use super::team::Team;
 use super::tenant::Group;
 use super::tuning::TUNING;
+use super::uncore::{Steps, UncoreStep, Wish};
 use super::useful::Useful;
 use crate::{
     CoreKind, CpuId, DomainId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown,
@@ -69,8 +73,9 @@ pub struct TaskState {
     pub lost: Seconds,
     /// A running mean of that and of the time that seeker takes from it or its team, as a share of its own.
     overhead: f64,
-    /// The ceiling of the open span.
-    step: Option<Khz>,
+    /// The ceilings of the open span, and whether the uncore's has changed within it.
+    steps: Option<Steps>,
+    is_mixed: bool,
     /// The share of the worst case that the open span is expected to cost.
     expected: f64,
     /// Its running since it last planned, and since its curve last learnt.
@@ -85,6 +90,8 @@ pub struct TaskState {
     correction: Correction,
     planner: Planner,
     pub curve: Curve,
+    /// `None` unless it has had a say in an uncore's step.
+    wish: Option<Box<Wish>>,
 }
 
 impl TaskState {
@@ -154,9 +161,10 @@ impl TaskState {
             self.rank.iter_mut().for_each(|rank| rank.add_unsampled(useful.time));
             return useful;
         };
-        let (rank, step) = (self.rank.get_or_insert_default(), clock.ceiling());
+        let steps = clock.ceilings();
+        let extra = self.extra_at(steps, clock).min(clock.worst_stretch(steps.core, steps.uncore));
+        let rank = self.rank.get_or_insert_default();
         rank.group = seen.group;
-        let extra = self.curve.at(step, clock.stretch(step)).value.min(clock.stretch(step));
         rank.see(sample, &windows[seen.windows.0..seen.windows.1], extra, clock, tick)
     }
 
@@ -173,7 +181,7 @@ impl TaskState {
         if self.seat.is_some_and(|seat| seat.kind != clock.kind) {
             // What was measured on one kind of core says nothing of another.
             settled += self.abandon();
-            self.curve = Curve::default();
+            self.forget_delays();
         }
         let time = Seconds::from(sample.total.time);
         self.seat = Some(Seat {
@@ -214,7 +222,7 @@ impl TaskState {
                 self.correction.interrupt();
             }
             let hz = clock.denoise(sample.total.cycles as f64 / time.0, tick.tolerance);
-            self.account.run_slowed(work.time, hz);
+            self.account.run_slowed(work.time, clock.with_uncore(hz));
             self.shared_delay += work.time * (1.0 - tick.fastest);
         }
         if self.meter.unseen(tick.now) >= 1.0
@@ -250,7 +258,7 @@ impl TaskState {
             }
             _ => {}
         }
-        self.step.get_or_insert(clock.ceiling());
+        self.is_mixed |= self.steps.get_or_insert(clock.ceilings()).uncore != clock.uncore;
         self.meter.add(window);
         settled
     }
@@ -278,18 +286,15 @@ impl TaskState {
                 self.correction.interrupt();
             }
             settled = self.account.settle(measured, clock.top_hz);
-            if let Some((extra, step)) =
-                verdict.and_then(|verdict| verdict.extra).zip(self.step.take())
+            let extra = verdict.and_then(|verdict| verdict.extra);
+            let is_mixed = std::mem::take(&mut self.is_mixed);
+            if let Some((extra, steps)) = extra.zip(self.steps.take())
+                && !is_mixed
                 // A ceiling above what a power limit allows slows nothing, and shows nothing.
                 && stretch > 0.0
             {
                 let added = self.correction.added_gain(span(extra.max(0.0).ln_1p()), bias);
-                let extra = (1.0 + extra) * added.exp() - 1.0;
-                // The clock's lag makes the span a little quicker than its step.
-                let scale = clock.stretch(step).min(2.0 * stretch) / stretch;
-                let expected = self.curve.at(step, stretch).value.min(stretch);
-                let variance = self.meter.variance() * (1.0 + expected).powi(2);
-                self.curve.learn(step, stretch * scale, extra * scale, variance);
+                self.learn(steps, stretch, (1.0 + extra) * added.exp() - 1.0, clock);
                 self.untested = Seconds::ZERO;
                 self.changed_probes = 0;
                 self.tested_rate = probe.rate;
@@ -300,9 +305,37 @@ impl TaskState {
         settled
     }
 
+    /// Takes in a span under `steps`, whose worst case was `stretch`, and which took this `extra` time.
+    fn learn(&mut self, steps: Steps, stretch: f64, extra: f64, clock: &Clock) {
+        // The clock's lag makes the span a little quicker than its step.
+        let scale = clock.worst_stretch(steps.core, steps.uncore).min(2.0 * stretch) / stretch;
+        let is_core_alone = steps.uncore == UncoreStep::LIFTED;
+        let expected = match is_core_alone {
+            true => self.curve.at(steps.core, stretch).value,
+            false => self.extra_at(steps, clock),
+        };
+        let variance = self.meter.variance() * (1.0 + expected.min(stretch)).powi(2);
+        let (mut stretch, mut extra) = (stretch * scale, extra * scale);
+        if let Some(wish) = &mut self.wish {
+            wish.surface.learn(steps, clock, extra, variance);
+            if !is_core_alone {
+                extra -= wish.surface.at(Steps { core: LIFTED, ..steps }, clock).value;
+                stretch = clock.stretch(steps.core);
+            }
+        }
+        if steps.core != LIFTED && (is_core_alone || self.wish.is_some()) {
+            self.curve.learn(steps.core, stretch, extra, variance);
+        }
+    }
+
+    fn forget_delays(&mut self) {
+        self.curve = Curve::default();
+        self.wish.iter_mut().for_each(|wish| wish.surface = <_>::default());
+    }
+
     /// Settles the open span with no measurement.
     fn abandon(&mut self) -> Charge {
-        self.step = None;
+        (self.steps, self.is_mixed) = (None, false);
         self.shared_delay = Seconds::ZERO;
         self.meter.abandon();
         self.account.settle(None, self.seat.map_or(1.0, |seat| seat.top_hz))
@@ -312,15 +345,15 @@ impl TaskState {
     /// reported at what it probably cost.
     pub fn depart(&mut self) -> Charge {
         let worst = self.abandon();
-        let share = self.curve.sensitivity().map_or(1.0, |_| self.expected);
+        let share = if self.is_measured() { self.expected } else { 1.0 };
         Charge { delay: worst.delay * share, ..worst }
     }
 
     /// Books what it would usually have run in a reading of `span` that the counters partly missed.
     pub fn run_unseen(&mut self, span: Seconds, clock: &Clock, now: Moment) -> Charge {
         let seen = self.seat.filter(|seat| seat.at == now).map_or(Seconds::ZERO, |seat| seat.time);
-        self.account
-            .run_slowed((span * self.share.min(1.0) - seen).max(Seconds::ZERO), clock.least_hz());
+        let unseen = (span * self.share.min(1.0) - seen).max(Seconds::ZERO);
+        self.account.run_slowed(unseen, clock.with_uncore(clock.least_hz()));
         self.abandon()
     }
 
@@ -383,84 +416,9 @@ impl TaskState {
         self.account.book(Charge { time: Seconds::ZERO, delay: all - own })
     }
 
-    /// Whether it can take `time` more at `step`: at worst, by the promise, and as expected,
-    /// without a debt.
-    pub fn affords(&self, step: Khz, time: Seconds, clock: &Clock, tick: &Tick) -> bool {
-        if let Some(follower) = self.follower() {
-            return step == LIFTED || follower.covers(tick.worst(step, tick.quantum, clock).delay);
-        }
-        let (next, open) =
-            (tick.worst(step, time * self.share.min(1.0), clock), self.account.open(clock.top_hz));
-        let spare = (open.delay + next.delay) * (1.0 - self.expected);
-        // One of the promise's two quanta is for this, and the other for late ticks.
-        step == LIFTED || self.account.covers(next, spare.min(tick.quantum), clock.top_hz)
-    }
-
-    /// The slowest step from `wanted` up that it can afford for the whole cycle, or failing that
-    /// the gentlest for a part of it.
-    fn affordable(&mut self, wanted: Khz, clock: &Clock, tick: &Tick) -> Khz {
-        let stretch = clock.stretch(wanted);
-        if stretch == 0.0 {
-            return LIFTED;
-        }
-        // A delay is extra ÷ (1 + extra) of the time, and its worst case likewise.
-        let extra = self.curve.at(wanted, stretch).value;
-        self.expected = (extra * (1.0 + stretch) / (stretch * (1.0 + extra))).min(1.0);
-        if tick.phase <= LONGEST_BEAT {
-            // Little rides on so short a cycle, and a step in between may be a poor one.
-            return if self.affords(wanted, tick.quantum, clock, tick) { wanted } else { LIFTED };
-        }
-        let mut steps = clock.slower_steps().iter().copied().filter(|&step| step >= wanted);
-        let gentlest =
-            steps.clone().next_back().filter(|&step| self.affords(step, tick.quantum, clock, tick));
-        steps
-            .find(|&step| self.affords(step, tick.left, clock, tick))
-            .or(gentlest)
-            .unwrap_or(LIFTED)
-    }
-
-    /// The step for this cycle.
-    pub fn choose(&mut self, team: Team, prices: &mut Prices, clock: &Clock, tick: &Tick) -> Khz {
-        let need = self.fixed_need(clock).unwrap_or_else(|| {
-            // Planning only after some running makes the cost follow the CPUs, not the tasks.
-            if self.plan_age > BEAT / 2.0 {
-                self.plan_age = Seconds::ZERO;
-                let test = self.is_test_due(clock);
-                let is_rank = self.rank.as_ref().is_some_and(|rank| rank.has_waited());
-                // A rank, or a task of a Slurm step, may have fellows on other nodes.
-                let team = (team.members > 1 || is_rank || self.job.is_step).then_some(team);
-                let means = Means {
-                    account: &self.account,
-                    share: self.share,
-                    overhead: self.overhead,
-                    team,
-                    is_rank,
-                };
-                self.planner.plan(means, &self.curve, test, prices, clock, tick);
-            }
-            let (wanted, reason) = self.planner.step(tick.draw);
-            let slack = self.follower().and_then(|follower| follower.step(&self.curve, clock));
-            let (wanted, reason) = slack
-                .filter(|&step| step < wanted)
-                .map_or((wanted, reason), |step| (step, Reason::Slack));
-            let step = self.affordable(wanted, clock, tick);
-            (step, if step == wanted { reason } else { Reason::Budget })
-        });
-        self.need = Some(need);
-        need.0
-    }
-
-    /// At the top speed nothing is learnt, so a task found to be best left there could stay for ever.
-    fn is_test_due(&mut self, clock: &Clock) -> bool {
-        if self.untested < TUNING.prompt_retest {
-            return false;
-        }
-        if self.changed_probes >= TUNING.changed_probes {
-            self.curve = Curve::default();
-        }
-        let stretch = gentlest_test(clock).map_or(0.0, |step| clock.stretch(step));
-        self.curve.sensitivity().is_none()
-            || self.untested > TUNING.routine_retest * stretch.min(TUNING.costliest_test)
+    fn is_measured(&self) -> bool {
+        self.curve.sensitivity().is_some()
+            || self.wish.as_ref().is_some_and(|it| it.surface.is_known())
     }
 
     /// Why it has its frequency, on a domain whose neediest task asked for `granted`.
@@ -471,11 +429,7 @@ impl TaskState {
             (Terms::Unbudgeted, _) => Reason::Unbudgeted,
             (_, Some((need, _))) if need < granted => Reason::Neighbour,
             (Terms::Hinted(_), _) => Reason::Hinted,
-            (_, Some((_, reason)))
-                if reason == Reason::Energy || self.curve.sensitivity().is_some() =>
-            {
-                reason
-            }
+            (_, Some((_, reason))) if reason == Reason::Energy || self.is_measured() => reason,
             _ => Reason::Unmeasured,
         }
     }

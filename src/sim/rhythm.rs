@@ -8,10 +8,6 @@ pub struct Rhythm {
 }
 
 impl Rhythm {
-    pub fn steady() -> Self {
-        Self { totals: vec![(0.0, 0.0), (1.0, 1.0)] }
-    }
-
     /// From spans of some seconds, above zero, and some instructions. `None` if nothing ran.
     pub fn new(spans: &[(f64, f64)]) -> Option<Self> {
         let mut totals = vec![(0.0, 0.0)];
