@@ -92,12 +92,7 @@ scale() {
 	ratio "20 busy threads beside 2: resident kB" busy.kb small.kb "at most 10"
 }
 
-# median_ratio FILE: of its lines' two rates, with the ranks that bound a median with 95 % confidence.
-median_ratio() {
-	awk '{ print 100 * $1 / $2, $2 }' "$work/$1" | sort -g | awk '{ ratio[NR] = $1; rate += $2 } END {
-		middle = int((NR + 1) / 2); reach = int(sqrt(NR))
-		printf "%.1f %% (%.1f to %.1f) of %.0f a second", ratio[middle], ratio[middle - reach], ratio[middle + reach], rate / NR }'
-}
+median_ratio() { "$here/median-ratio" "$work/$1"; }
 
 # beside_nothing WHAT LOAD TARGET. With `sleep` in the daemon's place, it shows the method's own error.
 beside_nothing() {

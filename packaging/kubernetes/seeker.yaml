@@ -13,19 +13,49 @@ metadata:
   namespace: seeker
 data:
   seekerd.toml: |
-    max-slowdown = "5%"
+    # Any pod may be a service, so each of these bounds response times. Work that never pauses is
+    # not slowed under them: give such a pod the annotation seeker/max-slowdown.
+    max-latency = "5%"
     metrics = "0.0.0.0:9847"
     no-log = true
 
     # By quality of service, as the systemd and the cgroupfs drivers name the classes.
     # Guaranteed pods sit directly under kubepods.
     [budgets.cgroup]
-    "/kubepods.slice" = "1%"
-    "/kubepods.slice/kubepods-burstable.slice" = "5%"
-    "/kubepods.slice/kubepods-besteffort.slice" = "20%"
-    "/kubepods" = "1%"
-    "/kubepods/burstable" = "5%"
-    "/kubepods/besteffort" = "20%"
+    "/kubepods.slice" = "1% latency"
+    "/kubepods.slice/kubepods-burstable.slice" = "5% latency"
+    "/kubepods.slice/kubepods-besteffort.slice" = "20% latency"
+    "/kubepods" = "1% latency"
+    "/kubepods/burstable" = "5% latency"
+    "/kubepods/besteffort" = "20% latency"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: seeker
+  namespace: seeker
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: seeker
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: seeker
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: seeker
+subjects:
+  - kind: ServiceAccount
+    name: seeker
+    namespace: seeker
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -50,6 +80,8 @@ spec:
       tolerations:
         - operator: Exists
       priorityClassName: system-node-critical
+      serviceAccountName: seeker
+      # Only the container that reads annotations gets the token.
       automountServiceAccountToken: false
       # Samples name tasks by their ids on the node.
       hostPID: true
@@ -87,7 +119,43 @@ spec:
               readOnly: true
             - name: runtime
               mountPath: /run/seeker
+        - name: pods
+          image: localhost/seeker:0.1.0
+          command: [seeker, pods, --node, $(NODE)]
+          env:
+            - name: NODE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+            readOnlyRootFilesystem: true
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          volumeMounts:
+            - name: runtime
+              mountPath: /run/seeker
+            - name: cgroups
+              mountPath: /sys/fs/cgroup
+              readOnly: true
+            - name: credentials
+              mountPath: /var/run/secrets/kubernetes.io/serviceaccount
+              readOnly: true
       volumes:
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
+        - name: credentials
+          projected:
+            sources:
+              - serviceAccountToken:
+                  path: token
+              - configMap:
+                  name: kube-root-ca.crt
         - name: config
           configMap:
             name: seeker

@@ -4,7 +4,9 @@ use std::ops::AddAssign;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{CpuId, Joules, Khz, Moment, RankWindow, Slowdown, TaskId, Tasks, Waited, Waiting};
+use crate::{
+    CpuId, Joules, Khz, Moment, RankWindow, Slowdown, TaskId, Tasks, Waited, Waiting, Watts,
+};
 
 /// Counters over some running time. Without hardware counters, only `time` is ever above zero,
 /// and [`Reading::counting`] is false.
@@ -122,6 +124,10 @@ pub struct Reading {
     pub accounted: Vec<(Arc<[u8]>, Duration)>,
     /// The mean CPU time that changing one domain's speed takes, the kernel's worker included.
     pub write_cost: Option<Duration>,
+    /// The most that the hardware lets the packages draw for long, where that is known.
+    pub power_limit: Option<Watts>,
+    /// The speed of each uncore of the topology now, where its driver says.
+    pub uncores: Vec<Option<Khz>>,
     /// What the processor packages and memory used in `span`, where there is a counter.
     pub energy: Option<Joules>,
 }
@@ -135,6 +141,7 @@ impl Reading {
         self.cpus.clear();
         self.untracked.clear();
         self.contended.clear();
+        self.uncores.clear();
         self.unwatched = Duration::ZERO;
         self.accounted.clear();
     }

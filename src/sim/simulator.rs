@@ -362,6 +362,8 @@ impl Machine for Simulator {
         reading.wall = self.epoch + reading.now.0;
         reading.span = Duration::from_nanos(now - self.read_at);
         reading.counting = true;
+        reading.power_limit = self.kernel.vices.power_limit;
+        reading.uncores.extend(self.topology.uncores().iter().map(|_| self.kernel.uncore_speed()));
         reading.energy = self.read_energy();
         reading.write_cost = self.has_written.then_some(self.kernel.vices.write_cost);
         self.read_at = now;

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The manifest and pod-budget against a real API server on loopback, and a simulated seekerd.
-# There is no kubelet, so the test plays its part: it makes the pods, and runs what `exec` asks for.
+# `kubelet.sh` has a real kubelet. Here the test plays its part: it makes the pods, and runs what `exec` asks for.
 # shellcheck disable=SC2016 # the stand-in's text must not expand
 set -uo pipefail
 # shellcheck source=tests/system/common
@@ -8,31 +8,9 @@ set -uo pipefail
 full_only "$@"
 shipped=$root/packaging/kubernetes
 
-need etcd-server openssl
-tools=${CARGO_TARGET_DIR:-$root/target}/tools/kubernetes
-PATH=$PATH:$tools/bin
-type kube-apiserver kubectl &>/dev/null ||
-	micromamba create -qy -p "$tools" -c conda-forge kubernetes-server kubernetes-client >install.log ||
-	{ fail "install kube-apiserver and kubectl, or micromamba to fetch them" && finish; }
-
-store=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port)
-etcd --data-dir etcd --listen-client-urls "$store" --advertise-client-urls "$store" --listen-peer-urls "$peer" \
-	--initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer" >etcd.log 2>&1 &
-openssl genrsa -out accounts.key 2048 2>/dev/null
-token=$(openssl rand -hex 16)
-echo "$token,admin,1,system:masters" >tokens
-kube-apiserver --etcd-servers "$store" --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port "$port" \
-	--endpoint-reconciler-type none --cert-dir certs --token-auth-file tokens --authorization-mode RBAC --allow-privileged \
-	--service-account-issuer test --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
-	--disable-admission-plugins ServiceAccount >api.log 2>&1 &
-api=$!
-export KUBECONFIG=$work/kubeconfig KUBECACHEDIR=$work/cache NO_PROXY=127.0.0.1
-cat >kubeconfig <<END
-{"current-context": "test", "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
- "clusters": [{"name": "test", "cluster": {"server": "https://127.0.0.1:$port", "certificate-authority": "certs/apiserver.crt"}}],
- "users": [{"name": "admin", "user": {"token": "$token"}}]}
-END
-eventually 120 "the API server starts" kubectl get --raw /readyz
+# shellcheck source=tests/system/api-server
+. "$root/tests/system/api-server"
+start_api_server
 
 kubectl apply --validate=strict --warnings-as-errors -f "$shipped/seeker.yaml"
 same "the manifest is accepted" $? 0
@@ -62,6 +40,6 @@ same "a best-effort pod" "$(budget easy a '{}' | cgroups)" \
 same "a guaranteed pod" "$(budget firm a '{"limits": {"cpu": "1", "memory": "1Gi"}}' | cgroups)" \
 	"/kubepods.slice/kubepods-podU_U.slice /kubepods/podU-U"
 same "a pod on a node without seeker" "$(budget far b '{}' | grep -c 'kubectl label node b')" 1
-# Without its store, the API server would take long to stop.
-kill $api && wait $api
+same "the budget is kept as an annotation" "$(kubectl get pod easy -o 'jsonpath={.metadata.annotations.seeker/max-slowdown}')" 15%
+stop_api_server
 finish

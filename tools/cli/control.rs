@@ -26,7 +26,7 @@ impl Place {
         self.runtime_dir.clone().unwrap_or_else(seeker_control::runtime_dir)
     }
 
-    fn client(&self) -> Client {
+    pub fn client(&self) -> Client {
         Client::new(&self.dir())
     }
 }

@@ -5,6 +5,8 @@
 mod control;
 mod doctor;
 mod manual;
+#[cfg(feature = "kubernetes")]
+mod pods;
 mod status;
 
 use std::process::ExitCode;
@@ -26,6 +28,8 @@ pub enum Cli {
     Doctor(doctor::Doctor),
     #[command(flatten)]
     Control(control::Command),
+    #[cfg(feature = "kubernetes")]
+    Pods(pods::Pods),
     #[command(flatten)]
     Manual(manual::Command),
     #[command(flatten)]
@@ -57,6 +61,8 @@ pub fn main() -> ExitCode {
     let result = match cli {
         Cli::Doctor(doctor) => doctor.run(),
         Cli::Control(command) => control::run(command),
+        #[cfg(feature = "kubernetes")]
+        Cli::Pods(pods) => pods.run(),
         Cli::Manual(command) => manual::run(command),
         Cli::Experiment(command) => seeker_experiments::run(command),
         Cli::Meter(command) => seeker_meters::run(command),

@@ -103,6 +103,8 @@ pub struct Correction {
     surcharged: Seconds,
     /// The exposure at which it is next checked.
     due: Seconds,
+    /// Whether the last check showed a bias that is not yet proven.
+    is_suspect: bool,
 }
 
 impl Correction {
@@ -143,12 +145,13 @@ impl Correction {
 
     /// Whether the probe should go on until it has checked the last span. That comes each time the
     /// exposure has grown by a set factor, until the bias is known well. Where none is proven, it
-    /// also ends once the control spans come as often.
+    /// also ends once the control spans come as often. A check that shows a bias is repeated at once.
     pub fn wants_check(&self) -> bool {
+        let is_due = (self.due < TUNING.last_check || self.bias.is_proven)
+            && self.exposure > self.due.max(TUNING.first_check);
         self.checkable.is_some()
             && self.bias.interval.is_none_or(|interval| interval.half_width() > TUNING.notable_bias)
-            && (self.due < TUNING.last_check || self.bias.is_proven)
-            && self.exposure > self.due.max(TUNING.first_check)
+            && (self.is_suspect || is_due)
     }
 
     /// Takes in the `rate` in a lift of this `age`, which gives a gain with this standard `error`.
@@ -160,6 +163,7 @@ impl Correction {
                 (self.exposure * TUNING.check_growth).min(self.exposure + TUNING.longest_unchecked);
         }
         let missed = (rate / probe_rate).ln();
+        self.is_suspect = false;
         if missed.abs() > span.most_gain + TUNING.gain_leeway {
             // The program has changed.
             return Seconds::ZERO;
@@ -180,6 +184,7 @@ impl Correction {
         let mut all = [&mut self.bias, &mut machine.own_clock, &mut machine.shared];
         let is_proven = all.iter().any(|bias| bias.is_proven);
         all.iter_mut().for_each(|bias| bias.is_proven = is_proven);
+        self.is_suspect = !is_proven && missed > (TUNING.notable_bias * span.most_gain).max(error);
 
         let shared = self.shared_exposure * machine.shared.share().unwrap_or(0.0);
         let due = (self.exposure * self.share(span, machine)).max(shared);

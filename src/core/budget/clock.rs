@@ -49,6 +49,8 @@ pub struct Clock {
     /// The ceiling on its uncore, and the slowest that the uncore may have been in the last reading.
     pub uncore: UncoreStep,
     slowest_uncore: UncoreStep,
+    /// Whether the uncore was still climbing when the last reading began.
+    pub awaits_uncore: bool,
     state: State,
     lift: Option<Lift>,
     last_hz: Option<f64>,
@@ -67,6 +69,7 @@ impl Clock {
             age: TUNING.control,
             uncore: UncoreStep::LIFTED,
             slowest_uncore: UncoreStep::LIFTED,
+            awaits_uncore: false,
             state: State(domain.steps.len() - 1),
             lift: None,
             last_hz: None,
@@ -214,7 +217,7 @@ impl Clock {
         let rising = self
             .lift
             .is_some_and(|lift| lift.stuck > Seconds::ZERO || self.age_before < TUNING.control);
-        self.has_settled = calibrator.has_settled(self.age_before);
+        self.has_settled = calibrator.has_settled(self.age_before) && !self.awaits_uncore;
         // A lower ceiling binds at once. After a higher one the uncore has to climb.
         if self.has_settled || self.uncore < self.slowest_uncore {
             self.slowest_uncore = self.uncore;

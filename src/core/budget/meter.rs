@@ -9,6 +9,9 @@ use super::promise::Measured;
 use super::tuning::TUNING;
 use crate::{Moment, Seconds};
 
+/// Some of any span was work. Noise at a very slow step could otherwise say that none was.
+const MOST_SHARE: f64 = 0.95;
+
 /// A task's speed in one reading.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -154,7 +157,7 @@ impl Meter {
         // 1 − e^−g is concave, so noise in g would lower its mean. Its tangent has no such bias.
         let touch = usual.clamp(gain - tolerance, gain + tolerance);
         let slope = (-touch).exp();
-        let share = 1.0 - slope * (1.0 - (gain - touch));
+        let share = (1.0 - slope * (1.0 - (gain - touch))).min(MOST_SHARE);
         let unseen = self.unseen(now);
         let share = share * (1.0 - unseen) + stretch / (1.0 + stretch) * unseen;
         // An end that was not believed hides its own noise, and repeats the error of the others.
@@ -224,6 +227,23 @@ mod tests {
         rates[1..3].iter().for_each(|&rate| meter.add(Window { rate, hz: 1.0, length }));
         let now = Moment(Duration::from_millis(ms));
         Some(meter.judge(Window { rate: rates[3], hz: 2.0, length }, 1.0, now)?.measured.share)
+    }
+
+    proptest::proptest! {
+        #![proptest_config(seeker_testkit::seeded(300))]
+        #[test]
+        fn however_wild_the_rates_some_of_a_span_was_work(
+            spans in proptest::collection::vec((proptest::array::uniform7(0.05..20.0), 0.02..8.0_f64), 1..30),
+        ) {
+            let (mut meter, length, now) = (Meter::default(), TUNING.window, Moment::default());
+            for ([opening, closing, slow @ ..], stretch) in spans {
+                let probe = |rate| Window { rate, hz: 1.0 + stretch, length };
+                meter.open(probe(opening), now, Seconds(0.2));
+                slow.into_iter().for_each(|rate| meter.add(Window { rate, hz: 1.0, length }));
+                let share = meter.judge(probe(closing), stretch, now).map(|it| it.measured.share);
+                proptest::prop_assert!(share.is_none_or(|share| share.is_finite() && share < 1.0));
+            }
+        }
     }
 
     #[test]

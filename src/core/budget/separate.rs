@@ -125,9 +125,8 @@ impl Separator {
         }
         self.reviewed = now;
         for sharers in &mut self.domains {
-            let is_recent = |then: Moment| Seconds::from(now - then) < TUNING.strict_wait;
-            sharers.threads.retain(|&(_, then)| is_recent(then));
-            sharers.unknown = sharers.unknown.filter(|&then| is_recent(then));
+            sharers.threads.retain(|&(_, then)| Seconds::from(now - then) < TUNING.strict_wait);
+            sharers.unknown.take_if(|then| Seconds::from(now - *then) > TUNING.unknown_service);
             sharers.batch.clear();
         }
         for &id in listed {

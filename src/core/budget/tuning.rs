@@ -219,6 +219,9 @@ pub struct Tuning {
     pub team_leeway: f64,
     /// A move costs a task its caches, so trades are this far apart.
     pub trade_period: Seconds,
+    /// A service's thread is tracked soon after it begins, so work of no known thread is expected
+    /// only for this long when services are moved.
+    pub unknown_service: Seconds,
     /// The sensitivity below which a task gains from slow company.
     pub insensitive: f64,
     /// The sensitivity above which it spoils that.
@@ -308,7 +311,8 @@ pub struct Tuning {
     pub burst_surprise: f64,
     /// Less running than this beyond the usual may be an error of sampling.
     pub least_burst: Seconds,
-    /// The standard errors by which a service's sensitivity is rounded up.
+    /// The standard errors by which a service's sensitivity is rounded up. The promise's one point
+    /// covers the rest.
     pub service_errors: f64,
     /// No pair shows a sensitivity more exactly than this.
     pub finest_sensitivity: f64,
@@ -318,7 +322,7 @@ pub struct Tuning {
     pub pair_memory: f64,
     /// The lifted cycles become half as frequent after each so many pairs.
     pub pairs_per_doubling: u32,
-    /// In cycles: 2.8 s, which costs 6 % of the saving.
+    /// In cycles: 5.5 s, which costs 3 % of the saving.
     pub rarest_service_lift: u32,
     /// A sensitivity that no pair has confirmed for this long is forgotten.
     pub longest_evidence: Seconds,
@@ -328,6 +332,8 @@ pub struct Tuning {
     pub least_test_stretch: f64,
     /// The most that a test delays a CPU's work in all. At half the clock that takes two windows.
     pub test_delay: Seconds,
+    /// The factor by which the wait grows from one test to the next.
+    pub test_growth: f64,
     /// The factor by which a step may pass what a service is allowed until the cycle ends.
     pub service_leeway: f64,
     /// The share of its time that a service is taken to lose to sampling, which no counter shows.
@@ -367,9 +373,10 @@ pub struct Tuning {
     pub power_memory: Seconds,
 
     // The uncore.
-    /// How long it is given to climb after a lift, which no counter shows. Firmware takes about
-    /// 10 ms, and a later climb is found as a bias.
+    /// How long it is given to climb after a lift, until that is measured. Firmware takes about 10 ms.
     pub uncore_settling: Seconds,
+    /// What is kept of that each time that it proves more than enough.
+    pub climb_memory: f64,
     /// The steps by which a plan may move it at once.
     pub uncore_reach: usize,
     /// Until a task is measured, its sensitivities to the core and to the uncore.
@@ -397,11 +404,15 @@ pub struct Tuning {
     pub cap_credit: Seconds,
     /// The debt at which probes end.
     pub cap_probe_debt: Seconds,
+    /// One domain in this many may have a long lift in a cycle, which fits in that debt.
+    pub cap_check_turns: u32,
     /// The most that is owed, so that a cap which was out of reach is not repaid for long.
     pub cap_most_debt: Seconds,
     /// The share of the counter's watts that is taken to follow the clocks. It is on the high side,
     /// since too low a figure would make the loop overshoot.
     pub cap_clock_share: f64,
+    /// The same as it usually is, with a fixed draw and stalled cores.
+    pub usual_clock_share: f64,
     /// The budget by which a task that has none takes its share.
     pub cap_plain_budget: f64,
     /// The running at full speed that a domain may gain or lose before its step is changed.
@@ -412,6 +423,8 @@ pub struct Tuning {
     pub cap_horizon: Seconds,
     /// The most of its share that it is spared meanwhile.
     pub cap_most_relief: f64,
+    /// No processor's power limit leaves it less than this share of its turbo speed.
+    pub least_sustained: f64,
     /// A lower sensitivity is within the noise, and would send a clock to its floor for nothing.
     pub least_sensitivity: f64,
     /// The busy CPUs by which another job must lead before its calendar is followed.
@@ -514,6 +527,7 @@ pub const TUNING: Tuning = Tuning {
     team_errors: 2.5,
     team_leeway: 0.003,
     trade_period: Seconds(1.0),
+    unknown_service: Seconds(5.0),
     insensitive: 0.3,
     sensitive: 0.5,
     wait_memory: Seconds(60.0),
@@ -552,18 +566,19 @@ pub const TUNING: Tuning = Tuning {
     service_memory: Seconds(4.0),
     peak_memory: Seconds(10.0),
     burst_rise: 1.0 / 3.0,
-    burst_surprise: 9.0,
+    burst_surprise: 14.0,
     least_burst: Seconds(0.006),
-    service_errors: 2.0,
+    service_errors: 1.0,
     finest_sensitivity: 0.01,
     least_pair_time: Seconds(0.002),
-    pair_memory: 0.9,
-    pairs_per_doubling: 4,
-    rarest_service_lift: 16,
+    pair_memory: 0.97,
+    pairs_per_doubling: 2,
+    rarest_service_lift: 32,
     longest_evidence: Seconds(120.0),
     changed_service: 0.15,
     least_test_stretch: 0.02,
     test_delay: Seconds(0.004),
+    test_growth: 1.4,
     service_leeway: 1.25,
     sampling_cost: 0.001,
     light_service: 0.1,
@@ -582,6 +597,7 @@ pub const TUNING: Tuning = Tuning {
     load_memory: Seconds(0.5),
     power_memory: Seconds(1800.0),
     uncore_settling: Seconds(0.012),
+    climb_memory: 0.9,
     uncore_reach: 3,
     first_sensitivities: [0.5, 0.3],
     slope_doubt: 0.5,
@@ -595,13 +611,16 @@ pub const TUNING: Tuning = Tuning {
     cap_repayment: Seconds(0.12),
     cap_credit: Seconds(0.005),
     cap_probe_debt: Seconds(0.024),
+    cap_check_turns: 4,
     cap_most_debt: Seconds(0.1),
     cap_clock_share: 0.85,
+    usual_clock_share: 0.5,
     cap_plain_budget: 0.05,
     cap_dither: Seconds(0.0015),
     cap_near: 0.1,
     cap_horizon: Seconds(3.0),
     cap_most_relief: 0.75,
+    least_sustained: 0.5,
     least_sensitivity: 0.02,
     leader_margin: 0.5,
 };

@@ -14,7 +14,7 @@ use seeker_core::classic::{MAX_STATES, Mutator, Scheduler};
 use seeker_core::{CpuSet, MAX_CPUS, Slowdown, State, Watts};
 
 pub(crate) use self::settings::{Settings, UsageError};
-use self::values::{address, bytes, library, millis, state, watts, whole};
+use self::values::{address, bytes, library, millis, state, whole};
 
 const BUDGET: &str = "Budget: the least energy that slows no task by more than PCT";
 const CLASSIC: &str = "Classic: the published seeker algorithms, which put no bound on slowdown";

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use seeker_core::{State, Watts};
+use seeker_core::State;
 
 const SMALLEST_LOG: u64 = 16 << 10;
 
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_decimal_comma_is_refused_and_never_misread() {
-        assert!(watts("2,5").is_err());
+        assert!(seeker_core::Watts::parse("2,5").is_err());
         assert!(millis::<1, 2000>("2,5").is_err() && bytes("2,5M").is_err());
     }
 }

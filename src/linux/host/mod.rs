@@ -301,6 +301,11 @@ impl Machine for Host {
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
         self.follow_changes(now)?;
         reading.energy = self.energy.used(&mut self.notices);
+        if let Some(Steering { uncores, backstop, .. }) = &self.steering {
+            reading.power_limit = backstop.own_limit;
+            let speeds = self.topology.uncores().iter().map(|uncore| uncores.speed(uncore.package));
+            reading.uncores.extend(speeds);
+        }
         self.account(reading);
         reading.counting = self.counters.as_ref().is_none_or(Counters::is_hardware);
         if std::mem::take(&mut self.changed) {

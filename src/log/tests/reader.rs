@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use proptest::prelude::*;
 use seeker_log::*;
 
-use crate::samples::{at, entries, version_1, with_audit, with_waiting};
+use crate::samples::{at, entries, version_1, with_audit, with_uncore, with_waiting};
 use crate::writer::state;
 
 const VERSION_1: &[u8] = include_bytes!("version-1.log");

@@ -33,6 +33,7 @@ fn main() -> Result<(), MachineError> {
     let tick = Duration::from_millis(arguments.first().ok_or("no tick given")?.parse()?);
     let waiter = Waiter::new(&Interrupts::catch()?)?;
     let settings = HostSettings {
+        uncore: false,
         scope: Scope { cpus: None, knob: Knob::Ceiling },
         cadence: Cadence { shortest: Duration::from_millis(2), longest: tick },
         gathers: false,

@@ -4,13 +4,14 @@ use crate::Seconds;
 use crate::budget::promise::Charge;
 use crate::budget::tuning::TUNING;
 
-/// How hard the cap presses. From 0 to 1 the factor on the budgets grows without limit, and from 1
+/// How hard the cap presses. From −1 to 0 the clocks fall to the speed that the hardware's own limit
+/// would leave them anyway. From 0 to 1 the factor on the budgets grows without limit, and from 1
 /// to 2 so does the slowdown of the tasks whose budget is 0 %.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Pressure(f64);
 
 impl Pressure {
-    pub const NONE: Self = Self(0.0);
+    pub const NONE: Self = Self(-1.0);
     pub const MOST: Self = Self(2.0);
 
     pub fn between([low, high]: [Self; 2]) -> Self {
@@ -19,7 +20,7 @@ impl Pressure {
 
     /// The factors for tasks with a budget above 0 %, and for the rest.
     fn factors(self) -> [f64; 2] {
-        [self.0.min(1.0), (self.0 - 1.0).max(0.0)].map(|part| part / (1.0 - part).max(1e-9))
+        [self.0.clamp(0.0, 1.0), (self.0 - 1.0).max(0.0)].map(|part| part / (1.0 - part).max(1e-9))
     }
 
     pub fn slowdown(self, budget: f64) -> f64 {
@@ -49,7 +50,13 @@ impl Claim {
         }
     }
 
-    pub fn stretch(self, pressure: Pressure) -> f64 {
+    /// Its share of the full speed, on a machine that could keep up only the share `sustained`.
+    pub fn speed(self, pressure: Pressure, sustained: f64) -> f64 {
+        let free = if self.protected { 1.0 } else { (-pressure.0).max(0.0) };
+        (sustained + (1.0 - sustained) * free) / (1.0 + self.stretch(pressure))
+    }
+
+    fn stretch(self, pressure: Pressure) -> f64 {
         self.stretch * pressure.factors()[usize::from(self.protected)]
     }
 }

@@ -34,6 +34,8 @@ pub struct Limit {
     claims: [Option<Claim>; 2],
     /// The claim of work that is not known yet.
     pub usual: Claim,
+    /// The share of the full speed that the hardware's own power limit would allow for good.
+    pub sustained: f64,
     /// The running in this cycle of work that is too brief to have a claim of its own.
     pub brief: Seconds,
     /// The speed that the cap wants, and the running at full speed that was had beyond that.
@@ -48,6 +50,7 @@ impl Default for Limit {
             busy: 0.0,
             claims: [None; 2],
             usual: Claim::new(TUNING.cap_plain_budget, 1.0),
+            sustained: 1.0,
             brief: Seconds::ZERO,
             wanted: 1.0,
             surplus: Seconds::ZERO,
@@ -72,9 +75,8 @@ impl Limit {
 
     fn speed_under(&self, clock: &Clock, pressure: Pressure) -> f64 {
         let claim = self.claims.into_iter().flatten().reduce(Claim::neediest);
-        let stretch = claim.unwrap_or(self.usual).stretch(pressure);
         let slowest = clock.slower_steps().first().map_or(1.0, |&step| speed(clock, step));
-        (1.0 / (1.0 + stretch)).max(slowest)
+        claim.unwrap_or(self.usual).speed(pressure, self.sustained).max(slowest)
     }
 
     /// What the domain would draw under this pressure, in the model's units.

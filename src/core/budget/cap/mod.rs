@@ -17,6 +17,7 @@ use self::limit::Limit;
 use self::regulator::Regulator;
 use super::clock::{Clock, LIFTED};
 use super::domain::DomainState;
+use super::power::modelled_draw;
 use super::tuning::TUNING;
 use crate::{DomainId, Khz, Moment, Reading, Seconds, Watts};
 
@@ -38,6 +39,7 @@ pub struct Cap {
     regulator: Regulator,
     limits: Vec<Limit>,
     pressure: Pressure,
+    sustained: f64,
     /// The power that is expected with every ceiling lifted, over the target.
     lifted: f64,
     /// When the limits were last chosen, and when one last held a busy clock back.
@@ -56,6 +58,7 @@ impl Cap {
             regulator: Regulator::new(watts, platform),
             limits: vec![Limit::default(); domains],
             pressure: Pressure::NONE,
+            sustained: 1.0,
             lifted: 0.0,
             chosen: Moment::default(),
             held: None,
@@ -89,6 +92,24 @@ impl Cap {
             modelled += busy * limit::draw(&domain.clock, domain.clock.ceiling());
         }
         self.regulator.observe(span, reading.energy, modelled, weight);
+        self.follow_sustained(reading.power_limit, span);
+    }
+
+    /// Probes run at a speed that the hardware's own `limit` may not allow for long. Slowdown is
+    /// shared as against the speed that it does allow, where every clock together draws that limit.
+    fn follow_sustained(&mut self, limit: Option<Watts>, span: Seconds) {
+        let busy: f64 = self.limits.iter().map(|limit| limit.busy).sum();
+        let modelled = busy * modelled_draw(self.sustained);
+        let is_over = |limit| self.regulator.would_pass(limit, modelled);
+        let way = if limit.is_some_and(is_over) { -1.0 } else { 1.0 };
+        let sustained = self.sustained + way * (span / TUNING.cap_horizon).min(TUNING.cap_near);
+        self.sustained = sustained.clamp(TUNING.least_sustained, 1.0);
+        self.limits.iter_mut().for_each(|limit| limit.sustained = self.sustained);
+    }
+
+    /// The slowdown against the probes of work that the cap asks for `slowdown` against that speed.
+    pub fn as_probed(&self, slowdown: f64, sensitivity: f64) -> f64 {
+        (1.0 + slowdown) * (1.0 + sensitivity * (1.0 / self.sustained - 1.0)) - 1.0
     }
 
     pub fn limit(&mut self, domain: DomainId) -> &mut Limit {

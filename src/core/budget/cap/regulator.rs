@@ -78,9 +78,18 @@ impl Regulator {
     /// The power over the target, if the model's draw were `modelled`. Only the change from the
     /// present is taken from the model, so its errors slow the loop and leave no offset.
     pub fn predict(&self, modelled: f64) -> f64 {
-        let Some((watts, recent)) = self.recent else { return 0.0 };
+        self.over_target(self.watts_at(modelled, TUNING.cap_clock_share))
+    }
+
+    /// Whether the counter would probably show more than `limit`, at a draw far from the present.
+    pub fn would_pass(&self, limit: Watts, modelled: f64) -> bool {
+        self.watts_at(modelled, TUNING.usual_clock_share) > limit
+    }
+
+    fn watts_at(&self, modelled: f64, clock_share: f64) -> Watts {
+        let Some((watts, recent)) = self.recent else { return Watts(0.0) };
         let change = if recent > 0.0 { modelled / recent - 1.0 } else { 0.0 };
-        self.over_target(Watts(watts.0 * (1.0 + TUNING.cap_clock_share * change)))
+        Watts(watts.0 * (1.0 + clock_share * change))
     }
 
     /// The power over the target that repays the debt in good time.

@@ -16,6 +16,7 @@ impl Governor {
     pub(super) fn book(&mut self, reading: &Reading, plan: &mut Plan) {
         self.auditor.enter(reading, self.settings.platform_watts.unwrap_or_default());
         self.follow_tasks(reading, plan);
+        self.read_uncores(reading);
         self.read_clocks(reading);
         let tick = self.tick();
         let mut samples = &reading.samples[..];
@@ -49,6 +50,9 @@ impl Governor {
     fn per_cycle(&self, span: Seconds) -> f64 {
         if self.cycle.measuring {
             1.0
+        } else if self.cap.is_some() {
+            // The cap's own ticks come however long the period is.
+            0.0
         } else {
             (Seconds::from(self.settings.quantum) / span).min(1.0)
         }

@@ -25,7 +25,7 @@ impl Governor {
         }
     }
 
-    /// Whether the cap leaves room for a control span, or for a probe that checks the others.
+    /// Whether the cap leaves room for a long lift of every clock at once.
     pub(super) fn may_lift_for_long(&self) -> bool {
         self.cap.as_ref().is_none_or(Cap::allows_long_lifts)
     }
@@ -49,6 +49,7 @@ impl Governor {
             let task = &mut self.tasks[settlement.task.0];
             let (time, delay) = (settlement.time.into(), Seconds(settlement.delay_seconds));
             let asked = cap.slowdown(budget(task.terms, task.account.budget()));
+            let asked = cap.as_probed(asked, task.curve.fitted().value.min(1.0));
             task.cap_share.book(Charge { time, delay }, asked);
         }
         let tracked = reading.samples.iter().map(|sample| {

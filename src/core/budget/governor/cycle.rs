@@ -173,7 +173,9 @@ impl Governor {
     /// Chooses a step for each domain whose probe, now `age` old, has seen enough.
     fn end_probes(&mut self, age: Seconds) {
         let (tick, settling) = (self.tick(), self.calibrator.settling());
-        let may_check = !self.cycle.is_control && self.may_lift_for_long();
+        // A cap has room for only a few long lifts at once, so the domains take turns.
+        let turns = if self.may_lift_for_long() { 1 } else { TUNING.cap_check_turns };
+        let (is_control, turn) = (self.cycle.is_control, self.cycles % turns);
         for domain in &mut self.domains {
             let arrived =
                 domain.clock.pace == Pace::Full || domain.clock.is_near_top || domain.skips_probe;
@@ -190,7 +192,8 @@ impl Governor {
             if task.awaits_probe(self.cycle.began) && age < settling + TUNING.longest_probe {
                 domain.awaited.get_or_insert_default();
             } else if task.awaits_check()
-                && may_check
+                && !is_control
+                && id.0 as u32 % turns == turn
                 && age < settling + TUNING.longest_probe + TUNING.check_settling
             {
                 domain.awaited = Some(settling + TUNING.check_settling);
@@ -258,7 +261,11 @@ impl Governor {
             Some(_) if pause > TUNING.cap_period => pause / (pause / TUNING.cap_period).ceil(),
             _ => pause,
         };
-        self.cycle.measuring = urgent.is_some() || pause < TUNING.window * 2.0;
+        self.cycle.measuring = match self.cap {
+            // A cap changes steps all through a cycle, however long that is.
+            Some(_) => self.domains.iter().any(|domain| domain.probing),
+            None => urgent.is_some() || pause < TUNING.window * 2.0,
+        };
         plan.next = self.now + pause.into();
         // Sparse samples would not tell a rank's work from its waiting.
         let is_sparse = in_control && !self.jobs.are_waiting;

@@ -126,7 +126,7 @@ impl Governor {
             has_rule: task.budget.is_some(),
             time,
             exact,
-            pressure: Pressure { load: state.load.value(busy_period, tick.now), own: 0.0 },
+            pressure: Pressure { load: state.load.value(tick.now), own: 0.0 },
         };
         let Some(Receipt { charge, sensitivity, reason }) =
             self.book_visit(sample.cpu, visit, tick)

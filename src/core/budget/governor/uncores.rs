@@ -3,22 +3,36 @@
 use super::Governor;
 use crate::budget::domain::{DomainState, Tick};
 use crate::budget::mix::Setting;
-use crate::budget::tuning::TUNING;
 use crate::budget::uncore::{Package, UncoreStep};
-use crate::{Plan, Seconds};
+use crate::{Plan, Reading, Seconds};
 
 impl Governor {
     /// Takes the uncores of the present topology, all at their top speeds.
     pub(super) fn find_packages(&mut self) {
         let uncores = self.topology.uncores().iter();
         self.packages = uncores.map(|uncore| Package::new(uncore, &self.topology)).collect();
-        self.domains.iter_mut().for_each(|domain| domain.package = None);
+        for domain in &mut self.domains {
+            (domain.package, domain.clock.awaits_uncore) = (None, false);
+            domain.clock.set_uncore(UncoreStep::LIFTED);
+        }
         for (at, package) in self.packages.iter().enumerate() {
             package.domains.iter().for_each(|id| self.domains[id.0].package = Some(at));
         }
-        self.domains.iter_mut().for_each(|domain| domain.clock.set_uncore(UncoreStep::LIFTED));
-        self.calibrator.least_lag =
-            if self.packages.is_empty() { Seconds::ZERO } else { TUNING.uncore_settling };
+    }
+
+    /// Follows each uncore's climb. Call it before the clocks are read.
+    pub(super) fn read_uncores(&mut self, reading: &Reading) {
+        self.calibrator.least_lag = Seconds::ZERO;
+        for (at, package) in self.packages.iter_mut().enumerate() {
+            let ceiling = (package.step != UncoreStep::LIFTED).then_some(package.step.khz);
+            let speed = reading.uncores.get(at).copied().flatten();
+            let is_climbing = package.climb.see(reading.span.into(), ceiling, speed);
+            package
+                .domains
+                .iter()
+                .for_each(|id| self.domains[id.0].clock.awaits_uncore = is_climbing);
+            self.calibrator.least_lag = self.calibrator.least_lag.max(package.climb.lag);
+        }
     }
 
     /// Tells the model of power what the uncores did in the last reading.

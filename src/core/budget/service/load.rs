@@ -63,11 +63,9 @@ impl Load {
         self.run_busy = Seconds::ZERO;
     }
 
-    /// From 0 to 1. The mean is rounded up by its standard error.
-    pub fn value(&self, busy_period: Seconds, now: Moment) -> f64 {
-        let mean = self.mean();
-        let variance = mean * (1.0 - mean) * (busy_period / self.time.max(TUNING.window));
-        (mean + variance.sqrt()).max(self.bursts.value(now)).min(1.0)
+    /// From 0 to 1.
+    pub fn value(&self, now: Moment) -> f64 {
+        self.mean().max(self.bursts.value(now))
     }
 }
 
@@ -95,15 +93,15 @@ mod tests {
                 (0..2).for_each(|_| load.see(span * share / 2.0, span, busy_period, now));
             }
         }
-        load.value(busy_period, now)
+        load.value(now)
     }
 
     #[test]
     fn a_busy_spell_is_a_burst_only_if_it_holds_many_requests() {
         let spells = || [0.9, 0.9].into_iter().chain([0.0; 7]).cycle();
         assert!((0.8..0.95).contains(&load_after(spells(), Seconds(0.001))));
-        assert!((0.2..0.27).contains(&load_after(spells(), Seconds(0.045))));
-        assert!((0.5..0.51).contains(&load_after([0.4, 0.6].into_iter().cycle(), Seconds(0.001))));
+        assert!((0.18..0.22).contains(&load_after(spells(), Seconds(0.045))));
+        assert!((0.49..0.51).contains(&load_after([0.4, 0.6].into_iter().cycle(), Seconds(0.001))));
     }
 
     proptest! {

@@ -61,7 +61,7 @@ impl CpuPressure {
 
     pub fn pressure(&self, now: Moment) -> Pressure {
         let own = self.own / self.time.max(TUNING.window);
-        Pressure { load: self.load.value(self.busy_period(), now), own }
+        Pressure { load: self.load.value(now), own }
     }
 }
 

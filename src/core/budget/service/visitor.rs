@@ -142,7 +142,7 @@ impl Visitor {
             let length = TUNING.test_delay * ((1.0 + stretch) / stretch);
             let settling = (length / 3.0).min(TUNING.check_settling);
             self.test = Some(Test { ends: now + length.into(), settling });
-            let wait = TUNING.prompt_retest * f64::from(self.tests).exp2();
+            let wait = TUNING.prompt_retest * TUNING.test_growth.powf(self.tests.into());
             self.test_due = now + wait.min(TUNING.longest_evidence).into();
             self.tests = self.tests.saturating_add(1);
             return step;

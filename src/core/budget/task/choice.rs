@@ -93,7 +93,9 @@ impl TaskState {
             uncore >= wanted.uncore
                 && self.affords(Steps { core: LIFTED, uncore }, tick.left, clock, tick)
         };
-        Some(steps.iter().copied().find(affords).unwrap_or_default())
+        let step = steps.iter().copied().find(affords).unwrap_or_default();
+        self.wish.get_or_insert_default().held_to = (step != wanted.uncore).then_some(step);
+        Some(step)
     }
 
     /// The core's step for this cycle, under the uncore's.
@@ -120,7 +122,7 @@ impl TaskState {
     ) -> (Khz, Reason) {
         let is_alone = self.means(&self.account, team).team.is_none();
         let wish = self.wish.as_ref().filter(|_| is_alone);
-        if let Some(step) = wish.and_then(|wish| wish.core_step(clock.uncore, tick.draw)) {
+        if let Some(step) = wish.and_then(|wish| wish.core_step(clock, tick.draw)) {
             return step;
         }
         // Planning only after some running makes the cost follow the CPUs, not the tasks.

@@ -7,9 +7,11 @@
 //! A probe lifts both knobs. At its end each task's `wish` names the best pair of steps for it, by
 //! its `surface` of delay. The neediest wish sets the uncore, and the cores are chosen under that.
 
+mod climb;
 mod surface;
 mod wish;
 
+use self::climb::Climb;
 pub use self::wish::Wish;
 use super::clock::{Clock, LIFTED};
 use super::mix::Setting;
@@ -70,6 +72,7 @@ pub struct Package {
     pub is_choosing: bool,
     pub wish: Option<UncoreStep>,
     pub step: UncoreStep,
+    pub climb: Climb,
     top: Khz,
 }
 
@@ -82,7 +85,15 @@ impl Package {
         domains.dedup();
         let slower = uncore.steps.iter().filter(|&&khz| khz < top);
         let steps = slower.map(|&khz| UncoreStep { khz, speed: khz.hz() / top.hz() }).collect();
-        Self { domains, steps, is_choosing: false, wish: None, step: UncoreStep::LIFTED, top }
+        Self {
+            domains,
+            steps,
+            is_choosing: false,
+            wish: None,
+            step: UncoreStep::LIFTED,
+            climb: Climb::default(),
+            top,
+        }
     }
 
     pub fn ceiling(&self) -> Khz {

@@ -13,12 +13,18 @@ use crate::{Khz, Reason};
 #[derive(Clone, Debug)]
 pub struct Wish {
     pub surface: Surface,
+    /// The uncore's step that it had to take in this cycle, if its account could not cover a slower one.
+    pub held_to: Option<UncoreStep>,
     mix: Mix<Steps>,
 }
 
 impl Default for Wish {
     fn default() -> Self {
-        Self { surface: Surface::default(), mix: Mix::only(Steps::LIFTED, Reason::Unmeasured) }
+        Self {
+            surface: Surface::default(),
+            held_to: None,
+            mix: Mix::only(Steps::LIFTED, Reason::Unmeasured),
+        }
     }
 }
 
@@ -36,7 +42,7 @@ impl Wish {
         let stretch = clock.worst_stretch(last.core, last.uncore);
         let allowed = means.allowed(stretch, self.surface.at(last, clock).value, tick).max(0.0);
         // Only steps near the last are priced, which bounds the cost and tries the far ones by degrees.
-        let at = steps.partition_point(|&step| step < last.uncore);
+        let at = steps.partition_point(|&step| step < self.held_to.unwrap_or(last.uncore));
         let near =
             at.saturating_sub(TUNING.uncore_reach)..steps.len().min(at + TUNING.uncore_reach);
         let mut offers = std::mem::take(&mut prices.pairs);
@@ -70,9 +76,13 @@ impl Wish {
     }
 
     /// The core's step that goes with the uncore's in this cycle, if the plan foresaw that one.
-    pub fn core_step(&self, uncore: UncoreStep, draw: f64) -> Option<(Khz, Reason)> {
+    pub fn core_step(&self, clock: &Clock, draw: f64) -> Option<(Khz, Reason)> {
         let (mix, pair) = (&self.mix, self.mix.step(draw));
+        if self.held_to.is_some() && pair.uncore.stretch() > clock.stretch(pair.core) {
+            // What it does not spend on the core covers that sooner.
+            return Some((LIFTED, Reason::Budget));
+        }
         let uses_uncore = [mix.cheap, mix.quick].iter().any(|it| it.uncore != UncoreStep::LIFTED);
-        (uses_uncore && pair.uncore == uncore).then_some((pair.core, mix.reason))
+        (uses_uncore && pair.uncore == clock.uncore).then_some((pair.core, mix.reason))
     }
 }

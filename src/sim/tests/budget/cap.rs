@@ -36,6 +36,9 @@ impl Run {
                 self.engine.tick(&mut self.machine, &mut NoLog).unwrap();
             }
             self.machine.wait(until, false).unwrap();
+            if self.engine.resting() {
+                self.engine.tick(&mut self.machine, &mut NoLog).unwrap();
+            }
             self.joules.push(self.machine.joules().0);
         }
         let seconds = self.joules[first..].windows(STEPS_A_SECOND + 1);
@@ -130,24 +133,27 @@ fn every_second_is_near_the_cap_and_a_new_one_is_met_within_a_second() {
     }
 }
 
+/// No sharing can halve it where the memory-bound tasks reach their slowest step and the others must
+/// give the rest, or where one voltage serves all the cores. There it is only held to one speed's.
 #[test]
 fn the_worst_slowdown_is_half_that_under_one_speed_for_all() {
-    let presets = METERED.map(|preset| (preset.name(), preset.hardware(&cpus(0..16))));
-    for (name, hardware) in presets.into_iter().chain([("ideal", ideal())]) {
+    let on = |preset: Preset| (preset.name(), preset.hardware(&cpus(0..16)));
+    for ((name, hardware), halved_from) in [
+        (("ideal", ideal()), 0.6),
+        (on(Preset::Skylake), 0.7),
+        (on(Preset::EpycRome), 0.7),
+        (on(Preset::SapphireRapids), 0.8),
+        (on(Preset::HybridLaptop), 1.0),
+    ] {
         for share in [0.6, 0.7, 0.8, 0.9] {
             let cap = Watts(share * one_speed(&hardware, &mixed(), 1.0).0);
-            if one_speed(&hardware, &mixed(), 0.0).0 > cap.0 * 0.98 {
-                continue;
-            }
             let mut run = Run::new(&hardware, &mixed(), budget::Settings::cap_alone(cap));
             run.go(30, 1);
             let plain = one_speed_slowdown(&hardware, &mixed(), run.machine.joules().0 / 30.0);
-            let ours = worst(&run.machine.outcome());
-            println!(
-                "{name} {share}: {ours:.3} against {plain:.3}; cpu {:.3} mem {:.3}",
-                run.slowdown("cpu"),
-                run.slowdown("mem")
-            );
+            let (ours, most) =
+                (worst(&run.machine.outcome()), if share >= halved_from { 0.5 } else { 1.05 });
+            let what = format!("{name} at {share} of its draw: {ours:.3}, over {plain:.3}");
+            assert_within(&what, Some(ours / plain), 0.0, most);
         }
     }
 }

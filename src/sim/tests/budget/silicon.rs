@@ -179,6 +179,7 @@ fn delay(rng: &mut Rng, most_ms: f64) -> Duration {
 /// For a machine that draws `idle`, and `busy` more with every CPU at the top step.
 fn random_vices(rng: &mut Rng, idle: Watts, busy: Watts) -> Vices {
     Vices {
+        counter_noise: 0.0,
         lag: delay(rng, 50.0),
         lag_spread: delay(rng, 10.0),
         ramp: delay(rng, 20.0),

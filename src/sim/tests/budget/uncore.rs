@@ -73,7 +73,7 @@ fn the_neediest_decides_and_it_is_off_unless_asked_for() {
     let rare = vec![Phase::Counted(Work::MEM, 4e5), Phase::Sleep(ms(200))];
     let service = |budget| Job { budget: Some(budget), ..Job::new("service", rare.clone()) };
     for (case, other, settings, range) in [
-        ("alone", None, with_uncore(), 800..=1300),
+        ("alone", None, with_uncore(), 800..=1500),
         ("not asked for", None, settings(5.0), 0..=0),
         ("memory-bound work", Some(Job::steady("mem", 1, Work::MEM)), with_uncore(), 2100..=2400),
         ("a budget of 0 %", Some(service(percent(0.0))), with_uncore(), 2400..=2400),

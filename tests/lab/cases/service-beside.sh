@@ -1,0 +1,27 @@
+# shellcheck shell=sh disable=SC2154
+# A batch job that starts on the clock of a service whose budget is 0 %, with another clock to spare.
+# noisy
+# full: --cpus 4 --param domain=2
+# host: cp "$ROOT/tests/lab/cases/budget-common" . && cc -O2 -o requests "$ROOT/tests/lab/cases/requests.c" -lm
+# shellcheck source=/dev/null
+. budget-common
+
+governor performance
+taskset -p -c 0 $$ >/dev/null
+printf 'max-slowdown = 5\n[budgets.program]\ncpu = 0\n' >/tmp/config
+start --config /tmp/config --no-log --json
+truth --reset
+taskset -c 1 requests cpu 24 5 3e6 >responses &
+service=$!
+taskset -c 0 spin mem 24 &
+batch=$!
+sleep 0.2
+taskset -p -c 0-3 $batch >/dev/null
+sleep 20
+same "the batch job's mask" "$(mask $batch)" 0-3
+wait $batch $service
+snapshot
+stop
+within "the batch job's share of its best saving" "$(share_of_best mem)" 0.6 1.1
+assert_bound "the batch job" mem
+within "the service's running time, in % of base time" "$(running_time cpu)" 99.9 100.5

@@ -1,0 +1,87 @@
+# shellcheck shell=sh disable=SC2154,SC2016
+# The uncore as a second knob: what it saves, that the promise holds, and that it is given back.
+# noisy
+# quick: --cpus 2 --param uncore_mhz=800,2400 --param uncore_domains=1 --param static_mw=9000 --param uncore_mw=6000
+# full: --cpus 2 --param uncore_mhz=800,2400 --param static_mw=9000 --param uncore_mw=6000 --timeout 200
+# host: cp "$ROOT/tests/lab/cases/budget-common" .
+# shellcheck source=/dev/null
+. budget-common
+
+uncores=$cpus/intel_uncore_frequency
+if [ "$tier" = quick ]; then die=$uncores/uncore00; else die=$uncores/package_00_die_00; fi
+ceilings() { cat "$uncores"/*/max_freq_khz | xargs; }
+governor performance
+before=$(ceilings)
+same "doctor finds it" "$(seeker doctor --json | jq -c '.uncores | map(.min_khz, .top_khz)')" "[800000,2400000]"
+
+if [ "$tier" = full ]; then
+	start --max-slowdown 5% --uncore --no-log --json
+	side_by_side "taskset -c 0 spin cpu 24"
+	assert_bound "compute-bound work" cpu
+	# It loses nothing to the uncore, so the best is the slowest uncore and the best core under that.
+	best=$(judge cpu '
+		idle_mw = truth["static_mw"] - '"$(param uncore_mw)"' * 2 / 3 * (1 - 1 / 9)
+		for (n = split("2200000 2000000", khz); n; n--) {
+			ms[n] = 1 / total("steady_per_ms." khz[n])
+			uj[n] = ms[n] * (idle_mw + total("steady_mw." khz[n]))
+		}
+		least = uj[1] + (uj[2] < uj[1]) * (uj[2] - uj[1]) * 0.05 * ms[1] / (ms[2] - ms[1])
+		print 1 - least / (ms[1] * (truth["static_mw"] + total("steady_mw.2200000")))')
+	within "its share of its best saving, $best" "(1 - $(energy_against_base cpu)) / $best" 0.7 1.1
+	for kind in mem mix; do
+		side_by_side "taskset -c 0 spin $kind 10"
+		assert_bound "alone" $kind
+		within "$kind: energy against the base" "$(energy_against_base $kind)" 0 1.01
+	done
+	side_by_side "taskset -c 0 spin cpu,mem 20 --phase 5000"
+	assert_bound "a task that turns memory-bound" cpu,mem
+	stop
+
+	spin cpu 1000 &
+	task=$!
+	seed=2026 whole=0 lowered=0
+	for _ in $(seq 20); do
+		seed=$(((seed * 1103515245 + 12345) % 2147483648))
+		seekerd --max-slowdown 50 --uncore --no-log >/dev/null 2>&1 &
+		usleep $((seed / 65536 % 1500 * 1000))
+		kill -KILL $!
+		wait $! 2>/dev/null
+		[ "$(ceilings)" = "$before" ] || lowered=$((lowered + 1))
+		seeker restore 2>/dev/null && [ "$(ceilings)" = "$before" ] && whole=$((whole + 1))
+	done
+	same "SIGKILLs at random moments that were restored" $whole 20
+	within "those that had left it lowered" $lowered 3 20
+	kill $task
+
+	seeker profile --steps 2 --uncore 3 --runs 1 --name mem -o grid.csv -- spin mem --instructions 1e8 >/dev/null
+	same "seeker profile sweeps it" "$(cut -d, -f9 grid.csv | xargs)" \
+		"uncore_khz 800000 1600000 2400000 800000 1600000 2400000"
+	within "the time at its slowest, over that at its top" "$(awk -F, 'NR == 5 { slow = $4 } END { print slow / $4 }' grid.csv)" 1.5 1.9
+	same "and gives it back" "$(ceilings)" "$before"
+else
+	spin cpu 1000 &
+	start --max-slowdown 30% --uncore
+	# Polling would start short programs, for which the uncore is rightly kept fast.
+	sleep 7
+	within "compute-bound work lowers it" "$(seeker status --json | jq '.uncores[0].mean_khz')" 800000 2000000
+	same "the I/O die is left alone" "$(cat "$uncores/uncore01/max_freq_khz")" 2400000
+	kill -KILL "$daemon"
+	wait "$daemon" 2>/dev/null
+	within "the records of it in the log" "$(decodelog --format jsonl /var/log/seeker/log_0 | grep -c uncore_top_khz)" 3 20
+	seeker restore
+	same "it is restored after SIGKILL" "$(ceilings)" "$before"
+
+	echo 1 >/sys/module/lab/parameters/refuse_uncore
+	start --max-slowdown 30% --uncore --no-log
+	sleep 3
+	hears "leaves the uncore of package 0 alone for a minute"
+	echo 0 >/sys/module/lab/parameters/refuse_uncore
+	stop
+	same "so it is after a refusal" "$(ceilings)" "$before"
+
+	start --max-slowdown 0% --uncore --no-log
+	echo 1700000 >"$die/max_freq_khz"
+	hears "another program wrote $die/max_freq_khz"
+	stop
+	same "another program's ceiling stands" "$(cat "$die/max_freq_khz")" 1700000
+fi

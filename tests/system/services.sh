@@ -1,0 +1,30 @@
+#!/bin/bash
+# `seekerd --observe` against the kernel's own account of real servers' CPU time.
+set -uo pipefail
+# shellcheck source=tests/system/common
+. "$(dirname "$0")/common"
+full_only "$@"
+# shellcheck source=tests/system/servers
+. "$root/tests/system/servers"
+export SEEKER_RUNTIME_DIR=$work/run
+
+# Prints the server's CPU seconds by seeker, and by its cgroup.
+both() {
+	seeker status --json | jq --arg path "$cgroup" '[.cgroups[] | select(.path == $path).cpu_seconds] | add // 0'
+	awk '$1 == "usage_usec" { print $2 / 1e6 }' "$unified$cgroup/cpu.stat"
+}
+
+for server in redis postgresql nginx; do
+	"start_$server"
+	seekerd --observe --max-latency 5% --no-log >/dev/null 2>"seekerd.$server" &
+	daemon=$!
+	eventually 10 "seekerd starts" seeker status
+	before=$(both)
+	("load_$server" 30) >"load.$server" 2>&1
+	sleep 2
+	read -r seen_before true_before seen true < <(echo "$before $(both)" | xargs)
+	within "$server ran, for so many seconds" "$true - $true_before" 5 120
+	within "its CPU time by seeker, over that by its cgroup" "($seen - $seen_before) / ($true - $true_before)" 0.97 1.03
+	stop_all $daemon
+done
+finish
