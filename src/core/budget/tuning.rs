@@ -404,8 +404,6 @@ pub struct Tuning {
     pub cap_credit: Seconds,
     /// The debt at which probes end.
     pub cap_probe_debt: Seconds,
-    /// One domain in this many may have a long lift in a cycle, which fits in that debt.
-    pub cap_check_turns: u32,
     /// The most that is owed, so that a cap which was out of reach is not repaid for long.
     pub cap_most_debt: Seconds,
     /// The share of the counter's watts that is taken to follow the clocks. It is on the high side,
@@ -611,7 +609,6 @@ pub const TUNING: Tuning = Tuning {
     cap_repayment: Seconds(0.12),
     cap_credit: Seconds(0.005),
     cap_probe_debt: Seconds(0.02),
-    cap_check_turns: 16,
     cap_most_debt: Seconds(0.1),
     cap_clock_share: 0.85,
     usual_clock_share: 0.5,

@@ -136,6 +136,26 @@ impl Cap {
         self.regulator.room() > Seconds::ZERO
     }
 
+    /// Whether a domain may stay lifted for `length`, beside others that add `held` to the model's
+    /// draw. If so, it is added to them.
+    pub fn grants_lift(
+        &self,
+        id: DomainId,
+        domain: &DomainState,
+        length: Seconds,
+        held: &mut f64,
+    ) -> bool {
+        let (limit, clock) = (&self.limits[id.0], &domain.clock);
+        let usual = limit.ceiling.min(domain.granted);
+        let more = *held + limit.busy * (limit::draw(clock, LIFTED) - limit::draw(clock, usual));
+        let fits = self.allows_long_lifts()
+            || self.regulator.debt_of(more, length) <= self.regulator.room();
+        if fits {
+            *held = more;
+        }
+        fits
+    }
+
     /// The slowdown that it asks of work with this budget.
     pub fn slowdown(&self, budget: f64) -> f64 {
         self.pressure.slowdown(budget)

@@ -81,6 +81,11 @@ impl Regulator {
         self.over_target(self.watts_at(modelled, TUNING.cap_clock_share))
     }
 
+    /// The debt that it would add in `length` to draw so much `more` than lately, by the model.
+    pub fn debt_of(&self, more: f64, length: Seconds) -> Seconds {
+        length * (self.predict(self.recent.map_or(0.0, |recent| recent.1) + more) - 1.0)
+    }
+
     /// Whether the counter would probably show more than `limit`, at a draw far from the present.
     pub fn would_pass(&self, limit: Watts, modelled: f64) -> bool {
         self.watts_at(modelled, TUNING.usual_clock_share) > limit

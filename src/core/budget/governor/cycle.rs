@@ -173,9 +173,8 @@ impl Governor {
     /// Chooses a step for each domain whose probe, now `age` old, has seen enough.
     fn end_probes(&mut self, age: Seconds) {
         let (tick, settling) = (self.tick(), self.calibrator.settling());
-        // A cap has room for only a few long lifts at once, so the domains take turns.
-        let turns = if self.may_lift_for_long() { 1 } else { TUNING.cap_check_turns };
-        let (is_control, turn) = (self.cycle.is_control, self.cycles % turns);
+        let (is_control, check) = (self.cycle.is_control, settling + TUNING.check_settling);
+        let (mut held, left) = (0.0, (check - age).max(TUNING.window));
         for domain in &mut self.domains {
             let arrived =
                 domain.clock.pace == Pace::Full || domain.clock.is_near_top || domain.skips_probe;
@@ -193,10 +192,12 @@ impl Governor {
                 domain.awaited.get_or_insert_default();
             } else if task.awaits_check()
                 && !is_control
-                && id.0 as u32 % turns == turn
-                && age < settling + TUNING.longest_probe + TUNING.check_settling
+                && age < check + TUNING.longest_probe
+                && domain.probing
+                && domain.awaited != Some(check)
+                && self.cap.as_ref().is_none_or(|cap| cap.grants_lift(id, domain, left, &mut held))
             {
-                domain.awaited = Some(settling + TUNING.check_settling);
+                domain.awaited = Some(check);
             }
         }
         self.choose_uncores(&tick);
