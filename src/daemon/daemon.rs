@@ -147,13 +147,17 @@ impl Daemon {
         self.engine.flush(&mut self.voice);
         self.log_health();
         restored.remarks().into_iter().for_each(|remark| self.tell(remark));
-        let log = self.voice.log.take().map(Writer::finish).unwrap_or_default();
-        outcome?;
         let simulation = if let Target::Simulated(simulated) = &self.target {
             Some(simulated.simulator.outcome())
         } else {
             None
         };
+        // Only a simulation knows response times. As notices, they reach `seeker report`.
+        for service in simulation.iter().flat_map(|outcome| &outcome.services) {
+            self.voice.record(self.engine.now(), &Record::Notice(service.to_string()));
+        }
+        let log = self.voice.log.take().map(Writer::finish).unwrap_or_default();
+        outcome?;
         Ok(Summary::new(status, simulation, log, &restored))
     }
 

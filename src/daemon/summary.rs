@@ -128,6 +128,10 @@ fn verdict(outcome: &Outcome, budget: Slowdown, f: &mut fmt::Formatter<'_>) -> f
         100.0 * saving.abs(),
         100.0 * worst.max(0.0)
     )?;
+    if budget.is_latency() {
+        let budget = budget.with_latency(false);
+        return writeln!(f, "To try it on a real machine: sudo seekerd --max-latency {budget}");
+    }
     writeln!(
         f,
         "To measure it on a real machine: sudo seeker trial --max-slowdown {budget} --for 1h"
