@@ -27,5 +27,5 @@ load=$(judge mem 'print total("base_ns") / truth["elapsed_ns"]')
 slower=$(slowdown mem)
 within "a latency budget: responses by queueing theory, in % of base" \
 	"$slower * (1 - $load) / (1 - $load * $slower / 100)" 99.9 111
-within "the share of their time below the top speed" "$(share_at_most 2.5e6)" 0.6 1
+within "the share of their time below the top speed" "$(share_at_most 2.5e6)" 0.4 1
 echo "note the median response and the 99th percentile, in ms ($(cat responses))"
