@@ -96,9 +96,10 @@ impl Speeds {
         self.writes.clear();
         for &id in &plan.repeats {
             // The kernel drops a request that changes nothing, so another must come between.
-            let below = policy.frequencies(id)[plan.states[id.0].0.saturating_sub(1)];
-            self.clocks[id.0].asked = below;
-            self.writes.push((id, below));
+            // The two stay together, since firmware may take only the first few writes.
+            let (steps, state) = (policy.frequencies(id), plan.states[id.0].0);
+            self.clocks[id.0].asked = steps[state];
+            self.writes.extend([(id, steps[state.saturating_sub(1)]), (id, steps[state])]);
         }
         for (id, (clock, state)) in self.clocks.iter_mut().zip(&plan.states).enumerate() {
             let khz = policy.frequencies(DomainId(id))[state.0];

@@ -236,7 +236,13 @@ impl Clock {
 
     fn follow_lift(&mut self, span: Seconds, busy: Seconds, hz: f64, calibrator: &mut Calibrator) {
         let Some(lift) = &mut self.lift else { return };
-        let (tolerance, gap) = (calibrator.tolerance(), self.top_hz - lift.from_hz);
+        let tolerance = calibrator.tolerance();
+        // A repeat goes by way of the step below the top, and only its first half may have worked.
+        let below = self.steps[self.steps.len().saturating_sub(2)].hz();
+        if lift.repeated > Seconds::ZERO && (hz / below - 1.0).abs() < tolerance {
+            lift.from_hz = below;
+        }
+        let gap = self.top_hz - lift.from_hz;
         if gap > 0.0 {
             lift.lag += span * ((self.top_hz - hz) / gap).min(1.0);
         }

@@ -281,7 +281,7 @@ impl TaskState {
                     error: if self.follower().is_some() { 0.0 } else { measured.error },
                 }
             });
-            if !probe.is_brief() {
+            if measured.is_some() && !probe.is_brief() {
                 // It has seen part of what probes miss, so a check of it would understate their bias.
                 self.correction.interrupt();
             }

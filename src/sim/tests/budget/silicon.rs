@@ -306,6 +306,13 @@ fn try_seeds(seeds: Range<u64>) {
 }
 
 #[test]
+fn late_memory_behind_a_slow_ramp_is_found_and_a_scarce_mailbox_leaves_no_clock_slow() {
+    for seed in [448, 566, 2724, 546, 1700, 1828] {
+        assert_eq!(breach(seed), None);
+    }
+}
+
+#[test]
 fn the_promise_holds_under_random_vices() {
     try_seeds(0..100);
 }
