@@ -39,6 +39,9 @@ impl Bias {
                 let mean = interval.mean + TUNING.bias_margin * interval.half_width();
                 credible(Interval::around(mean, interval.half_width()), TUNING.proven_share)
             }
+            false if interval.half_width() > TUNING.widest_bias => {
+                credible(interval, TUNING.likely_share).min(TUNING.most_vague_bias)
+            }
             false => credible(interval, TUNING.likely_share),
         })
     }

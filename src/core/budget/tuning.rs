@@ -124,6 +124,11 @@ pub struct Tuning {
     pub proven_share: f64,
     /// No check this near to the median is an outlier. A memory path can cause such a bias.
     pub least_outlier: f64,
+    /// The widest half-width at which a bias is charged in full. An erratic task is checked so often
+    /// that a wider interval in the end seems clear by chance.
+    pub widest_bias: f64,
+    /// The most that is charged then: about what a rough rate hides from the probes.
+    pub most_vague_bias: f64,
     /// A smaller bias proves nothing, however clear: sampling alone can cause it.
     pub least_proven: f64,
     /// The half-widths by which a proven bias is rounded up.
@@ -481,6 +486,8 @@ pub const TUNING: Tuning = Tuning {
     likely_share: 0.01,
     proven_share: 0.2,
     least_outlier: 0.1,
+    widest_bias: 0.15,
+    most_vague_bias: 0.05,
     least_proven: 0.01,
     bias_margin: 0.5,
     bias_memory: 0.95,

@@ -181,6 +181,8 @@ fn the_shares_of_work_at_each_point_give_the_outcome() {
 #[test]
 fn real_rhythms_keep_the_promise_and_beat_the_peer() {
     under_real_rhythms(0);
+    // With this noise, an erratic program's checks show a large bias by chance.
+    under_real_rhythms(4);
 }
 
 #[test]
