@@ -428,7 +428,8 @@ mod tests {
                 .map(|line| line.trim_start_matches('#'))
                 .find(|line| line.starts_with(&format!("{option} =")));
             let needs = match option {
-                "platform-watts" => "--max-slowdown 5",
+                "platform-watts" | "uncore" => "--max-slowdown 5",
+                "power-backstop" => "--power-cap 400",
                 "realtime" | "preset" => "--simulate",
                 _ => "",
             };

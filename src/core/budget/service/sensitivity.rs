@@ -213,9 +213,10 @@ mod tests {
             it.bound()
         };
         let bounds: Vec<_> = (0..200).map(bound).collect();
-        // One standard error leaves the truth above a sixth of the bounds, and seldom by much.
+        // One standard error, itself from ten pairs, leaves the truth above about a quarter of the
+        // bounds, and seldom by much.
         let below = |limit: f64| bounds.iter().filter(|&&bound| bound < limit).count();
-        assert!(below(0.3) <= 200 / 5 && below(0.2) <= 200 / 20, "{bounds:?}");
+        assert!(below(0.3) <= 200 * 3 / 10 && below(0.2) <= 200 / 20, "{bounds:?}");
         assert!(bounds.iter().sum::<f64>() / 200.0 < 0.5, "{bounds:?}");
     }
 
