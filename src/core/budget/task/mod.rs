@@ -379,7 +379,7 @@ impl TaskState {
 
     pub fn awaits_check(&self) -> bool {
         self.share >= TUNING.busy_task
-            && self.terms == Terms::Budget
+            && matches!(self.terms, Terms::Budget | Terms::Unbudgeted)
             && self.correction.wants_check()
     }
 
