@@ -93,9 +93,9 @@ impl Clocks {
         self.stale = false;
         self.give_up_lost(journal, now);
         let new = self.find_new(survey, scope);
-        let taken = take(new, scope.knob, &self.requests, &mut self.watch, journal)?;
-        // What was read until now was not yet seeker's.
+        // What was read until now was not yet seeker's. What is read while it takes them may be.
         self.hear_reads();
+        let taken = take(new, scope.knob, &self.requests, &mut self.watch, journal)?;
         self.postponed = taken.postponed;
         self.refused.extend(taken.refused);
         if !taken.limited_by_kernel.is_empty() {

@@ -7,7 +7,7 @@ use seeker_core::Khz;
 
 use super::limit::{self, PATIENCE, ROUNDING};
 use super::policy::read_khz;
-use super::saved::{Saved, Shown, file_of};
+use super::saved::{Saved, Shown, file_of, was_written};
 use super::{GOVERNOR, MAX_FREQ, SETSPEED, USERSPACE, own};
 use crate::journal::{Entry, Key, Outcome};
 use crate::sysfs::{self, FileError};
@@ -38,7 +38,7 @@ pub fn restore(entries: &[Entry]) -> Vec<(Key, Outcome)> {
         let mut saved = Saved::of(of_policy().find(|entry| matches!(entry, Entry::Saved { .. })));
         for file in [MAX_FREQ, GOVERNOR] {
             let mut rest = saved.clone();
-            if let Some(entry) = rest.take(file, &shown, |value| !value.showing) {
+            if let Some(entry) = rest.take(file, &shown, |value| was_written(policy, value)) {
                 let done = restore_own(std::slice::from_ref(&entry));
                 if matches!(done[..], [(_, Outcome::Restored)]) {
                     shown.restore(&entry);

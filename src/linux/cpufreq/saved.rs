@@ -6,7 +6,7 @@
 //! is written back, seeker puts the second in its place.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use seeker_core::Khz;
 
@@ -73,6 +73,15 @@ pub(super) fn file_of(entry: &Entry) -> &'static str {
     if matches!(entry, Entry::Governor { .. }) { GOVERNOR } else { MAX_FREQ }
 }
 
+fn modified(policy: &Path, value: &SavedValue) -> Option<SystemTime> {
+    policy.join(file_of(&value.entry)).metadata().and_then(|facts| facts.modified()).ok()
+}
+
+/// Whether a file that shows `value` must have been written to since that was journalled.
+pub(super) fn was_written(policy: &Path, value: &SavedValue) -> bool {
+    !value.showing || value.modified.is_some_and(|then| modified(policy, value) != Some(then))
+}
+
 /// One policy's saved values, the latest first.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Saved(Vec<SavedValue>);
@@ -98,7 +107,7 @@ impl Saved {
             _ => false,
         };
         if differs {
-            self.0.insert(0, SavedValue { entry, overwritten, showing: false });
+            self.0.insert(0, SavedValue { entry, overwritten, showing: false, modified: None });
             self.0.truncate(MOST_SAVED);
         }
     }
@@ -130,7 +139,10 @@ impl Saved {
 
     /// The journal's entry, if any value is left, for files that now show `shown`.
     pub fn into_entry(mut self, policy: &Path, shown: &Shown) -> Option<Entry> {
-        self.0.iter_mut().for_each(|value| value.showing = shown.is_ours(&value.entry));
+        for value in &mut self.0 {
+            value.showing = shown.is_ours(&value.entry);
+            value.modified = modified(policy, value).filter(|_| value.showing);
+        }
         (!self.0.is_empty()).then(|| Entry::Saved { policy: policy.to_owned(), values: self.0 })
     }
 }

@@ -104,4 +104,8 @@ pub struct SavedValue {
     pub overwritten: bool,
     /// The file shows such a value already, so finding one there is no sign of a write.
     pub showing: bool,
+    /// The file's time of modification then. A later one is such a sign, since a shell and Slurm
+    /// truncate what they write to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<std::time::SystemTime>,
 }

@@ -45,8 +45,11 @@ fn a_version_2_journal_reads_whole() {
         panic!("not the two entries");
     };
     assert!(mask.generation.is_some());
-    let [SavedValue { entry: Entry::Ceiling { ours, .. }, overwritten: true, showing: false }] =
-        &values[..]
+    let [
+        SavedValue {
+            entry: Entry::Ceiling { ours, .. }, overwritten: true, showing: false, ..
+        },
+    ] = &values[..]
     else {
         panic!("not the saved ceiling: {values:?}");
     };
