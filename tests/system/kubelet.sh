@@ -9,6 +9,8 @@ full_only "$@"
 # shellcheck source=tests/system/api-server
 . "$root/tests/system/api-server"
 [[ ${2-} == --inside ]] || {
+	# A second kubelet would take another's pods for strays, and end them.
+	[[ -z $(find /sys/fs/cgroup -maxdepth 2 -name 'kubepods*') ]] || { fail "run this where no kubelet has cgroups" && finish; }
 	need containerd runc buildah
 	"$root/packaging/build" image >image || { fail "the image's programs are built" && finish; }
 	unshare --net --mount "$root/tests/system/kubelet.sh" --full --inside "$(<image)"
