@@ -409,6 +409,8 @@ pub struct Tuning {
     pub cap_credit: Seconds,
     /// The debt at which probes end.
     pub cap_probe_debt: Seconds,
+    /// The longest wait after a long lift that the cap cut short. One such lift in it costs nothing.
+    pub cap_longest_bar: Seconds,
     /// The most that is owed, so that a cap which was out of reach is not repaid for long.
     pub cap_most_debt: Seconds,
     /// The share of the counter's watts that is taken to follow the clocks. It is on the high side,
@@ -616,6 +618,7 @@ pub const TUNING: Tuning = Tuning {
     cap_repayment: Seconds(0.12),
     cap_credit: Seconds(0.005),
     cap_probe_debt: Seconds(0.02),
+    cap_longest_bar: Seconds(30.0),
     cap_most_debt: Seconds(0.1),
     cap_clock_share: 0.85,
     usual_clock_share: 0.5,

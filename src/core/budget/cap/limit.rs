@@ -36,6 +36,8 @@ pub struct Limit {
     pub usual: Claim,
     /// The share of the full speed that the hardware's own power limit would allow for good.
     pub sustained: f64,
+    /// Whether this cycle's probe has been allowed to go on.
+    pub is_lifted_for_long: bool,
     /// The running in this cycle of work that is too brief to have a claim of its own.
     pub brief: Seconds,
     /// The speed that the cap wants, and the running at full speed that was had beyond that.
@@ -51,6 +53,7 @@ impl Default for Limit {
             claims: [None; 2],
             usual: Claim::new(TUNING.cap_plain_budget, 1.0),
             sustained: 1.0,
+            is_lifted_for_long: false,
             brief: Seconds::ZERO,
             wanted: 1.0,
             surplus: Seconds::ZERO,
@@ -60,6 +63,7 @@ impl Default for Limit {
 
 impl Limit {
     pub fn begin_cycle(&mut self) {
+        self.is_lifted_for_long = false;
         self.claims = [None, self.claims[0]];
         self.brief = Seconds::ZERO;
     }

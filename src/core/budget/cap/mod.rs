@@ -47,6 +47,8 @@ pub struct Cap {
     held: Option<Moment>,
     /// Since when every clock has been at its slowest.
     floored: Option<Moment>,
+    /// When a long lift was last cut short, and for how long after that none is granted.
+    cut_short: Option<(Moment, Seconds)>,
     /// The first domain to be probed, where not all can be at once.
     turn: usize,
     now: Moment,
@@ -63,6 +65,7 @@ impl Cap {
             chosen: Moment::default(),
             held: None,
             floored: None,
+            cut_short: None,
             turn: 0,
             now: Moment::default(),
         }
@@ -139,7 +142,7 @@ impl Cap {
     /// Whether a domain may stay lifted for `length`, beside others that add `held` to the model's
     /// draw. If so, it is added to them.
     pub fn grants_lift(
-        &self,
+        &mut self,
         id: DomainId,
         domain: &DomainState,
         length: Seconds,
@@ -148,10 +151,18 @@ impl Cap {
         let (limit, clock) = (&self.limits[id.0], &domain.clock);
         let usual = limit.ceiling.min(domain.granted);
         let more = *held + limit.busy * (limit::draw(clock, LIFTED) - limit::draw(clock, usual));
+        let is_barred =
+            self.cut_short.is_some_and(|(at, wait)| Seconds::from(self.now - at) < wait);
         let fits = self.allows_long_lifts()
-            || self.regulator.debt_of(more, length) <= self.regulator.room();
+            || (!is_barred && self.regulator.debt_of(more, length) <= self.regulator.room());
+        let was_granted = std::mem::replace(&mut self.limits[id.0].is_lifted_for_long, fits);
         if fits {
             *held = more;
+        } else if was_granted && !is_barred {
+            // It drew more than the model said, as where cores share a voltage, and taught nothing.
+            // The next would fare alike, so each wait is twice the last.
+            let wait = self.cut_short.map_or(TUNING.cap_window, |(_, wait)| wait * 2.0);
+            self.cut_short = Some((self.now, wait.min(TUNING.cap_longest_bar)));
         }
         fits
     }

@@ -195,7 +195,7 @@ impl Governor {
                 && age < check + TUNING.longest_probe
                 && domain.probing
                 && domain.awaited != Some(check)
-                && self.cap.as_ref().is_none_or(|cap| cap.grants_lift(id, domain, left, &mut held))
+                && self.cap.as_mut().is_none_or(|cap| cap.grants_lift(id, domain, left, &mut held))
             {
                 domain.awaited = Some(check);
             }
