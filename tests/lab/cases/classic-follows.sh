@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC3043,SC2154
 # The classic policy follows a lone task: one that is pinned, and one that changes phase.
 # noisy
-# quick: --cpus 4
+# full: --cpus 4
 # full: --cpus 4 --param driver=setpolicy
 # full: --cpus 4 --param clock=2
 # full: --cpus 4 --param little=2

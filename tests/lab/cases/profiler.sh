@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # A profiler shares the counters with a budget, and then takes them all.
-# quick: --param counters=4 --timeout 100
+# full: --param counters=4 --timeout 100
 governor performance
 before=$(settings)
 taskset -c 1 spin mem 300 &

@@ -1,20 +1,21 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # The uncore as a second knob: what it saves, that the promise holds, and that it is given back.
 # noisy
-# quick: --cpus 2 --param uncore_mhz=800,2400 --param uncore_domains=1 --param static_mw=9000 --param uncore_mw=6000
+# full: --cpus 2 --param uncore_mhz=800,2400 --param uncore_domains=1 --param static_mw=9000 --param uncore_mw=6000
 # full: --cpus 2 --param uncore_mhz=800,2400 --param static_mw=9000 --param uncore_mw=6000 --timeout 200
 # host: cp "$ROOT/tests/lab/cases/budget-common" .
 # shellcheck source=/dev/null
 . budget-common
 
 uncores=$cpus/intel_uncore_frequency
-if [ "$tier" = quick ]; then die=$uncores/uncore00; else die=$uncores/package_00_die_00; fi
+die=$uncores/uncore00
 ceilings() { cat "$uncores"/*/max_freq_khz | xargs; }
 governor performance
 before=$(ceilings)
 same "doctor finds it" "$(seeker doctor --json | jq -c '.uncores | map(.min_khz, .top_khz)')" "[800000,2400000]"
 
-if [ "$tier" = full ]; then
+# The boot with the older layout judges the saving, and the other one the faults.
+if [ ! -d "$die" ]; then
 	start --max-slowdown 5% --uncore --no-log --json
 	side_by_side "taskset -c 0 spin cpu 24"
 	assert_bound "compute-bound work" cpu
