@@ -2,6 +2,7 @@
 # The image and the manifest under a real kubelet and containerd, in a network of their own.
 # There is no scheduler or controller, so the test makes the pods. The machine may have no clocks to
 # govern, so seekerd observes.
+# shellcheck disable=SC2317 # `eventually` calls the functions
 set -uo pipefail
 # shellcheck source=tests/system/common
 . "$(dirname "$0")/common"
@@ -12,8 +13,8 @@ full_only "$@"
 	# A second kubelet would take another's pods for strays, and end them.
 	[[ -z $(find /sys/fs/cgroup -maxdepth 2 -name 'kubepods*') ]] || { fail "run this where no kubelet has cgroups" && finish; }
 	need containerd runc buildah
-	"$root/packaging/build" image >image || { fail "the image's programs are built" && finish; }
-	unshare --net --mount "$root/tests/system/kubelet.sh" --full --inside "$(<image)"
+	image=$("$root/packaging/build" image) || { fail "the image's programs are built" && finish; }
+	unshare --net --mount "$root/tests/system/kubelet.sh" --full --inside "$image"
 	exit
 }
 ip link set lo up

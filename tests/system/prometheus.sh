@@ -10,7 +10,7 @@ promtool check rules "$shipped/alerts.yml" && promtool test rules "$root/tests/s
 same "the rules fire when they should, and only then" $? 0
 
 metrics=$(free_port)
-seekerd --max-slowdown 5% --simulate --realtime --duration 5min --no-log --runtime-dir run --metrics "$metrics" --cgroup-metrics >/dev/null 2>&1 &
+seekerd --max-slowdown 5% --power-cap 1000W --simulate --realtime --duration 5min --no-log --runtime-dir run --metrics "$metrics" --cgroup-metrics >/dev/null 2>&1 &
 daemon=$!
 eventually 20 "seekerd serves metrics" curl -f --noproxy '*' -o page "http://127.0.0.1:$metrics/metrics"
 seeker budget --runtime-dir run --cgroup / 5%
