@@ -4,7 +4,7 @@
 # noisy
 # quick: --param refcycles=0 --param boost_mhz=3400
 # full: --param ref_mhz=1300
-# host: cp "$SEEKER_BIN/examples/seeker_readings" .
+# host: cp "$SEEKER_BIN/../debug/examples/seeker_readings" .
 governor performance
 tune() { echo "$2" >"/sys/module/lab/parameters/$1"; }
 sum() { awk -v key="$1" '$1 == key { value = $2 } END { printf "%.0f", value }' sums; }
