@@ -57,6 +57,9 @@ pub struct Calibrator {
     cycle_cost: Option<Seconds>,
     /// The period that would keep that cost within its limits.
     affordable: Seconds,
+    /// The same over the cycles that only watched. Their cost is charged too, and could leave the
+    /// accounts in a debt that lets no clock be slowed.
+    affordable_watch: Seconds,
     displaced: Seconds,
     stride: u32,
 }
@@ -72,6 +75,7 @@ impl Default for Calibrator {
             failures: 0.0,
             cycle_cost: None,
             affordable: Seconds::ZERO,
+            affordable_watch: Seconds::ZERO,
             displaced: Seconds::ZERO,
             stride: 1,
         }
@@ -166,8 +170,18 @@ impl Calibrator {
         };
         follow(self.cycle_cost.get_or_insert_default(), cost.time);
         follow(&mut self.displaced, cost.displaced);
-        self.affordable += (period.min(self.period() * TUNING.cost_cycles * 2.0) - self.affordable)
-            / TUNING.cost_cycles;
+        self.affordable = self.towards(self.affordable, period);
+        self.affordable_watch = self.affordable_watch.min(self.affordable);
+    }
+
+    /// Takes in what a cycle cost in which no clock was slowed.
+    pub fn see_watch(&mut self, cost: OwnCost) {
+        let period = cost.payback / TUNING.own_share_of_budget;
+        self.affordable_watch = self.towards(self.affordable_watch, period);
+    }
+
+    fn towards(&self, mean: Seconds, period: Seconds) -> Seconds {
+        mean + (period.min(self.period() * TUNING.cost_cycles * 2.0) - mean) / TUNING.cost_cycles
     }
 
     /// Chooses the stride. If none will do, it says why.
@@ -176,7 +190,9 @@ impl Calibrator {
         let beats = for_lag.max(self.affordable) / BEAT;
         let stride =
             |beats: f64| (beats.ceil() as u32).clamp(1, TUNING.longest_stride).next_power_of_two();
-        self.stride = self.stride.clamp(stride(beats), stride(beats * TUNING.stride_hysteresis));
+        // Standing down would not end the watching, so its cost only lengthens the stride.
+        let wanted = beats.max(self.affordable_watch / BEAT);
+        self.stride = self.stride.clamp(stride(wanted), stride(wanted * TUNING.stride_hysteresis));
         let ms = |time: Seconds| time.0 * 1e3;
         let why = match beats <= f64::from(TUNING.longest_stride) {
             true => return Ok(()),
@@ -216,6 +232,19 @@ impl Calibrator {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn watching_alone_lengthens_the_stride_while_it_is_costly() {
+        let mut calibrator = Calibrator::default();
+        for (own_ms, want) in [(0.1, 1), (10.0, 8), (500.0, TUNING.longest_stride), (0.1, 1)] {
+            let time = Seconds(own_ms / 1e3);
+            for _ in 0..40 {
+                calibrator.see_watch(OwnCost { time, displaced: time, payback: time / 0.05 });
+                calibrator.review().unwrap();
+            }
+            assert_eq!(calibrator.stride(), want, "{own_ms} ms");
+        }
+    }
 
     #[test]
     fn the_stride_grows_with_the_lag_and_with_seekers_own_cost() {

@@ -92,6 +92,8 @@ impl Governor {
             self.calibrator.see_cycle(self.cycle.cost, busy);
             self.prices.overhead =
                 self.calibrator.own_share() / busy.max(1.0) * self.prices.power.busy_share();
+        } else {
+            self.calibrator.see_watch(self.cycle.cost);
         }
         if let Err(why) = self.calibrator.review() {
             self.stand_down(why, Seconds::ZERO);
