@@ -409,6 +409,8 @@ pub struct Tuning {
     pub cap_credit: Seconds,
     /// The debt at which probes end.
     pub cap_probe_debt: Seconds,
+    /// The lifted time over which a lift is learnt to draw less than was thought: ten probes.
+    pub lift_power_memory: Seconds,
     /// The longest wait after a long lift that the cap cut short. One such lift in it costs nothing.
     pub cap_longest_bar: Seconds,
     /// The most that is owed, so that a cap which was out of reach is not repaid for long.
@@ -619,6 +621,7 @@ pub const TUNING: Tuning = Tuning {
     cap_credit: Seconds(0.005),
     cap_probe_debt: Seconds(0.02),
     cap_longest_bar: Seconds(30.0),
+    lift_power_memory: Seconds(0.05),
     cap_most_debt: Seconds(0.1),
     cap_clock_share: 0.85,
     usual_clock_share: 0.5,

@@ -184,7 +184,7 @@ impl Cap {
         for id in (0..domains.len()).map(|id| (id + self.turn) % self.limits.len()) {
             let each = (&self.limits[id], &domains[id]);
             let more = all + modelled(|_| LIFTED, each) - modelled(Clock::ceiling, each);
-            let excess = length * (self.regulator.predict(more) - 1.0);
+            let excess = self.regulator.debt_at(more, length);
             if domains[id].probing && excess > self.regulator.room() {
                 domains[id].call_off_probe();
                 refused.get_or_insert(id);

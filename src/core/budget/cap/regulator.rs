@@ -17,12 +17,22 @@ pub struct Regulator {
     /// The counter's watts over about a second.
     drawn: Option<Watts>,
     unmetered: Seconds,
+    /// The share of the model's rise that the counter has shown in lifts, up to the usual.
+    lift_share: f64,
 }
 
 impl Regulator {
     pub fn new(cap: Watts, platform: Watts) -> Self {
         let (debt, unmetered) = (Seconds::ZERO, Seconds::ZERO);
-        Self { cap, platform, debt, recent: None, drawn: None, unmetered }
+        Self {
+            cap,
+            platform,
+            debt,
+            recent: None,
+            drawn: None,
+            unmetered,
+            lift_share: TUNING.cap_clock_share,
+        }
     }
 
     pub fn cap(&self) -> Watts {
@@ -45,7 +55,7 @@ impl Regulator {
         self.recent.map_or(1.0, |_| 1.0 - (-(span / TUNING.cap_smoothing)).exp())
     }
 
-    /// Takes in a reading, in which the model of the clocks drew `modelled`.
+    /// Takes in a reading, in which the model of the clocks drew `modelled`. A lift has no `weight`.
     pub fn observe(&mut self, span: Seconds, energy: Option<Joules>, modelled: f64, weight: f64) {
         let Some(watts) = energy.map(|energy| Watts(energy.0 / span.0)) else {
             self.unmetered += span;
@@ -55,6 +65,15 @@ impl Regulator {
         self.debt += span * (self.over_target(watts) - 1.0);
         self.debt = self.debt.clamp(-TUNING.cap_credit, TUNING.cap_most_debt);
         let recent = self.recent.get_or_insert((watts, modelled));
+        if weight == 0.0 && recent.1 > 0.0 && recent.0.0 > 0.0 {
+            // Least mean squares, so that a reading counts by how long and how high its lift was.
+            // Lifts differ, and the dearest would break the cap, so more power is believed at once.
+            let rise = (modelled / recent.1 - 1.0).max(0.0);
+            let error = watts.0 / recent.0.0 - 1.0 - self.lift_share * rise;
+            let memory = if error > 0.0 { TUNING.window } else { TUNING.lift_power_memory };
+            let gain = (span / memory).min(1.0) * rise / (1.0 + rise * rise);
+            self.lift_share = (self.lift_share + gain * error).clamp(0.0, TUNING.cap_clock_share);
+        }
         recent.0.0 += (watts.0 - recent.0.0) * weight;
         recent.1 += (modelled - recent.1) * weight;
         let drawn = self.drawn.get_or_insert(watts);
@@ -83,7 +102,12 @@ impl Regulator {
 
     /// The debt that it would add in `length` to draw so much `more` than lately, by the model.
     pub fn debt_of(&self, more: f64, length: Seconds) -> Seconds {
-        length * (self.predict(self.recent.map_or(0.0, |recent| recent.1) + more) - 1.0)
+        self.debt_at(self.recent.map_or(0.0, |recent| recent.1) + more, length)
+    }
+
+    /// The same for a lift to the draw `modelled`. That is too far from the present to trust the model.
+    pub fn debt_at(&self, modelled: f64, length: Seconds) -> Seconds {
+        length * (self.over_target(self.watts_at(modelled, self.lift_share)) - 1.0)
     }
 
     /// Whether the counter would probably show more than `limit`, at a draw far from the present.
@@ -113,6 +137,22 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn lifts_that_draw_less_than_the_model_says_come_to_be_afforded() {
+        let (mut regulator, probe) = (Regulator::new(Watts(13.0), Watts(0.0)), Seconds(0.009));
+        let mut see = |span: Seconds, watts: f64, modelled, weight| {
+            regulator.observe(span, Some(Joules(watts * span.0)), modelled, weight);
+            regulator.debt_at(5.0, probe)
+        };
+        assert!(see(TUNING.cap_period, 12.8, 1.0, 1.0) > TUNING.cap_probe_debt);
+        let learnt = (0..30).map(|_| see(probe, 25.6, 5.0, 0.0)).min_by(|a, b| a.0.total_cmp(&b.0));
+        assert!((learnt.unwrap() / probe - 1.0).abs() < 0.05, "{learnt:?}");
+        assert!(
+            see(probe, 64.0, 5.0, 0.0) > TUNING.cap_probe_debt,
+            "a dear one is believed at once"
+        );
+    }
 
     proptest! {
         #![proptest_config(seeker_testkit::seeded(200))]
