@@ -54,6 +54,9 @@ pub struct Clock {
     state: State,
     lift: Option<Lift>,
     last_hz: Option<f64>,
+    /// While one reading alone has raised `top_hz` by far: what it was, and the readings since then
+    /// that were lifted and showed that old speed.
+    unconfirmed: Option<(f64, u8)>,
 }
 
 impl Clock {
@@ -73,6 +76,7 @@ impl Clock {
             state: State(domain.steps.len() - 1),
             lift: None,
             last_hz: None,
+            unconfirmed: None,
         }
     }
 
@@ -200,6 +204,7 @@ impl Clock {
             if let Some(last) = self.last_hz.replace(hz).filter(|_| self.pace != Pace::Settling) {
                 calibrator.see_jitter((hz / last - 1.0).abs());
             }
+            self.confirm_top(hz, tolerance);
             self.follow_lift(span, busy, hz, calibrator);
             if hz > self.top_hz * (1.0 + tolerance) {
                 self.top_hz = hz;
@@ -231,6 +236,22 @@ impl Clock {
             true if rising => Pace::Settling,
             true => Pace::Full,
             false => Pace::Slowed,
+        };
+    }
+
+    /// A leap in full speed is believed at once, since that is the safe side. But a miscounted window
+    /// looks the same, and under a power cap no long lift would come to put it right.
+    fn confirm_top(&mut self, hz: f64, tolerance: f64) {
+        self.unconfirmed = match self.unconfirmed {
+            None => (hz > self.top_hz * TUNING.top_leap).then_some((self.top_hz, 0)),
+            Some((before, _)) if hz > (before + self.top_hz) / 2.0 => None,
+            Some((before, seen)) if self.is_core_lifted() && hz > before * (1.0 - tolerance) => {
+                if seen + 1 == TUNING.top_refutations {
+                    self.top_hz = before;
+                }
+                Some((before, seen + 1)).filter(|_| self.top_hz > before)
+            }
+            waiting => waiting,
         };
     }
 
@@ -297,6 +318,17 @@ mod tests {
             );
         }
         assert!(after(&[1.0; 400]).stuck_for() > Some(Seconds(1.9)));
+    }
+
+    #[test]
+    fn a_leap_in_full_speed_lasts_only_if_it_is_seen_again() {
+        for (case, ghz, top) in [
+            ("at first", &[3.0, 16.0, 3.0][..], 16.0),
+            ("a miscount", &[3.0, 16.0, 3.0, 3.0, 3.0], 3.0),
+            ("hidden boost", &[3.0, 4.5, 3.0, 4.5, 3.0, 3.0, 3.0], 4.5),
+        ] {
+            assert_eq!(after(ghz).top_hz, top * 1e9, "{case}");
+        }
     }
 
     #[test]

@@ -70,6 +70,10 @@ pub struct Tuning {
     pub lift_memory: f64,
     /// The lifted time over which full speed is averaged.
     pub top_memory: Seconds,
+    /// A rise in full speed by this factor is more than turbo varies by, and must be seen twice.
+    pub top_leap: f64,
+    /// The lifted readings at the old speed that undo it. One or two may be part of a ramp.
+    pub top_refutations: u8,
     /// A load above which the kernel's governors ask for full speed.
     pub busy_clock: f64,
     /// A clock that ignores a lift for longer than this cannot be governed.
@@ -467,6 +471,8 @@ pub const TUNING: Tuning = Tuning {
     disturbance: 3.0,
     lift_memory: 64.0,
     top_memory: Seconds(0.5),
+    top_leap: 1.25,
+    top_refutations: 3,
     busy_clock: 0.8,
     longest_stuck: Seconds(1.0),
     longest_doubt: Seconds(90.0),
