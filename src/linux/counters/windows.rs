@@ -133,7 +133,7 @@ impl Windows {
         let time = match (switches, throttled) {
             (Some(0), _) => enabled,
             (_, true) => enabled.min(self.rate.time_of(lead) + LONGEST_THROTTLE),
-            _ if self.lead == Lead::Clock => enabled.min(Duration::from_nanos(period)),
+            _ if self.lead == Lead::Clock => timer_share(enabled, Duration::from_nanos(period)),
             _ => self.rate.infer(lead, enabled, at),
         };
         if alone {
@@ -169,6 +169,12 @@ impl Windows {
         }
         Some((counts, alone && settled))
     }
+}
+
+/// The running time that a timer's sample stands for, `gap` after the last. A longer gap held expiries
+/// that found the CPU idle. The timer is often late, so cutting every gap to a `period` would lose time.
+fn timer_share(gap: Duration, period: Duration) -> Duration {
+    if gap < period * 3 / 2 { gap } else { period }
 }
 
 #[cfg(test)]
@@ -258,6 +264,12 @@ mod tests {
         assert_eq!([own, 2, 2].map(|tid| is_steady(&mut cpu, tid)), [false, false, true]);
         cpu.windows.speed_changed(Khz(1_000_000), cpu.at);
         assert_eq!([2, 2].map(|tid| is_steady(&mut cpu, tid)), [false, false]);
+    }
+
+    #[test]
+    fn a_late_timer_loses_no_time_and_its_idle_expiries_add_none() {
+        let share = |us: u64| timer_share(Duration::from_micros(us), MS);
+        assert_eq!((share(1200) + share(800), share(2000)), (2 * MS, MS));
     }
 
     #[test]
