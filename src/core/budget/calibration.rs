@@ -42,6 +42,13 @@ pub struct OwnCost {
     pub payback: Seconds,
 }
 
+impl OwnCost {
+    /// The shortest period at which those tasks can afford it.
+    fn least_period(self) -> Seconds {
+        self.payback / TUNING.own_share_of_budget
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Calibrator {
     /// How far two readings of an unchanged clock differ, as a fraction.
@@ -161,8 +168,7 @@ impl Calibrator {
 
     /// Takes in what a cycle cost, in which `busy` CPUs had work.
     pub fn see_cycle(&mut self, cost: OwnCost, busy: f64) {
-        let period = (cost.payback / TUNING.own_share_of_budget)
-            .max(cost.time / busy.max(1.0) / TUNING.own_share_of_work);
+        let period = cost.least_period().max(cost.time / busy.max(1.0) / TUNING.own_share_of_work);
         // The first cycles run cold, so the means start from nothing and rise a little at a time.
         let follow = |mean: &mut Seconds, seen: Seconds| {
             let most = (*mean).max(TUNING.window) * TUNING.cost_cycles;
@@ -176,8 +182,7 @@ impl Calibrator {
 
     /// Takes in what a cycle cost in which no clock was slowed.
     pub fn see_watch(&mut self, cost: OwnCost) {
-        let period = cost.payback / TUNING.own_share_of_budget;
-        self.affordable_watch = self.towards(self.affordable_watch, period);
+        self.affordable_watch = self.towards(self.affordable_watch, cost.least_period());
     }
 
     fn towards(&self, mean: Seconds, period: Seconds) -> Seconds {
