@@ -8,11 +8,12 @@ use seeker_core::{CpuSet, DomainId, Khz, Moment, Topology};
 
 use super::backoff::Backoffs;
 use super::policy::fixed_speeds;
+use super::restore::restore_unless;
 use super::saved::Released;
 use super::take::{Control, Held, take};
 use super::watch::{SETTLE, Watch};
 use super::{Policy, Scope, Survey, domains, limit, own};
-use crate::journal::{Entry, Journal};
+use crate::journal::{Entry, Journal, Restored};
 use crate::sysfs::FileError;
 
 #[derive(Debug)]
@@ -68,7 +69,7 @@ impl Clocks {
         &mut self,
         journal: &mut Journal,
         wanted: impl Fn(&Path) -> bool,
-    ) -> Vec<String> {
+    ) -> Restored {
         let held: HashSet<&Path> =
             self.held.iter().filter(|held| !held.lost).map(|held| &*held.policy.dir).collect();
         self.watch.hear_writes();
@@ -76,7 +77,7 @@ impl Clocks {
             |dir: &Path| wanted(dir) && !held.contains(dir) && !self.watch.bursts.contains_key(dir);
         let entries: Vec<Entry> =
             journal.entries().filter(|entry| entry.policy().is_some_and(free)).cloned().collect();
-        journal.conclude(super::restore(&entries)).failed
+        journal.conclude(restore_unless(&entries, &mut |dir| self.watch.is_disturbed(dir)))
     }
 
     /// Takes what `scope` asks for and can be had, at top speed.
@@ -155,19 +156,16 @@ impl Clocks {
         let refused = std::mem::take(&mut self.refused);
         if !refused.is_empty() {
             refused.iter().for_each(|(policy, cause)| self.backoffs.add(policy, cause, now));
-            let failed = self
+            let restored = self
                 .restore_unheld(journal, |dir| refused.iter().any(|(policy, _)| policy.dir == dir));
-            self.notices.extend(failed);
+            self.notices.extend(restored.failed);
         }
     }
 
-    /// Stops controlling anything. The journal still holds what is to be restored.
-    pub fn let_go(&mut self, journal: &mut Journal, now: Moment) {
-        // Restoring must know which values are another program's, so wait for its last writes.
-        limit::wait_for_each(vec![()], 3 * SETTLE, |()| {
-            self.listen(journal, now);
-            self.watch.bursts.is_empty()
-        });
+    /// Stops controlling anything, and gives back each policy that no other program keeps writing to.
+    /// The journal still holds the rest.
+    pub fn let_go(&mut self, journal: &mut Journal, now: Moment) -> Restored {
+        self.settle(journal, now);
         self.hear_reads();
         for held in self.held.drain(..).filter(|held| !held.lost) {
             self.released.extend(held.release(journal).map(|value| (held.policy.dir, value)));
@@ -175,12 +173,22 @@ impl Clocks {
         self.domains.clear();
         self.fixed.clear();
         self.refused.clear();
-    }
-
-    /// What [`Self::let_go`] left in the files has been restored.
-    pub fn have_been_restored(&mut self) {
+        let mut restored = self.restore_unheld(journal, |_| true);
+        if !self.watch.bursts.is_empty() {
+            self.settle(journal, now);
+            restored = restored.then(self.restore_unheld(journal, |_| true));
+        }
         self.hear_reads();
         self.released.values_mut().for_each(|value| value.is_shown = false);
+        restored
+    }
+
+    /// Restoring must know which values are another program's, so this waits for its last writes.
+    fn settle(&mut self, journal: &mut Journal, now: Moment) {
+        limit::wait_for_each(vec![()], 3 * SETTLE, |()| {
+            self.listen(journal, now);
+            self.watch.bursts.is_empty()
+        });
     }
 
     pub fn set(

@@ -15,7 +15,19 @@ use crate::sysfs::{self, FileError};
 /// Restores those of `entries` that concern cpufreq. Nobody may have been listening for other
 /// programs' writes, so this goes by the values that it finds.
 pub fn restore(entries: &[Entry]) -> Vec<(Key, Outcome)> {
-    let mut outcomes = restore_own(entries);
+    restore_unless(entries, &mut |_| false)
+}
+
+/// Whether another program has written to a policy, and that is yet to be judged.
+type IsDisturbed<'a> = &'a mut dyn FnMut(&Path) -> bool;
+
+/// Like [`restore`], but asks right before each write, and fails the entries of a disturbed policy.
+/// By value alone, a cap that equals seeker's would be lifted.
+pub(super) fn restore_unless(
+    entries: &[Entry],
+    is_disturbed: IsDisturbed<'_>,
+) -> Vec<(Key, Outcome)> {
+    let mut outcomes = restore_own(entries, is_disturbed);
     let keys = |wanted: fn(&Outcome) -> bool| -> BTreeSet<Key> {
         outcomes.iter().filter(|(_, outcome)| wanted(outcome)).map(|(key, _)| key.clone()).collect()
     };
@@ -39,7 +51,7 @@ pub fn restore(entries: &[Entry]) -> Vec<(Key, Outcome)> {
         for file in [MAX_FREQ, GOVERNOR] {
             let mut rest = saved.clone();
             if let Some(entry) = rest.take(file, &shown, |value| was_written(policy, value)) {
-                let done = restore_own(std::slice::from_ref(&entry));
+                let done = restore_own(std::slice::from_ref(&entry), is_disturbed);
                 if matches!(done[..], [(_, Outcome::Restored)]) {
                     shown.restore(&entry);
                     saved = rest;
@@ -74,11 +86,18 @@ pub(super) fn put_back(entry: &Entry) -> Result<Outcome, FileError> {
     }
 }
 
-fn restore_own(entries: &[Entry]) -> Vec<(Key, Outcome)> {
+fn disturbed(policy: &Path) -> Outcome {
+    Outcome::Failed(format!("another program is writing to {}", policy.display()))
+}
+
+fn restore_own(entries: &[Entry], is_disturbed: IsDisturbed<'_>) -> Vec<(Key, Outcome)> {
     let mut outcomes = Vec::new();
     let mut ceilings = Vec::new();
     for entry in entries {
         match entry {
+            Entry::Governor { policy, .. } if is_disturbed(policy) => {
+                outcomes.push((entry.key(), disturbed(policy)));
+            }
             Entry::Governor { .. } => {
                 outcomes.push((entry.key(), put_back(entry).unwrap_or_else(Outcome::failed)));
             }
@@ -95,7 +114,7 @@ fn restore_own(entries: &[Entry]) -> Vec<(Key, Outcome)> {
             Entry::Mask(_) | Entry::Saved { .. } | Entry::Limit { .. } => {}
         }
     }
-    restore_ceilings(&mut ceilings);
+    restore_ceilings(&mut ceilings, is_disturbed);
     let outcome = |ceiling: Ceiling<'_>| {
         (Key::Ceiling(ceiling.policy.to_owned()), ceiling.outcome.unwrap_or(Outcome::Restored))
     };
@@ -163,7 +182,7 @@ fn is_rounded(policy: &Path) -> bool {
     sysfs::words(policy.join("scaling_available_frequencies")).is_empty()
 }
 
-fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
+fn restore_ceilings(ceilings: &mut [Ceiling<'_>], is_disturbed: IsDisturbed<'_>) {
     // Below seeker's request lies a kernel limit, the driver's rounding, or somebody's new cap.
     // Only the last gives way when seeker's request is made again.
     for ceiling in ceilings.iter_mut().filter(|ceiling| !ceiling.ours.contains(&ceiling.found)) {
@@ -171,6 +190,7 @@ fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
         let Ceiling { policy, found, ours, .. } = *ceiling;
         match ours.first() {
             _ if ours.contains(&found) => {}
+            _ if is_disturbed(policy) => ceiling.outcome = Some(disturbed(policy)),
             Some(&last) if found < last => match limit::gives_way(policy, found, last) {
                 Ok(true) if ceiling.write(found) => ceiling.superseded(),
                 Ok(_) => {}
@@ -184,7 +204,9 @@ fn restore_ceilings(ceilings: &mut [Ceiling<'_>]) {
     let mut written = Vec::new();
     for ceiling in ceilings.iter_mut().filter(|ceiling| ceiling.outcome.is_none()) {
         let top = read_khz(ceiling.policy.join("cpuinfo_max_freq")).unwrap_or(ceiling.original);
-        if ceiling.write(ceiling.original) && ceiling.found < ceiling.original.min(top) {
+        if is_disturbed(ceiling.policy) {
+            ceiling.outcome = Some(disturbed(ceiling.policy));
+        } else if ceiling.write(ceiling.original) && ceiling.found < ceiling.original.min(top) {
             written.push(ceiling);
         }
     }

@@ -59,7 +59,6 @@ impl Rig {
     fn stop(&mut self) {
         self.clocks.let_go(&mut self.custody.journal, self.now);
         self.custody.restore();
-        self.clocks.have_been_restored();
     }
 
     fn settings(&self) -> [String; 2] {
@@ -181,6 +180,26 @@ fn a_cap_written_while_a_policy_is_being_taken_stands() {
     assert!(rig.clocks.is_stale());
     rig.stop();
     assert_eq!(rig.fake.get(0, MAX_FREQ), "1100000");
+}
+
+#[test]
+fn a_choice_made_while_the_policies_are_being_given_back_stands() {
+    for (knob, file, theirs) in
+        [(Knob::Ceiling, MAX_FREQ, "1100000"), (Knob::Userspace, GOVERNOR, "userspace")]
+    {
+        let mut rig = Rig::new(knob);
+        let entries: Vec<_> = rig.custody.journal.entries().cloned().collect();
+        // It chooses seeker's own value for policy 1 as seeker comes to policy 0.
+        let outcomes = super::restore::restore_unless(&entries, &mut |dir| {
+            if dir == rig.fake.policy(0) {
+                rig.fake.set(1, file, theirs);
+            }
+            rig.clocks.watch.is_disturbed(dir)
+        });
+        let restored = rig.custody.journal.conclude(outcomes);
+        assert_eq!((restored.restored, restored.failed.len()), (1, 1), "{knob}");
+        assert_eq!(rig.fake.get(1, file), theirs, "{knob}");
+    }
 }
 
 #[test]

@@ -73,14 +73,12 @@ impl Steering {
 
     /// Stops steering, and gives back all that can be given back now.
     pub fn restore(&mut self, now: Moment) -> Restored {
-        self.clocks.let_go(&mut self.custody.journal, now);
+        let clocks = self.clocks.let_go(&mut self.custody.journal, now);
         // Threads released a moment ago may have passed their masks on, and are in no journal.
         self.release_all();
         self.clocks.listen(&mut self.custody.journal, now);
         (self.uncores, self.backstop) = Default::default();
-        let restored = self.custody.restore();
-        self.clocks.have_been_restored();
-        restored
+        clocks.then(self.custody.restore())
     }
 }
 

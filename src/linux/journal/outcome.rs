@@ -41,6 +41,13 @@ pub struct Restored {
 }
 
 impl Restored {
+    /// Adds a later try at all that this one left in the journal.
+    #[must_use]
+    pub(crate) fn then(mut self, later: Self) -> Self {
+        self.superseded.extend(later.superseded);
+        Self { restored: self.restored + later.restored, superseded: self.superseded, ..later }
+    }
+
     /// What the operator should know beyond the count, a line each.
     pub fn remarks(&self) -> Vec<String> {
         let superseded = self.superseded.iter().map(|what| format!("{what}; left as it is"));
