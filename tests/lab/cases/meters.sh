@@ -10,7 +10,8 @@ speed() { echo "$2" >"$cpus/cpu$1/cpufreq/scaling_max_freq"; }
 as_nobody() { su nobody -c "$*"; }
 governor performance
 
-# By CPU time "mem" would come first, but it runs on the slow CPU and so uses the least energy.
+# By CPU time "mem" would come first, but it runs on the slow CPU and so uses less energy than "cpu".
+# The three are a factor of two apart, so that the meters' own load on CPU 0 cannot change their order.
 speed 1 1100000
 taskset -c 1 spin mem 90 &
 slow=$!
@@ -18,7 +19,7 @@ taskset -c 0 spin cpu 90 &
 fast=$!
 taskset -c 0 spin mix 90 &
 niced=$!
-renice -n 1 -p $niced
+renice -n 10 -p $niced
 # The meters stay off CPU 1, whose counts are then those of "mem", and go ahead of the load.
 taskset -cp 0 $$ >/dev/null
 renice -n -15 -p $$
