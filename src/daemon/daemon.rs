@@ -16,11 +16,11 @@ use seeker_log::{Health, Origin, Record, Writer, WriterOptions};
 
 use crate::budgets::Population;
 use crate::options::{Settings, UsageError};
+use crate::output::{Output, notify};
 use crate::reload::Review;
 use crate::server::{self, InForce, Inbox, Socket};
 use crate::summary::Summary;
 use crate::target::Target;
-use crate::voice::{Voice, notify};
 
 /// The most tasks in a status, the busiest first.
 const LISTED_TASKS: usize = 1000;
@@ -31,7 +31,7 @@ pub struct Daemon {
     /// First, so that a panic restores the machine before anything waits for a disk.
     pub target: Target,
     pub engine: Engine,
-    pub voice: Voice,
+    pub output: Output,
     pub settings: Settings,
     /// The command line, which still wins after a reload.
     pub arguments: ArgMatches,
@@ -88,12 +88,12 @@ impl Daemon {
             };
             Writer::create(options, engine.description())
         });
-        let mut voice = Voice::new(log.transpose()?)?;
+        let mut output = Output::new(log.transpose()?)?;
 
         let in_force = InForce { no_hints: settings.no_hints, ..InForce::default() };
         let (link, inbox) = server::link(&interrupts, in_force);
         if let Some(listener) = metrics {
-            voice.tell(
+            output.tell(
                 Moment::default(),
                 format!("serving metrics at http://{}/metrics", listener.local_addr()?),
             );
@@ -106,7 +106,7 @@ impl Daemon {
         {
             Err(error) if !governing => {
                 let cure = "to reach this run with `seeker status` or `seeker top`, set SEEKER_RUNTIME_DIR to a folder of your own";
-                voice.tell(Moment::default(), format!("no control socket ({error:#}); {cure}"));
+                output.tell(Moment::default(), format!("no control socket ({error:#}); {cure}"));
                 None
             }
             socket => socket?,
@@ -119,7 +119,7 @@ impl Daemon {
         Ok(Self {
             target,
             engine,
-            voice,
+            output,
             settings,
             arguments,
             population,
@@ -144,7 +144,7 @@ impl Daemon {
         let status = self.status();
         let restored = self.target.pause();
         self.socket = None;
-        self.engine.flush(&mut self.voice);
+        self.engine.flush(&mut self.output);
         self.log_health();
         restored.remarks().into_iter().for_each(|remark| self.tell(remark));
         let simulation = if let Target::Simulated(simulated) = &self.target {
@@ -154,9 +154,9 @@ impl Daemon {
         };
         // Only a simulation knows response times. As notices, they reach `seeker report`.
         for service in simulation.iter().flat_map(|outcome| &outcome.services) {
-            self.voice.record(self.engine.now(), &Record::Notice(service.to_string()));
+            self.output.record(self.engine.now(), &Record::Notice(service.to_string()));
         }
-        let log = self.voice.log.take().map(Writer::finish).unwrap_or_default();
+        let log = self.output.log.take().map(Writer::finish).unwrap_or_default();
         outcome?;
         Ok(Summary::new(status, simulation, log, &restored))
     }
@@ -208,7 +208,7 @@ impl Daemon {
             (None, cap) => cap.unwrap_or_else(|| "the classic policy".to_owned()),
         };
         let log = self
-            .voice
+            .output
             .log_status()
             .path
             .map(|path| format!("; logging to {}", path.display()))
@@ -227,7 +227,7 @@ impl Daemon {
         }
         let sampled = self
             .engine
-            .tick(self.target.machine(), &mut self.voice)
+            .tick(self.target.machine(), &mut self.output)
             .map_err(|error| anyhow!(error))?;
         self.ticked = Instant::now();
         if sampled == Sampled::Changed {
@@ -235,22 +235,22 @@ impl Daemon {
         }
         let now = self.engine.now();
         if let Target::Real(host) = &mut self.target {
-            host.take_notices().into_iter().for_each(|notice| self.voice.tell(now, notice));
+            host.take_notices().into_iter().for_each(|notice| self.output.tell(now, notice));
         }
         if sampled == Sampled::Changed || now - self.reviewed >= REVIEW_PERIOD {
             self.reviewed = now;
-            self.voice.report(now, self.problems());
+            self.output.report(now, self.problems());
         }
         self.keep_reviewing();
         if now - self.health_logged >= HEALTH_PERIOD {
             self.log_health();
         }
-        self.voice.end_tick(now, self.engine.resting());
+        self.output.end_tick(now, self.engine.resting());
         Ok(sampled)
     }
 
     pub fn tell(&mut self, message: String) {
-        self.voice.tell(self.engine.now(), message);
+        self.output.tell(self.engine.now(), message);
     }
 
     /// A simulated log has none, so that it is the same at every run.
@@ -258,7 +258,7 @@ impl Daemon {
         self.health_logged = self.engine.now();
         if self.target.host().is_some() {
             let (ticks, late_ticks) = self.engine.ticks();
-            self.voice.record(
+            self.output.record(
                 self.engine.now(),
                 &Record::Health(Health { cpu_time: own_cpu_time(), ticks, late_ticks }),
             );
@@ -267,7 +267,7 @@ impl Daemon {
 
     fn problems(&self) -> Vec<String> {
         let log = self
-            .voice
+            .output
             .log_status()
             .error
             .map(|error| format!("log records are being dropped: {error}"));
@@ -276,7 +276,7 @@ impl Daemon {
     }
 
     pub fn status(&self) -> Status {
-        let log = self.voice.log_status();
+        let log = self.output.log_status();
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: Tid(std::process::id()),

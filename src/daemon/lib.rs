@@ -11,12 +11,12 @@ mod console;
 mod daemon;
 mod options;
 mod orders;
+mod output;
 mod reload;
 mod server;
 mod simulated;
 mod summary;
 mod target;
-mod voice;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

@@ -93,9 +93,9 @@ impl Daemon {
     }
 
     fn rotate(&mut self, suspend: bool) -> anyhow::Result<String> {
-        self.engine.flush(&mut self.voice);
+        self.engine.flush(&mut self.output);
         let log = self
-            .voice
+            .output
             .log
             .as_mut()
             .context("this run keeps no log; start seekerd with --log PREFIX")?;

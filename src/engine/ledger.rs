@@ -12,8 +12,8 @@ use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
 
 use crate::cgroups::{Cgroups, Consumption, accumulate};
 use crate::escaped;
+use crate::overrun::{Overrun, promised};
 use crate::sharing::Shares;
-use crate::standing::{Standing, promised};
 use crate::{BusyTask, CgroupStatus, Recorder, Rules, TaskStatus, Worst, recorder};
 
 /// How many of the tasks that have run most are listed.
@@ -22,7 +22,7 @@ const BUSIEST: usize = 8;
 const LONG_ENOUGH_TO_RANK: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-struct Account {
+struct TaskTotals {
     tid: Tid,
     pid: Tid,
     uid: u32,
@@ -30,7 +30,7 @@ struct Account {
     cgroup: Vec<u8>,
     budget: Option<Slowdown>,
     cgroup_budget: Option<Slowdown>,
-    standing: Standing,
+    overrun: Overrun,
     cpu: Option<CpuId>,
     /// Since it was first seen.
     counts: Counts,
@@ -48,7 +48,7 @@ struct Account {
     reason: Option<Reason>,
 }
 
-impl Account {
+impl TaskTotals {
     fn new(task: &Task, promised: Option<Slowdown>) -> Self {
         Self {
             tid: task.tid,
@@ -58,7 +58,7 @@ impl Account {
             cgroup: task.cgroup.clone(),
             budget: None,
             cgroup_budget: None,
-            standing: Standing::new(promised),
+            overrun: Overrun::new(promised),
             cpu: None,
             counts: Counts::default(),
             period: Counts::default(),
@@ -147,7 +147,7 @@ impl Account {
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
-    accounts: Vec<Option<Account>>,
+    accounts: Vec<Option<TaskTotals>>,
     pub cgroups: Cgroups,
     worst_departed: Option<Worst>,
     busiest_departed: Vec<BusyTask>,
@@ -172,7 +172,7 @@ impl Ledger {
         self.budget.is_some() || !reading.counting || !self.judged
     }
 
-    fn account(&mut self, task: TaskId) -> Option<&mut Account> {
+    fn account(&mut self, task: TaskId) -> Option<&mut TaskTotals> {
         self.accounts.get_mut(task.0)?.as_mut()
     }
 
@@ -259,10 +259,10 @@ impl Ledger {
         for settlement in &plan.settlements {
             let Some(Some(account)) = self.accounts.get_mut(settlement.task.0) else { continue };
             self.base += Seconds::from(settlement.time) - Seconds(settlement.delay_seconds);
-            self.allowed += account.standing.settle(settlement);
+            self.allowed += account.overrun.settle(settlement);
             account.unfiled.settled += settlement.time;
             account.unfiled.delay_seconds += settlement.delay_seconds;
-            account.unfiled.cap_delay_seconds += account.standing.cap_delay(settlement);
+            account.unfiled.cap_delay_seconds += account.overrun.cap_delay(settlement);
             account.sensitivity = settlement.sensitivity;
             account.reason = Some(settlement.reason);
         }
@@ -281,7 +281,7 @@ impl Ledger {
         let budget = self.or_default(task.budget);
         let (promised, cgroup_budget) =
             (promised(task, budget), self.budget_of(&task.cgroup, rules));
-        let account = self.accounts[id.0].get_or_insert_with(|| Account::new(task, promised));
+        let account = self.accounts[id.0].get_or_insert_with(|| TaskTotals::new(task, promised));
         if new || (account.pid, account.uid, &account.cgroup) != (task.pid, task.uid, &task.cgroup)
         {
             let cgroup = Name(task.cgroup.clone());
@@ -300,7 +300,7 @@ impl Ledger {
         account.pid = task.pid;
         account.budget = budget;
         account.cgroup_budget = cgroup_budget;
-        account.standing.promise(promised);
+        account.overrun.promise(promised);
     }
 
     fn close(&mut self, id: TaskId, reading: &Reading, log: &mut dyn Recorder) {
@@ -353,9 +353,10 @@ impl Ledger {
     ) -> Vec<TaskStatus> {
         let with_account =
             |(id, task): (TaskId, _)| Some((task, self.accounts.get(id.0)?.as_ref()?));
-        let mut busiest: Vec<(&Task, &Account)> = tasks.iter().filter_map(with_account).collect();
+        let mut busiest: Vec<(&Task, &TaskTotals)> =
+            tasks.iter().filter_map(with_account).collect();
         busiest.sort_by_cached_key(|(_, account)| Reverse(account.recent().time));
-        let status = |(task, account): (&Task, &Account)| TaskStatus {
+        let status = |(task, account): (&Task, &TaskTotals)| TaskStatus {
             tid: task.tid,
             pid: task.pid,
             uid: task.uid,
@@ -373,8 +374,8 @@ impl Ledger {
             sensitivity: account.sensitivity,
             reason: account.reason,
             hint: task.hint,
-            over_budget: account.standing.is_over(allowance),
-            over_budget_by_cap: account.standing.is_over_by_cap(allowance),
+            over_budget: account.overrun.is_over(allowance),
+            over_budget_by_cap: account.overrun.is_over_by_cap(allowance),
         };
         busiest.into_iter().take(most).map(status).collect()
     }
@@ -394,7 +395,7 @@ pub(crate) fn share(part: Duration, whole: Duration) -> f64 {
 }
 
 /// Enters a task in a list of the [`BUSIEST`]. One that slept and was forgotten may be there already.
-fn rank_busy(busiest: &mut Vec<BusyTask>, account: &Account) {
+fn rank_busy(busiest: &mut Vec<BusyTask>, account: &TaskTotals) {
     let seconds = account.counts.time.as_secs_f64();
     let same =
         |task: &&mut BusyTask| task.tid == account.tid && task.name == escaped(&account.name);

@@ -9,12 +9,12 @@ mod engine;
 mod full_speed;
 mod ledger;
 mod machine;
+mod overrun;
 mod recorder;
 pub mod rules;
 mod sharing;
 mod speed_check;
 mod speeds;
-mod standing;
 mod uncores;
 
 pub use engine::{Engine, RunInfo};

@@ -13,7 +13,7 @@ const UP_THRESHOLD: f64 = 0.8;
 
 /// How a CPU runs at one moment.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct CpuSpeed {
     pub speed: Khz,
     /// The step that is nearest to `speed`.
     pub step: Khz,
@@ -26,7 +26,7 @@ pub struct Pace {
     stall_power: f64,
 }
 
-impl Pace {
+impl CpuSpeed {
     pub fn nanos_per_instruction(self, work: Work) -> f64 {
         let cycles = work.cycles * self.cycle_factor;
         Work { cycles, stall_ns: work.stall_ns * self.stall_factor }.nanos_at(self.speed)
@@ -80,7 +80,7 @@ pub struct RunningClock {
     /// With the number of CPUs that share its watts.
     grid: Option<(Arc<Grid>, f64)>,
     /// What follows from the fields above, as of the last [`Self::refresh`].
-    pub pace: Both<Pace>,
+    pub pace: Both<CpuSpeed>,
 }
 
 impl RunningClock {
@@ -88,7 +88,7 @@ impl RunningClock {
         let top = model.steps.len() - 1;
         let table = PowerTable::new(&model, hardware.vices.boost);
         let (speed, watts) = table.look_up(table.fastest());
-        let pace = Pace {
+        let pace = CpuSpeed {
             speed,
             step: speed,
             watts,
@@ -163,7 +163,7 @@ impl RunningClock {
         ceiling: Khz,
         uncore: Option<Khz>,
         side: impl Fn(Both<f64>) -> f64,
-    ) -> Pace {
+    ) -> CpuSpeed {
         let speed = ceiling.min(self.table.speed_at(side(self.power_level)));
         let (step, mut watts) = self.table.look_up(speed);
         let supplied = self.table.speed_at(side(self.voltage_level));
@@ -173,16 +173,16 @@ impl RunningClock {
             watts.0 = watts.0.max(per_cycle * speed.hz());
         }
         let (path, [path_share, uncore_share]) = (side(self.path_level), self.memory_shares);
-        let pace = Pace { speed, step, watts, ..self.pace.actual };
+        let pace = CpuSpeed { speed, step, watts, ..self.pace.actual };
         if let Some((grid, cpus)) = &self.grid {
             let (nearest, point) = grid.at(speed, uncore);
             let late = |speed| grid.memory_path_seconds(speed, path_share);
             let seconds = point.seconds + late(self.table.speed_at(path)) - late(speed);
             let (watts, stall_factor) = (Watts(point.watts / cpus), seconds / grid.top().seconds);
-            return Pace { watts, stall_factor, point: Some(nearest), ..pace };
+            return CpuSpeed { watts, stall_factor, point: Some(nearest), ..pace };
         }
         let uncore = self.uncore.base.zip(uncore).map_or(1.0, |(top, now)| top.hz() / now.hz());
         let stall_factor = 1.0 + path_share * (1.0 / path - 1.0) + uncore_share * (uncore - 1.0);
-        Pace { stall_factor, ..pace }
+        CpuSpeed { stall_factor, ..pace }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use seeker_core::{CpuSet, Khz};
 
-use crate::clock::Pace;
+use crate::clock::CpuSpeed;
 use crate::counters::ExactCounts;
 use crate::requests::Request;
 use crate::{Both, Job, Nanos, Phase, Work, nanos};
@@ -178,7 +178,7 @@ impl Thread {
     }
 
     /// When its phase would end if it ran for this `share` of the time from `now` on.
-    pub fn due(&self, now: Nanos, share: f64, pace: Pace) -> Nanos {
+    pub fn due(&self, now: Nanos, share: f64, pace: CpuSpeed) -> Nanos {
         match self.activity {
             Activity::Until(_, end) => end.max(now),
             Activity::Counting(work, left) | Activity::Exchanging(work, left) => now
@@ -194,7 +194,7 @@ impl Thread {
         time: Nanos,
         displaced: Nanos,
         job: &Job,
-        paces: Both<Pace>,
+        paces: Both<CpuSpeed>,
     ) -> ExactCounts {
         let Both { actual: pace, base } = paces;
         let work = self.work();

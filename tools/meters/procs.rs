@@ -129,6 +129,7 @@ impl Procs {
 
     /// The online CPUs, and the machine's time since boot that was neither idle nor stolen.
     pub fn load(&self) -> Option<(CpuSet, Duration)> {
-        MachineTimes::read(&self.0).map(|times| (times.online, times.busy))
+        let MachineTimes { total, cpus } = MachineTimes::read_in(&self.0)?;
+        Some((cpus.iter().map(|&(cpu, _)| cpu).collect(), total.busy()))
     }
 }

@@ -15,7 +15,7 @@ const TIMES: TimeRange = TimeRange { shortest: Duration::from_millis(1), ..TimeR
 
 /// When to stop.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
-pub struct Span {
+pub struct RunLength {
     /// Stop after this long: 10, 1.5s, 2min
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     pub duration: Option<Duration>,
@@ -59,7 +59,7 @@ pub struct Ticker {
     waiter: Waiter,
     interrupts: Arc<Interrupts>,
     interval: Duration,
-    span: Span,
+    span: RunLength,
     unix_start: Duration,
     /// The deadline of the next tick, unless the run ends first.
     due: Duration,
@@ -68,7 +68,7 @@ pub struct Ticker {
 }
 
 impl Ticker {
-    pub fn start(interval: Duration, span: Span) -> Result<Self> {
+    pub fn start(interval: Duration, span: RunLength) -> Result<Self> {
         let interrupts = Interrupts::catch_only(signals())?;
         Ok(Self {
             waiter: Waiter::new(&interrupts)?,
@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn deadlines_that_pass_unserved_are_counted() {
-        let mut clock = Ticker::start(MS, Span { count: Some(2), duration: None }).unwrap();
+        let mut clock = Ticker::start(MS, RunLength { count: Some(2), duration: None }).unwrap();
         std::thread::sleep(20 * MS);
         let first = clock.wait(None, &[]).unwrap().unwrap();
         assert!(u128::from(first.missed) < clock.elapsed().as_millis());
@@ -165,7 +165,8 @@ mod tests {
     #[test]
     fn a_run_shorter_than_the_interval_ends_on_time() {
         let mut clock =
-            Ticker::start(TIMES.longest, Span { duration: Some(5 * MS), count: None }).unwrap();
+            Ticker::start(TIMES.longest, RunLength { duration: Some(5 * MS), count: None })
+                .unwrap();
         assert!(clock.wait(Some(60_000 * MS), &[]).unwrap().unwrap().last);
         assert!(clock.elapsed() >= 5 * MS);
     }

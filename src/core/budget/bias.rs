@@ -60,7 +60,7 @@ impl Bias {
 /// What all the tasks of a machine have shown.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Biases {
-    /// Against [`Span::most_gain`], and against [`Span::shared_gain`].
+    /// Against [`SpanGains::most_gain`], and against [`SpanGains::shared_gain`].
     own_clock: Bias,
     shared: Bias,
 }
@@ -78,7 +78,7 @@ impl Biases {
 
 /// A slowed span, in gains.
 #[derive(Clone, Copy, Debug)]
-pub struct Span {
+pub struct SpanGains {
     /// What the probes measured, and the most that its clock could account for.
     pub gain: f64,
     pub most_gain: f64,
@@ -86,7 +86,7 @@ pub struct Span {
     pub fastest_gain: f64,
 }
 
-impl Span {
+impl SpanGains {
     /// That last, for the part of the task's time that does not follow its own clock.
     fn shared_gain(self) -> f64 {
         self.fastest_gain.min(self.most_gain) * (1.0 - self.gain / self.most_gain).clamp(0.0, 1.0)
@@ -98,7 +98,7 @@ impl Span {
 pub struct Correction {
     bias: Bias,
     /// The last span and the rate in the probe that ended it, until a long lift can check them.
-    checkable: Option<(Span, f64)>,
+    checkable: Option<(SpanGains, f64)>,
     /// Fading sums over its spans: base time × greatest possible gain, base time × shared gain, and
     /// the delay added to them.
     exposure: Seconds,
@@ -113,14 +113,14 @@ pub struct Correction {
 impl Correction {
     /// Its own bias, or the machine's as far as its own evidence allows. The machine's cannot take
     /// the span past what the clock accounts for.
-    fn share(&self, span: Span, machine: &Biases) -> f64 {
+    fn share(&self, span: SpanGains, machine: &Biases) -> f64 {
         let allowed = self.bias.interval.map_or(1.0, |interval| interval.high);
         let borrowed = machine.own_clock.share().unwrap_or(0.0).min(allowed);
         self.bias.share().unwrap_or(0.0).max(borrowed.min(1.0 - span.gain / span.most_gain))
     }
 
     /// What to add to a span's measured gain.
-    pub fn added_gain(&self, span: Span, machine: &Biases) -> f64 {
+    pub fn added_gain(&self, span: SpanGains, machine: &Biases) -> f64 {
         let shared = machine.shared.share().unwrap_or(0.0) * span.shared_gain();
         (self.share(span, machine) * span.most_gain).max(shared)
     }
@@ -131,7 +131,13 @@ impl Correction {
     }
 
     /// The share of delay in a `span` of this `time`, which ended in a probe at `probe_rate`.
-    pub fn correct(&mut self, span: Span, time: Seconds, probe_rate: f64, machine: &Biases) -> f64 {
+    pub fn correct(
+        &mut self,
+        span: SpanGains,
+        time: Seconds,
+        probe_rate: f64,
+        machine: &Biases,
+    ) -> f64 {
         let share_of = |gain: f64| -(-gain).exp_m1();
         let measured = share_of(span.gain);
         self.checkable = (span.most_gain > 0.0).then_some((span, probe_rate));
@@ -208,7 +214,7 @@ mod tests {
         let (mut correction, mut machine, second) =
             (Correction::default(), Biases::default(), Seconds(1.0));
         let span = |rate| {
-            let free = Span { gain: 0.0, most_gain: 2f64.ln(), fastest_gain: 0.0 };
+            let free = SpanGains { gain: 0.0, most_gain: 2f64.ln(), fastest_gain: 0.0 };
             let share = correction.correct(free, second, 1.0, &machine);
             share + correction.check(TUNING.control, rate, 0.0, &mut machine).0
         };

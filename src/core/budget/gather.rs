@@ -9,7 +9,7 @@ use super::tuning::TUNING;
 use crate::{CpuId, Hint, Moment, Move, Plan, Reading, TaskId, Topology};
 
 #[derive(Clone, Copy, Debug)]
-struct Seat {
+struct Resident {
     task: TaskId,
     cpu: CpuId,
     share: f64,
@@ -20,8 +20,8 @@ struct Seat {
 struct Residents {
     /// Tasks trade only within a pool: one kind of core, beside the same memory.
     pool: (u8, usize),
-    insensitive: Vec<Seat>,
-    sensitive: Vec<Seat>,
+    insensitive: Vec<Resident>,
+    sensitive: Vec<Resident>,
     /// Whether a task that must stay keeps it fast anyway.
     pinned_fast: bool,
 }
@@ -119,9 +119,9 @@ impl Gatherer {
             let free = reading.tasks.get(task).is_some_and(|t| t.movable && t.allowed.len() > 1);
             let residents = &mut self.domains[domain.0];
             if sensitivity < TUNING.insensitive {
-                residents.insensitive.push(Seat { task, cpu, share });
+                residents.insensitive.push(Resident { task, cpu, share });
             } else if sensitivity > TUNING.sensitive {
-                residents.sensitive.push(Seat { task, cpu, share });
+                residents.sensitive.push(Resident { task, cpu, share });
                 residents.pinned_fast |= !free;
             }
         }
@@ -139,7 +139,7 @@ impl Gatherer {
                 (self.domains[*taker].sensitive.last(), mixed.last())
             {
                 let offered = &mut self.domains[giver].insensitive;
-                let Some(at) = offered.iter().position(|&seat| may_trade(seat, leaver, reading))
+                let Some(at) = offered.iter().position(|&other| may_trade(other, leaver, reading))
                 else {
                     mixed = &mixed[..mixed.len() - 1];
                     continue;
@@ -157,8 +157,8 @@ impl Gatherer {
     }
 }
 
-fn may_trade(a: Seat, b: Seat, reading: &Reading) -> bool {
-    let may_go = |who: Seat, to: Seat| {
+fn may_trade(a: Resident, b: Resident, reading: &Reading) -> bool {
+    let may_go = |who: Resident, to: Resident| {
         reading
             .tasks
             .get(who.task)

@@ -17,7 +17,7 @@
 //! `curve` of delay and the machine's `power` curve price each step. Its `planner` picks the `mix`
 //! of two steps that spends its income best, in step with its `team`.
 //!
-//! Threads that switch often are measured together, where their program is a CPU's `tenant`. Work
+//! Threads that switch often are measured together, where their program is `dominant` on a CPU. Work
 //! under a latency budget is a `service`, which has a promise and a method of its own.
 //!
 //! A power `cap` puts a second ceiling on each clock, under the one that the budgets grant. The
@@ -31,6 +31,7 @@ mod cap;
 mod clock;
 mod curve;
 mod domain;
+mod dominant;
 mod evidence;
 mod gather;
 mod governor;
@@ -46,7 +47,6 @@ mod separate;
 mod service;
 mod task;
 mod team;
-mod tenant;
 mod tuning;
 mod uncore;
 mod unplanned;

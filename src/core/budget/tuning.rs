@@ -246,7 +246,7 @@ pub struct Tuning {
     /// Two windows of work whose IPCs differ by less than this share are alike, noise and all.
     pub same_ipc: f64,
     /// The windows over which hidden waits are counted: a few seconds of probes.
-    pub sieve_windows: f64,
+    pub wait_filter_windows: f64,
     /// The IPC of a spin loop that has not been seen by itself. Polling loops reach about this.
     pub fastest_spin_ipc: f64,
     /// Windows are dropped while they differ by at most this, and `hidden_margin` times what the
@@ -298,13 +298,13 @@ pub struct Tuning {
 
     // Work that switches often.
     /// The running over which a CPU's work is summed by group: some hundreds of samples.
-    pub tenant_memory: Seconds,
+    pub dominant_memory: Seconds,
     /// With less running than this, there are too few samples to tell whose a CPU is.
-    pub least_tenancy: Seconds,
-    /// The share of a CPU's work that makes a group its tenant. The rest can hide that share of a delay.
-    pub tenant_share: f64,
+    pub least_dominant_time: Seconds,
+    /// The share of a CPU's work that makes a group dominant. The rest can hide that share of a delay.
+    pub dominant_share: f64,
     /// The same in one reading, in which one stray sample counts for much.
-    pub tenant_reading_share: f64,
+    pub dominant_reading_share: f64,
     /// The share of clean windows below which threads are pooled, and that above which they no longer
     /// are. Threads that take turns by time slice have three quarters.
     pub least_clean_share: [f64; 2],
@@ -549,7 +549,7 @@ pub const TUNING: Tuning = Tuning {
     unprobed_phases: 8.0,
     least_leans: 4.0,
     same_ipc: 0.05,
-    sieve_windows: 400.0,
+    wait_filter_windows: 400.0,
     fastest_spin_ipc: 3.0,
     hidden_leeway: 0.02,
     hidden_margin: 2.0,
@@ -573,10 +573,10 @@ pub const TUNING: Tuning = Tuning {
     visit_wait: Seconds(2.0),
     strict_wait: Seconds(60.0),
     longest_strict_wait: Seconds(3600.0),
-    tenant_memory: Seconds(0.25),
-    least_tenancy: Seconds(0.02),
-    tenant_share: 0.95,
-    tenant_reading_share: 0.8,
+    dominant_memory: Seconds(0.25),
+    least_dominant_time: Seconds(0.02),
+    dominant_share: 0.95,
+    dominant_reading_share: 0.8,
     least_clean_share: [0.5, 0.65],
     service_memory: Seconds(4.0),
     peak_memory: Seconds(10.0),

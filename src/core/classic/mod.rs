@@ -7,6 +7,7 @@
 //! The published steps are the public functions here. The policy that [`build`] makes adds what
 //! a real machine needs: shared clocks, several kinds of core, and tasks that cannot move.
 
+mod assignment;
 mod auction;
 mod layout;
 #[cfg(test)]
@@ -15,11 +16,10 @@ mod optimal;
 mod placement;
 mod policy;
 mod pool;
-mod roster;
 mod scheduler;
-mod seating;
 mod settings;
 mod states;
+mod task_table;
 
 pub use auction::Auction;
 pub use layout::{Demand, Slot, conservative, cpu_demand, domain_demand, is_busy, ondemand};

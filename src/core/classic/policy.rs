@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::time::Duration;
 
+use super::assignment::{Assignment, is_full};
 use super::pool::{Member, Occupants, Pool};
-use super::roster::{Floor, Roster, Seat};
-use super::seating::{Seating, is_full};
 use super::states::States;
+use super::task_table::{CpuMap, Location, TaskTable};
 use super::{Level, Mutator, Request, Scheduler, Settings, Slot};
 use super::{adaptive, conservative, hinted, ipc_eighths, is_busy, ladder, ondemand, select};
 use crate::{CpuId, DomainId, Judgement, Khz, Moment, Plan, Policy, Reading};
@@ -39,10 +39,10 @@ pub(super) struct Classic {
     settings: Settings,
     delta: u32,
     states: States,
-    floor: Floor,
+    cpu_map: CpuMap,
     pools: Vec<Pool>,
-    roster: Roster,
-    seating: Seating,
+    table: TaskTable,
+    assignment: Assignment,
     started: bool,
     quantum: Period,
     interval: Period,
@@ -80,17 +80,17 @@ impl Classic {
             }
         }
         let pools: Vec<_> = kinds.into_values().map(|all| Pool::new(all, states.count)).collect();
-        let floor = floor(settings, &pools);
+        let cpu_map = cpu_map(settings, &pools);
         Ok(Self {
             delta: settings.delta.unwrap_or(topology.domains().len() as u32),
-            seating: Seating::new(&pools, states.count, settings.confine.clone()),
-            quantum: Period::new(floor.seats.len()),
-            interval: Period::new(floor.seats.len()),
+            assignment: Assignment::new(&pools, states.count, settings.confine.clone()),
+            quantum: Period::new(cpu_map.locations.len()),
+            interval: Period::new(cpu_map.locations.len()),
             settings: settings.clone(),
             states,
-            floor,
+            cpu_map,
             pools,
-            roster: Roster::default(),
+            table: TaskTable::default(),
             started: false,
             intervals: 0,
             settled: settings.mutator == Mutator::Static,
@@ -102,24 +102,24 @@ impl Classic {
         for load in &reading.cpus {
             let its_own = std::iter::from_fn(|| samples.next_if(|sample| sample.cpu <= load.cpu));
             let tracked: Duration = its_own.map(|sample| sample.total.time).sum();
-            if let Some(seat) = self.floor.seat(load.cpu) {
+            if let Some(location) = self.cpu_map.location(load.cpu) {
                 self.quantum.busy[load.cpu.index()] += load.total.time;
                 self.interval.busy[load.cpu.index()] += load.total.time.saturating_sub(load.own);
-                let member = &mut self.pools[seat.pool].members[seat.member];
+                let member = &mut self.pools[location.pool].members[location.member];
                 member.blind |= load.blind;
                 let ran = if load.blind { reading.span } else { load.total.time };
                 member.untracked += ran.saturating_sub(load.own + tracked);
             }
         }
-        self.roster.count(reading, &self.floor, fullness(&self.quantum, reading.now));
+        self.table.count(reading, &self.cpu_map, fullness(&self.quantum, reading.now));
     }
 
     /// Turns each task's counts into a request, a vote and a judgement.
     fn judge(&mut self, plan: &mut Plan) {
         let states = self.states.count;
-        for &task in &self.roster.listed {
-            let entry = &mut self.roster.entries[task.0];
-            let Some(seat) = entry.seat.filter(|_| entry.ran()) else { continue };
+        for &task in &self.table.listed {
+            let entry = &mut self.table.entries[task.0];
+            let Some(location) = entry.location.filter(|_| entry.ran()) else { continue };
             let hint = entry.hint.map(|hint| hinted(hint, states));
             if entry.is_ignored() {
                 (entry.request, entry.total, entry.clean) = (hint, <_>::default(), <_>::default());
@@ -139,8 +139,8 @@ impl Classic {
                 _ => entry.clean,
             };
             let eighths = ipc_eighths(evidence.instructions, evidence.cycles);
-            let pool = &mut self.pools[seat.pool];
-            let member = &mut pool.members[seat.member];
+            let pool = &mut self.pools[location.pool];
+            let member = &mut pool.members[location.member];
             let state = member.slot.state;
             let request = hint.unwrap_or_else(|| match self.settings.scheduler {
                 Scheduler::Ladder | Scheduler::Off => ladder(eighths, state, states),
@@ -160,7 +160,7 @@ impl Classic {
             plan.judgements.push(Judgement {
                 task,
                 interval: self.intervals,
-                cpu: seat.cpu,
+                cpu: location.cpu,
                 counts,
                 ipc_eighths: eighths,
                 state,
@@ -176,10 +176,10 @@ impl Classic {
             pool.members.iter_mut().for_each(|member| member.occupants = Occupants::default());
             (pool.everyone.load, pool.bidders.load) = (0, 0);
         }
-        for entry in self.roster.iter().filter(|entry| entry.runnable) {
-            let Some(seat) = entry.seat else { continue };
-            let pool = &mut self.pools[seat.pool];
-            let occupants = &mut pool.members[seat.member].occupants;
+        for entry in self.table.iter().filter(|entry| entry.runnable) {
+            let Some(location) = entry.location else { continue };
+            let pool = &mut self.pools[location.pool];
+            let occupants = &mut pool.members[location.member].occupants;
             occupants.runnable += 1;
             occupants.immobile |= !entry.mobile;
             occupants.hinted |= entry.hint.is_some();
@@ -204,8 +204,8 @@ impl Classic {
             Mutator::Delta | Mutator::Optimal => self.follow_demand(now),
         }
         self.intervals += 1;
-        self.seating.layout_changed();
-        self.settled = self.roster.listed.is_empty()
+        self.assignment.layout_changed();
+        self.settled = self.table.listed.is_empty()
             && self.members().all(|member| member.slot.state == plan.states[member.domain.0]);
 
         plan.mutated = true;
@@ -245,7 +245,7 @@ impl Classic {
     }
 
     fn end_quantum(&mut self, now: Moment, plan: &mut Plan) {
-        self.roster.weigh(now - self.quantum.start);
+        self.table.weigh(now - self.quantum.start);
         self.judge(plan);
         self.take_census();
         if now >= self.interval.end {
@@ -253,17 +253,17 @@ impl Classic {
             self.interval.renew(now, self.settings.interval);
         }
         if self.settings.places() {
-            self.seating.place(&mut self.pools, &mut self.roster);
+            self.assignment.place(&mut self.pools, &mut self.table);
             for judgement in &mut plan.judgements {
-                let entry = &self.roster.entries[judgement.task.0];
+                let entry = &self.table.entries[judgement.task.0];
                 if entry.placed().is_some() {
                     judgement.given = entry.given;
                 }
             }
         }
-        let idle_cpu = !self.floor.cpus.iter().all(fullness(&self.quantum, now));
-        self.seating.narrow(&self.pools, &mut self.roster, idle_cpu, plan);
-        self.roster.turn_over();
+        let idle_cpu = !self.cpu_map.cpus.iter().all(fullness(&self.quantum, now));
+        self.assignment.narrow(&self.pools, &mut self.table, idle_cpu, plan);
+        self.table.turn_over();
         self.begin_quantum(now);
     }
 
@@ -287,7 +287,7 @@ impl Policy for Classic {
 
     fn step(&mut self, reading: &Reading, plan: &mut Plan) {
         let (now, first) = (reading.now, !std::mem::replace(&mut self.started, true));
-        self.roster.describe(reading, &self.floor, first);
+        self.table.describe(reading, &self.cpu_map, first);
         if first {
             (self.interval.end, self.quantum.end) = (now, now);
             self.interval.renew(now, self.settings.interval);
@@ -301,7 +301,7 @@ impl Policy for Classic {
         self.members().for_each(|member| plan.states[member.domain.0] = member.slot.state);
         plan.next = self.quantum.end;
         let quiet = reading.cpus.iter().all(|load| load.total.time <= load.own && !load.blind);
-        plan.resting = self.settled && quiet && self.roster.listed.is_empty();
+        plan.resting = self.settled && quiet && self.table.listed.is_empty();
     }
 }
 
@@ -309,17 +309,19 @@ fn fullness(quantum: &Period, now: Moment) -> impl Fn(CpuId) -> bool {
     move |cpu| is_full(quantum.busy[cpu.index()], now - quantum.start)
 }
 
-fn floor(settings: &Settings, pools: &[Pool]) -> Floor {
-    let mut floor = Floor { confined: settings.confine.is_some(), ..Floor::default() };
+fn cpu_map(settings: &Settings, pools: &[Pool]) -> CpuMap {
+    let mut cpu_map = CpuMap { confined: settings.confine.is_some(), ..CpuMap::default() };
     for (pool, Pool { members, .. }) in pools.iter().enumerate() {
         for (member, Member { cpus, .. }) in members.iter().enumerate() {
-            floor.cpus.unite(cpus);
-            floor.seats.resize(floor.cpus.end(), None);
-            cpus.iter().for_each(|cpu| floor.seats[cpu.index()] = Some(Seat { cpu, pool, member }));
+            cpu_map.cpus.unite(cpus);
+            cpu_map.locations.resize(cpu_map.cpus.end(), None);
+            cpus.iter().for_each(|cpu| {
+                cpu_map.locations[cpu.index()] = Some(Location { cpu, pool, member })
+            });
         }
         if settings.places() {
-            floor.open.push(members.iter().flat_map(|member| member.cpus.iter()).collect());
+            cpu_map.open.push(members.iter().flat_map(|member| member.cpus.iter()).collect());
         }
     }
-    floor
+    cpu_map
 }

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use seeker_core::State;
+use seeker_core::{State, TimeRange};
 
 const SMALLEST_LOG: u64 = 16 << 10;
 
@@ -13,10 +13,10 @@ pub fn whole<const LOW: u32, const HIGH: u32>(text: &str) -> Result<u32, String>
 }
 
 pub fn millis<const LOW: u32, const HIGH: u32>(text: &str) -> Result<Duration, String> {
-    let number = whole::<LOW, HIGH>(text.trim().trim_end_matches("ms"));
-    number
-        .map(|ms| Duration::from_millis(ms.into()))
-        .map_err(|why| format!("{why}, in milliseconds"))
+    let [shortest, longest, unit] = [LOW, HIGH, 1].map(|ms| Duration::from_millis(ms.into()));
+    let time = TimeRange { shortest, longest, bare_unit: Some(unit) }.parse(text).ok();
+    time.filter(|time| time.as_nanos().is_multiple_of(unit.as_nanos()))
+        .ok_or_else(|| format!("it must be a whole number from {LOW} to {HIGH}, in milliseconds"))
 }
 
 pub fn state(text: &str) -> Result<State, String> {
@@ -62,6 +62,16 @@ mod tests {
             [("9847", "127.0.0.1:9847"), (":9847", "127.0.0.1:9847"), ("[::]:80", "[::]:80")]
         {
             assert_eq!(address(text).unwrap().to_string(), want);
+        }
+    }
+
+    #[test]
+    fn milliseconds_are_whole_and_may_have_a_unit() {
+        for text in ["1000", " 1000ms ", "1000 ms", "1s"] {
+            assert_eq!(millis::<1, 2000>(text), Ok(Duration::from_secs(1)), "{text}");
+        }
+        for text in ["0", "1.5", "1500us", "3s", "-1"] {
+            assert!(millis::<1, 2000>(text).is_err(), "{text}");
         }
     }
 

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use seeker_core::{CpuId, Khz, Tid};
 
-use super::accounts::Account;
 use super::group::{EventSet, Group, Lead, Listening};
-use super::pace::{Cadence, Pace};
 use super::rate::LeadRate;
 use super::records::{Record, Thread, Values};
+use super::sampling::{Cadence, Sampling};
 use super::tally::Tally;
 use super::windows::Windows;
 use super::{Events, FIRST_STAND_IN};
+use crate::procfs::CpuTimes;
 use crate::runtimes::Runtimes;
 
 /// Work that the counters cannot have missed by chance.
@@ -35,7 +35,7 @@ pub enum Blindness {
 /// What the counters saw since the accounts were last read.
 #[derive(Clone, Copy, Debug, Default)]
 struct Seen {
-    account: Option<Account>,
+    account: Option<CpuTimes>,
     work: Duration,
     counted: Duration,
     throttled: Duration,
@@ -56,19 +56,23 @@ pub struct Cpu {
     pub windows: Windows,
     pub tally: Tally,
     pub blindness: Option<Blindness>,
-    pace: Pace,
+    sampling: Sampling,
     seen: Seen,
     comparison: Comparison,
 }
 
 impl Cpu {
     pub fn new(id: CpuId, top: Khz, lead: Lead, rate: LeadRate, cadence: Cadence) -> Self {
-        let pace = Pace::new(&rate, cadence);
+        let sampling = Sampling::new(&rate, cadence);
         Self {
             id,
             group: None,
             // The timer's windows hold no counts, so more of them would measure nothing.
-            pace: if lead == Lead::Clock { pace } else { pace.with_window_per_reading(cadence) },
+            sampling: if lead == Lead::Clock {
+                sampling
+            } else {
+                sampling.with_window_per_reading(cadence)
+            },
             windows: Windows::new(lead, top, rate),
             tally: Tally::default(),
             blindness: None,
@@ -80,7 +84,7 @@ impl Cpu {
     pub fn open(&mut self, set: EventSet, quantum: Duration, to: Listening) -> std::io::Result<()> {
         self.group = None;
         self.windows.restart();
-        let mut group = Group::open(set, self.id, self.pace.period, quantum)?;
+        let mut group = Group::open(set, self.id, self.sampling.period, quantum)?;
         group.listen(self.id, to)?;
         self.group = Some(group);
         Ok(())
@@ -97,11 +101,11 @@ impl Cpu {
         events: &mut Events,
         runtimes: &mut Runtimes,
     ) -> Option<(Thread, u64, Values)> {
-        let Self { group: Some(group), windows, pace, tally, .. } = self else { return None };
+        let Self { group: Some(group), windows, sampling, tally, .. } = self else { return None };
         let (mut broken, mut held) = (false, None);
         let book = |windows: &mut Windows, tally: &mut Tally, runtimes: &mut Runtimes, held| {
             if let Some((thread, address, at, values)) = held {
-                let window = windows.add(thread, at, values, pace.period, tally);
+                let window = windows.add(thread, at, values, sampling.period, tally);
                 tally.waits.add(thread.tid, runtimes.place(thread.pid, address), window);
             }
         };
@@ -143,19 +147,19 @@ impl Cpu {
             if self.windows.precedes(&values) {
                 let values = Values { cgroup: sampled.cgroup, ..values };
                 let window =
-                    self.windows.add(thread, now, values, self.pace.period, &mut self.tally);
+                    self.windows.add(thread, now, values, self.sampling.period, &mut self.tally);
                 // No sample ends this window, so it goes by the last one.
                 let window = window.map(|(counts, _)| (counts, false));
                 self.tally.waits.add(thread.tid, runtimes.place(thread.pid, address), window);
             }
         }
-        self.pace.review(&self.windows.rate, &self.tally);
+        self.sampling.review(&self.windows.rate, &self.tally);
     }
 
     /// Keeps the windows at least this long. The counts run on through a change.
     pub fn update_period(&mut self, least: Duration) {
-        if self.pace.update(&self.windows.rate, least, !self.tally.total.time.is_zero()) {
-            self.group.take_if(|group| group.set_period(self.pace.period).is_err());
+        if self.sampling.update(&self.windows.rate, least, !self.tally.total.time.is_zero()) {
+            self.group.take_if(|group| group.set_period(self.sampling.period).is_err());
         }
     }
 
@@ -200,7 +204,7 @@ impl Cpu {
     ///
     /// A CPU that gives no samples is idle, or a profiler has all its counters, or it was offline
     /// for a moment, which ends its events for good. Only the account tells which.
-    pub fn cross_check(&mut self, account: Option<Account>, span: Duration, set: EventSet) {
+    pub fn cross_check(&mut self, account: Option<CpuTimes>, span: Duration, set: EventSet) {
         let since = account.zip(self.seen.account).map(|(now, then)| now.since(then));
         self.blindness = match since {
             Some(since) if !set.guests && !since.guests.is_zero() => Some(Blindness::Guest),
@@ -231,9 +235,9 @@ mod tests {
 
     #[test]
     fn the_accounts_tell_why_a_cpu_is_blind() {
-        let busy = Account { tasks: SECOND, ..Account::default() };
-        let hosting = Account { guests: SECOND / 2, ..busy };
-        let idle = Account { idle: SECOND, ..Account::default() };
+        let busy = CpuTimes { tasks: SECOND, ..CpuTimes::default() };
+        let hosting = CpuTimes { guests: SECOND / 2, ..busy };
+        let idle = CpuTimes { idle: SECOND, ..CpuTimes::default() };
         for (case, guests, work_ms, throttled_ms, account, wanted) in [
             ("idle", true, 0, 0, idle, None),
             ("busy and silent", true, 0, 0, busy, Some(Blindness::Starved)),
@@ -246,7 +250,7 @@ mod tests {
             let top = Khz(2_000_000);
             let mut cpu =
                 Cpu::new(CpuId(0), top, set.lead, LeadRate::of_clock(top), Cadence::default());
-            cpu.cross_check(Some(Account::default()), SECOND, set);
+            cpu.cross_check(Some(CpuTimes::default()), SECOND, set);
             cpu.tally.total.time = Duration::from_millis(work_ms);
             cpu.tally.throttled = Duration::from_millis(throttled_ms);
             cpu.tally.running = cpu.tally.total.time - cpu.tally.throttled;

@@ -2,16 +2,15 @@
 //!
 //! So the cost follows the busy CPUs: an idle one makes no samples, and sleeping threads add nothing.
 
-mod accounts;
 mod cpu;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod group;
 mod own;
-mod pace;
 mod rate;
 mod records;
+mod sampling;
 mod storm;
 mod tally;
 mod windows;
@@ -24,18 +23,18 @@ use std::time::Duration;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use seeker_core::{CpuId, CpuSet, Khz, MAX_CPUS, Tid};
 
-pub(crate) use self::accounts::Account;
 use self::cpu::{Blindness, Cpu};
 pub use self::error::CounterError;
 pub(crate) use self::group::this_cpu;
 use self::group::{EventSet, Group, Lead, Listening};
 use self::own::OwnProcesses;
-pub use self::pace::Cadence;
 use self::rate::LeadRate;
 pub(crate) use self::records::{CgroupId, Fork, Thread};
+pub use self::sampling::Cadence;
 use self::storm::Storm;
 pub(crate) use self::tally::Tally;
 pub(crate) use self::workers::WorkerTrace;
+use crate::procfs::MachineTimes;
 use crate::runtimes::Runtimes;
 use crate::sysfs;
 
@@ -244,7 +243,7 @@ impl Counters {
             self.kernel_limit = unthrottled_window();
         }
         let needed = !set.guests || self.cpus.iter().any(Cpu::needs_account);
-        let accounts = if needed { Account::read_all() } else { Vec::new() };
+        let accounts = needed.then(MachineTimes::read).flatten().unwrap_or_default().cpus;
         for cpu in &mut self.cpus {
             let at = accounts.binary_search_by_key(&cpu.id, |&(id, _)| id).ok();
             cpu.cross_check(at.map(|at| accounts[at].1), span, set);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use seeker_core::{CpuSet, Moment};
 
-use crate::counters::Account;
+use crate::procfs::MachineTimes;
 
 /// `/proc/stat` is slow to read on a large machine, and counts in steps of 10 ms.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -28,8 +28,11 @@ impl Unwatched {
     /// Their running time in the `span` up to `now`, at the rate of the last second or so.
     pub fn time(&mut self, now: Moment, span: Duration) -> Duration {
         if !self.cpus.is_empty() && self.last.is_none_or(|(then, _)| now - then >= PERIOD) {
-            let accounts =
-                Account::read_all().into_iter().filter(|&(id, _)| self.cpus.contains(id));
+            let accounts = MachineTimes::read()
+                .unwrap_or_default()
+                .cpus
+                .into_iter()
+                .filter(|&(id, _)| self.cpus.contains(id));
             let ran: Duration = accounts.map(|(_, account)| account.tasks).sum();
             if let Some((then, before)) = self.last.replace((now, ran)) {
                 self.busy = ran.saturating_sub(before).div_duration_f64(now - then);

@@ -61,7 +61,7 @@ impl Scope {
 
 /// What is known of a span's energy.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Span {
+pub enum SpanEnergy {
     Used(Joules),
     /// The source is unreadable or stands still. A sum leaves it out.
     #[default]
@@ -70,7 +70,7 @@ pub enum Span {
     Unknown,
 }
 
-impl Span {
+impl SpanEnergy {
     pub fn joules(self) -> Option<Joules> {
         if let Self::Used(joules) = self { Some(joules) } else { None }
     }
@@ -105,7 +105,7 @@ pub struct Channel {
     /// That of the last read.
     fault: Option<Fault>,
     /// The present span, so far.
-    span: Span,
+    span: SpanEnergy,
     told: Vec<Fault>,
     pub(super) notes: Vec<String>,
 }
@@ -124,7 +124,7 @@ impl Channel {
             last_read: now,
             last_moved: now,
             fault: None,
-            span: Span::Used(Joules(0.0)),
+            span: SpanEnergy::Used(Joules(0.0)),
             told: Vec::new(),
             notes: Vec::new(),
         }
@@ -189,14 +189,14 @@ impl Channel {
             Some(step) => {
                 self.last_moved = now;
                 self.total += step;
-                if let Span::Used(used) = &mut self.span {
+                if let SpanEnergy::Used(used) = &mut self.span {
                     *used += step;
                 }
             }
             None => {
                 self.last_moved = now;
                 self.lost += since_read;
-                self.span = Span::Unknown;
+                self.span = SpanEnergy::Unknown;
                 self.report(Fault::Implausible, |name| {
                     format!(
                         "the energy of {name} is unknown for {:.3} s: its source jumped, \
@@ -209,14 +209,14 @@ impl Channel {
     }
 
     /// Reads the source, and ends the span.
-    pub fn take(&mut self, now: Instant) -> Span {
+    pub fn take(&mut self, now: Instant) -> SpanEnergy {
         self.poll(now);
         let missing = matches!(self.fault, Some(Fault::Unreadable | Fault::Still));
         // The first step after such a time may hold all of that time's energy.
-        let next = if missing { Span::Missing } else { Span::Used(Joules(0.0)) };
+        let next = if missing { SpanEnergy::Missing } else { SpanEnergy::Used(Joules(0.0)) };
         let unproven = self.total == Joules(0.0) && self.scope != Scope::Overlapping;
         match std::mem::replace(&mut self.span, next) {
-            Span::Used(_) if missing || unproven => Span::Missing,
+            SpanEnergy::Used(_) if missing || unproven => SpanEnergy::Missing,
             span => span,
         }
     }
@@ -239,7 +239,7 @@ mod tests {
         }
     }
 
-    fn spans(every_ms: u64, steps: Vec<f64>) -> (Vec<Span>, Channel) {
+    fn spans(every_ms: u64, steps: Vec<f64>) -> (Vec<SpanEnergy>, Channel) {
         let reads = 1..=steps.len() as u64;
         let source = Box::new(Script(steps.into_iter()));
         let mut channel = Channel::new("package-0".into(), Scope::Package, PART_POWER, source);
@@ -250,8 +250,8 @@ mod tests {
 
     #[test]
     fn a_fault_costs_its_own_spans_and_is_told_once() {
-        use Span::{Missing, Unknown};
-        let (sound, fails) = (Span::Used(Joules(20.0)), f64::NAN);
+        use SpanEnergy::{Missing, Unknown};
+        let (sound, fails) = (SpanEnergy::Used(Joules(20.0)), f64::NAN);
         for (case, steps, wanted) in [
             ("jumps", [20.0, 1e5, 1e5, 20.0], [sound, Unknown, Unknown, sound]),
             ("never moves", [0.0; 4], [Missing; 4]),
@@ -275,7 +275,7 @@ mod tests {
             let steps = (1..=500).map(|read| counter(2 * read) - counter(2 * read - 2));
             let (spans, channel) = spans(2, steps.collect());
             // Until its first step, nothing shows that it works.
-            let known = spans.iter().skip_while(|span| **span == Span::Missing);
+            let known = spans.iter().skip_while(|span| **span == SpanEnergy::Missing);
             let sum: Option<f64> = known.map(|span| Some(span.joules()?.0)).sum();
             prop_assert_eq!(sum, Some(counter(1000) - counter(0)));
             prop_assert!(channel.notes.is_empty());

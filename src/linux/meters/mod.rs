@@ -18,7 +18,7 @@ use std::{fmt, io};
 
 use seeker_core::Joules;
 
-pub use channel::{Channel, MACHINE_POWER, PART_POWER, Scope, Source, Span};
+pub use channel::{Channel, MACHINE_POWER, PART_POWER, Scope, Source, SpanEnergy};
 
 pub const PERF_CURE: &str = "run as root, or have root run `sysctl kernel.perf_event_paranoid=0`";
 
@@ -125,7 +125,7 @@ impl EnergyMeter {
         let mut used = Used::default();
         for channel in self.counted() {
             let span = channel.take(now);
-            used.parts += usize::from(matches!(span, Span::Used(_)));
+            used.parts += usize::from(matches!(span, SpanEnergy::Used(_)));
             let sum = if channel.scope == Scope::Dram { &mut used.dram } else { &mut used.main };
             *sum = sum.plus(span);
         }
@@ -149,8 +149,8 @@ impl EnergyMeter {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Used {
     /// The packages, or the sensors that stand for the machine.
-    pub main: Span,
-    pub dram: Span,
+    pub main: SpanEnergy,
+    pub dram: SpanEnergy,
     /// How many channels are in it. Spans that differ in this cannot be compared.
     pub parts: usize,
 }

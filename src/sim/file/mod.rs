@@ -28,21 +28,21 @@ const TIMES: TimeRange = TimeRange { shortest: Duration::ZERO, bare_unit: None, 
 struct File {
     version: Option<Spanned<u32>>,
     seed: Option<u64>,
-    duration: Option<Spanned<Span>>,
+    duration: Option<Spanned<Time>>,
     machine: Spanned<Machine>,
     #[serde(default)]
-    task: Vec<Spanned<Task>>,
+    task: Vec<Spanned<TaskEntry>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Task {
+struct TaskEntry {
     name: Spanned<String>,
     copies: Option<Spanned<usize>>,
     phases: Spanned<Vec<Spanned<Step>>>,
     passes: Option<Spanned<u64>>,
-    respawn: Option<Span>,
-    start: Option<Span>,
+    respawn: Option<Time>,
+    start: Option<Time>,
     jitter: Option<Number>,
     barrier: Option<bool>,
     ranks: Option<Spanned<RanksTable>>,
@@ -62,9 +62,9 @@ struct Step {
     work: Option<Class>,
     cycles: Option<Number>,
     stall_ns: Option<Number>,
-    time: Option<Span>,
+    time: Option<Time>,
     instructions: Option<Number>,
-    sleep: Option<Span>,
+    sleep: Option<Time>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -80,9 +80,9 @@ type Number = Spanned<f64>;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-struct Span(Duration);
+struct Time(Duration);
 
-impl TryFrom<String> for Span {
+impl TryFrom<String> for Time {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
         TIMES.parse(&text).map(Self)
@@ -149,7 +149,7 @@ fn short<'a>(key: &str, text: &'a Spanned<String>, most: usize) -> Result<&'a st
     require(text.get_ref().len() <= most, text, why).map(|()| text.get_ref().as_str())
 }
 
-fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
+fn job(task: &TaskEntry, machine: &CpuSet) -> Result<Job, Fault> {
     let steps = task.phases.get_ref();
     let why = format!("a task has at most {MAX_PHASES} phases");
     require(steps.len() <= MAX_PHASES, &task.phases, why)?;
@@ -199,7 +199,7 @@ fn job(task: &Task, machine: &CpuSet) -> Result<Job, Fault> {
 fn phase(table: &Spanned<Step>, endless: bool) -> Result<Phase, Fault> {
     let step = table.get_ref();
     let fault = |why: &str| Err(Fault(table.span().start, why.to_owned()));
-    let short = |span: &Span| span.0 < Duration::from_micros(10);
+    let short = |span: &Time| span.0 < Duration::from_micros(10);
     if step.time.iter().chain(&step.sleep).any(short) {
         return fault("a phase lasts at least 10us");
     }

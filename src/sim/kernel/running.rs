@@ -1,7 +1,7 @@
 //! A CPU's running: whose the time is, at what pace it passes, and when it next needs attention.
 
 use super::{Event, Kernel};
-use crate::clock::Pace;
+use crate::clock::CpuSpeed;
 use crate::counters::ExactCounts;
 use crate::{Both, Nanos};
 
@@ -27,7 +27,7 @@ impl Kernel {
         }
     }
 
-    pub(super) fn pace(&self, cpu: usize) -> Both<Pace> {
+    pub(super) fn pace(&self, cpu: usize) -> Both<CpuSpeed> {
         let own = self.clocks[self.cpus[cpu].clock].pace;
         let Some(sibling) = self.cpus[cpu].sibling.map(|id| &self.cpus[id]) else { return own };
         let Some(&rival) = sibling.queue.front() else { return own };
@@ -92,7 +92,7 @@ impl Kernel {
 }
 
 /// The counts of the daemon's or an interrupt's code, at an instruction a cycle.
-fn overhead(time: Nanos, pace: Pace) -> ExactCounts {
+fn overhead(time: Nanos, pace: CpuSpeed) -> ExactCounts {
     let cycles = time as f64 * pace.speed.hz() / 1e9;
     ExactCounts { time, instructions: cycles, cycles }
 }

@@ -12,7 +12,7 @@ use super::files::{FileId, Files};
 use super::names::{FileNames, Wanted};
 use super::{Options, What};
 
-struct Task {
+struct TaskFile {
     file: FileId,
     instructions: u64,
     ref_cycles: u64,
@@ -24,7 +24,7 @@ pub struct Split {
     pub separator: u8,
     what: What,
     files: Files,
-    tasks: HashMap<u32, Task>,
+    tasks: HashMap<u32, TaskFile>,
     /// In the order of their first PID records, under their last names.
     named: Vec<(FileId, Name)>,
     cpus: HashMap<u32, FileId>,
@@ -174,14 +174,14 @@ impl Split {
 
 #[inline]
 fn task<'a>(
-    tasks: &'a mut HashMap<u32, Task>,
+    tasks: &'a mut HashMap<u32, TaskFile>,
     files: &mut Files,
     tid: u32,
-) -> Result<&'a mut Task> {
+) -> Result<&'a mut TaskFile> {
     Ok(match tasks.entry(tid) {
         Entry::Occupied(known) => known.into_mut(),
         Entry::Vacant(new) => {
-            new.insert(Task { file: files.add()?, instructions: 0, ref_cycles: 0, named: None })
+            new.insert(TaskFile { file: files.add()?, instructions: 0, ref_cycles: 0, named: None })
         }
     })
 }

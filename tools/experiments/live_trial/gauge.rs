@@ -128,8 +128,9 @@ impl Mark {
                 .map(|counter| counter.read())
                 .sum::<std::io::Result<u64>>()? as f64,
             own_seconds: status.cpu_seconds,
-            idle_seconds: MachineTimes::read(Path::new("/proc"))
+            idle_seconds: MachineTimes::read()
                 .context("cannot read the idle time in /proc/stat")?
+                .total
                 .idle
                 .as_secs_f64(),
         })

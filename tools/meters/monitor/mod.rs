@@ -22,7 +22,7 @@ use crate::ipc;
 use crate::kernel::Target;
 use crate::output::{Column, Destination};
 use crate::procs::Procs;
-use crate::ticker::{self, Span, Ticker};
+use crate::ticker::{self, RunLength, Ticker};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -47,7 +47,7 @@ fn pids(text: &str) -> Result<Pids, &'static str> {
 #[command(after_help = EXAMPLES)]
 pub struct Options {
     #[command(subcommand)]
-    task: Option<Task>,
+    action: Option<Action>,
     /// A group of cores, like 0-3,8; repeat for more groups [default: each core alone]
     #[arg(long, value_name = "LIST")]
     cores: Vec<CpuSet>,
@@ -64,7 +64,7 @@ pub struct Options {
     #[arg(long, short, value_name = "TIME", value_parser = ticker::seconds, default_value = "1s")]
     interval: Duration,
     #[command(flatten)]
-    span: Span,
+    span: RunLength,
     #[command(flatten)]
     destination: Destination,
     /// Read /sys and /proc under this folder
@@ -83,7 +83,7 @@ struct Change {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Task {
+enum Action {
     /// Add processes to a running monitor
     #[command(after_help = "Examples:\n  seeker monitor add 4300 4301 --group 1")]
     Add {
@@ -105,19 +105,19 @@ enum Task {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    match &options.task {
+    match &options.action {
         None => watch(&options)?,
-        Some(Task::Add { change, group }) => {
+        Some(Action::Add { change, group }) => {
             let add = |&pid| Request::Add { pid, group: *group };
             remote::send(change.monitor, change.pids.iter().map(add))?;
         }
-        Some(Task::Remove(change)) => {
+        Some(Action::Remove(change)) => {
             remote::send(change.monitor, change.pids.iter().map(|&pid| Request::Remove { pid }))?;
         }
-        Some(Task::Cores(destination)) => {
+        Some(Action::Cores(destination)) => {
             list_cores(&Resctrl::open(&options.sysroot)?, destination)?
         }
-        Some(Task::Reset) => {
+        Some(Action::Reset) => {
             note!("groups removed: {}", Resctrl::open(&options.sysroot)?.sweep(true)?)
         }
     }

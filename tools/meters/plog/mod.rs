@@ -52,7 +52,7 @@ Examples:
 )]
 pub struct Options {
     #[command(subcommand)]
-    task: Option<Task>,
+    action: Option<Action>,
     /// Log this process, and print the log's path
     #[arg(short, group = "request", requires = "interval")]
     pid: Option<u32>,
@@ -85,7 +85,7 @@ enum Query {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Task {
+enum Action {
     /// Run the server, in the foreground
     #[command(after_help = "Examples:\n  seeker plog serve -d /tmp/plog")]
     Serve {
@@ -174,12 +174,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let folder = options.dir.clone().or(from_environment.map(PathBuf::from));
     let folder = std::path::absolute(folder.unwrap_or("/var/local/plog".into()))?;
     let folder: PathBuf = folder.components().collect();
-    let outcome = match &options.task {
+    let outcome = match &options.action {
         _ if folder.as_os_str().len() > LONGEST_FOLDER => {
             let limit = format!("is too long; choose one of at most {LONGEST_FOLDER} bytes");
             Err((PATH_TOO_LONG, format!("the path {} {limit}", folder.display())))
         }
-        Some(Task::Serve { duration, sysroot }) => {
+        Some(Action::Serve { duration, sysroot }) => {
             return server::run(&folder, sysroot, *duration).map(|()| ExitCode::SUCCESS);
         }
         None => ask(&options, &folder),

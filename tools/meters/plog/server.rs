@@ -16,7 +16,7 @@ use seeker_log::Name;
 use super::{INTERVALS, Request, SOCKET, sample};
 use crate::ipc::{self, Server};
 use crate::procs::Procs;
-use crate::ticker::{self, Span, Ticker};
+use crate::ticker::{self, RunLength, Ticker};
 
 const MOST_LOGS_PER_USER: usize = 256;
 const LONGEST_COMMAND_LINE: usize = 64 << 10;
@@ -156,7 +156,7 @@ impl Logger {
         })
     }
 
-    fn serve(&mut self, mut server: Server, span: Span) -> Result<()> {
+    fn serve(&mut self, mut server: Server, span: RunLength) -> Result<()> {
         let mut clock = Ticker::start(TIDY_PACE, span)?;
         loop {
             let next = self.logs.iter().map(|log| log.due).min();
@@ -196,7 +196,7 @@ pub fn run(folder: &Path, sysroot: &Path, duration: Option<Duration>) -> Result<
     })?;
     note!("serving in {}", folder.display());
     let mut logger = Logger { folder: folder.into(), procs: Procs::new(sysroot), logs: Vec::new() };
-    let served = logger.serve(server, Span { duration, count: None });
+    let served = logger.serve(server, RunLength { duration, count: None });
     let _ = fs::remove_file(&socket);
     served
 }

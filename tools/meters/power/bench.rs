@@ -14,7 +14,7 @@ use seeker_linux::meters::{Channel, EnergyMeter, Scope};
 
 use super::backends::{Backend, Sources};
 use crate::output::{Column, Destination};
-use crate::ticker::{self, Span, Ticker};
+use crate::ticker::{self, RunLength, Ticker};
 
 const COLUMNS: &[Column] = &[
     Column::text("subject", 12),
@@ -60,7 +60,7 @@ impl Method {
     fn start(self, period: Duration, stop: &AtomicBool) -> Result<Wait<'_>> {
         Ok(match self {
             Self::Timerfd => {
-                let mut clock = Ticker::start(period, Span::default())?;
+                let mut clock = Ticker::start(period, RunLength::default())?;
                 Box::new(move || {
                     let tick = clock.wait(None, &[])?;
                     stop.fetch_or(tick.is_some_and(|tick| tick.last), Ordering::Relaxed);

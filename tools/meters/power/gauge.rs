@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use seeker_core::{Joules, Watts};
 use seeker_linux::meters::{Channel, MeterError, Scope, Source};
 
-struct Gauge<F> {
+struct Integrator<F> {
     power: F,
     /// `None` after a failure, since the power meanwhile is unknown.
     last: Option<(Instant, Watts)>,
 }
 
-impl<F: FnMut() -> Result<Watts, MeterError> + Send> Source for Gauge<F> {
+impl<F: FnMut() -> Result<Watts, MeterError> + Send> Source for Integrator<F> {
     fn step(&mut self) -> Result<Option<Joules>, MeterError> {
         let before = self.last.take();
         let (power, now) = ((self.power)()?, Instant::now());
@@ -41,7 +41,7 @@ pub fn channel(
             cause: io::Error::other(format!("it says {watts:.0} W, which cannot be true")),
         }),
     };
-    let mut gauge = Gauge { power, last: None };
+    let mut gauge = Integrator { power, last: None };
     gauge.step()?;
     Ok(Channel::new(name, scope, most, Box::new(gauge)))
 }

@@ -3,12 +3,12 @@
 mod backends;
 mod bench;
 mod gauge;
+mod history;
 mod ipmi;
 mod msr;
 mod sensors;
 #[cfg(test)]
 mod tests;
-mod trail;
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -19,9 +19,9 @@ use anyhow::Result;
 use seeker_linux::meters::{Channel, EnergyMeter, Scope};
 use seeker_log::Name;
 
-use self::trail::Trail;
+use self::history::History;
 use crate::output::{Cell, Column, Destination, Output};
-use crate::ticker::{self, Span, Ticker};
+use crate::ticker::{self, RunLength, Ticker};
 
 /// As good as never.
 const A_YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -38,7 +38,7 @@ Examples:
 #[command(args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub struct Options {
     #[command(subcommand)]
-    task: Option<Task>,
+    action: Option<Action>,
     /// Time between samples [default: 1s; with a command, only its start and end]
     #[arg(long, short, value_name = "TIME", value_parser = ticker::seconds)]
     interval: Option<Duration>,
@@ -51,7 +51,7 @@ pub struct Options {
     #[command(flatten)]
     sources: backends::Sources,
     #[command(flatten)]
-    span: Span,
+    span: RunLength,
     #[command(flatten)]
     destination: Destination,
     /// Measure the machine while this runs, and exit with its status
@@ -60,7 +60,7 @@ pub struct Options {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Task {
+enum Action {
     /// Compare this machine's back ends, and three ways to keep time
     Bench(bench::Options),
 }
@@ -77,7 +77,7 @@ const COLUMNS: &[Column] = &[
 
 struct Recorder {
     meter: EnergyMeter,
-    trails: Vec<Trail>,
+    histories: Vec<History>,
     output: Output,
 }
 
@@ -89,10 +89,10 @@ impl Recorder {
         let spans: Vec<_> = channels.map(|channel| channel.take(moment)).collect();
         let now = clock.elapsed();
         crate::pass_on_notes(&mut self.meter);
-        for ((channel, trail), span) in
-            self.meter.channels().iter().zip(&mut self.trails).zip(spans)
+        for ((channel, history), span) in
+            self.meter.channels().iter().zip(&mut self.histories).zip(spans)
         {
-            let (energy, power) = trail.sample(now, channel, span);
+            let (energy, power) = history.sample(now, channel, span);
             self.output.row(&[
                 clock.stamp(now).into(),
                 now.into(),
@@ -114,11 +114,11 @@ impl Recorder {
 
     /// The total in words, with what it leaves out.
     fn total(&self, elapsed: Duration) -> String {
-        let channels = self.meter.channels().iter().zip(&self.trails);
+        let channels = self.meter.channels().iter().zip(&self.histories);
         let counted = channels.filter(|(channel, _)| channel.scope != Scope::Overlapping);
         let (mut joules, mut lost, mut partial) = (None, Duration::ZERO, Vec::new());
-        for (channel, trail) in counted {
-            *joules.get_or_insert(0.0) += (channel.total() - trail.zero.unwrap_or_default()).0;
+        for (channel, history) in counted {
+            *joules.get_or_insert(0.0) += (channel.total() - history.zero.unwrap_or_default()).0;
             lost = lost.max(channel.lost());
             if !channel.is_readable() || channel.stands_still() {
                 partial.push(channel.name.as_str());
@@ -143,13 +143,13 @@ impl Recorder {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    if let Some(Task::Bench(options)) = options.task {
+    if let Some(Action::Bench(options)) = options.action {
         return bench::run(&options);
     }
     let meter = options.sources.choose(options.backend)?;
     let patience = meter.longest_wait();
-    let trails = meter.channels().iter().map(|_| Trail::default()).collect();
-    let mut recorder = Recorder { meter, trails, output: options.destination.open(COLUMNS)? };
+    let histories = meter.channels().iter().map(|_| History::default()).collect();
+    let mut recorder = Recorder { meter, histories, output: options.destination.open(COLUMNS)? };
 
     let usual = if options.command.is_empty() { Duration::from_secs(1) } else { A_YEAR };
     let mut clock = Ticker::start(options.interval.or(options.hz).unwrap_or(usual), options.span)?;

@@ -1,10 +1,10 @@
 //! `seeker ptop`: energy by process, user or cgroup.
 
 mod calibrate;
-mod census;
 mod history;
 mod network;
 mod platform;
+mod processes;
 mod rows;
 mod share;
 mod survey;
@@ -21,7 +21,7 @@ use self::rows::{Grouper, Grouping, Row};
 use self::share::Interval;
 use self::survey::Survey;
 use crate::output::Destination;
-use crate::ticker::{self, Span, Ticker};
+use crate::ticker::{self, RunLength, Ticker};
 
 const SYSTEM_PARAMETERS: &str = "etc/seeker/ptop.toml";
 
@@ -37,7 +37,7 @@ Examples:
 #[command(args_conflicts_with_subcommands = true, after_help = EXAMPLES)]
 pub struct Options {
     #[command(subcommand)]
-    task: Option<Task>,
+    action: Option<Action>,
     /// Seconds between samples
     #[arg(value_parser = ticker::seconds, default_value = "1")]
     interval: Duration,
@@ -60,7 +60,7 @@ pub struct Options {
     #[arg(long, value_name = "ROWS", default_value_t = 100_000, requires = "db")]
     db_buffer: usize,
     #[command(flatten)]
-    span: Span,
+    span: RunLength,
     #[command(flatten)]
     destination: Destination,
     /// Read /sys and /proc under this folder
@@ -69,13 +69,13 @@ pub struct Options {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Task {
+enum Action {
     /// Measure this machine's parameters, while nothing else runs
     Calibrate(calibrate::Options),
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    if let Some(Task::Calibrate(options)) = options.task {
+    if let Some(Action::Calibrate(options)) = options.action {
         return calibrate::run(&options);
     }
     let system = Some(options.sysroot.join(SYSTEM_PARAMETERS)).filter(|file| file.exists());

@@ -6,8 +6,8 @@ use std::process::Command;
 use seeker_core::Tid;
 use seeker_log::Name;
 
-use super::census::Process;
 use super::platform::Platform;
+use super::processes::Process;
 use super::share::{self, Activity, Energy, Interval};
 use super::survey::Sources;
 use crate::output::{Cell, Column};

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use seeker_core::{CpuSet, Joules, Tid};
 use seeker_linux::meters::{EnergyMeter, Scope};
 
-use super::census::{Census, Process};
 use super::network::{Method, Network};
+use super::processes::{Process, ProcessTable};
 use super::share::{Activity, Interval};
 use crate::kernel::EventSums;
 use crate::procs::Procs;
@@ -33,7 +33,7 @@ pub struct Sources {
 
 pub struct Survey {
     procs: Procs,
-    census: Census,
+    table: ProcessTable,
     meter: Option<EnergyMeter>,
     cycles: Option<EventSums>,
     misses: Option<EventSums>,
@@ -76,8 +76,8 @@ impl Survey {
             ensure!(method.is_none_or(|m| m == Method::Off), "{why}; leave out --network");
             note!("no memory or network activity: {why}");
         }
-        let census = Census::new(procs.clone());
-        if census.processes.values().any(|process| process.did.disk.is_none()) {
+        let table = ProcessTable::new(procs.clone());
+        if table.processes.values().any(|process| process.did.disk.is_none()) {
             note!("some processes' disk traffic is left blank: it needs root and CAP_SYS_PTRACE");
         }
         for tally in cycles.iter().chain(&misses) {
@@ -86,7 +86,7 @@ impl Survey {
         // The first interval starts here.
         meter.as_mut().map(package_and_dram);
         let (energy_read, (_, busy)) = (Instant::now(), load(&procs)?);
-        Ok(Self { procs, census, meter, cycles, misses, network, cpus, busy, energy_read })
+        Ok(Self { procs, table, meter, cycles, misses, network, cpus, busy, energy_read })
     }
 
     pub fn sources(&self) -> Sources {
@@ -94,7 +94,7 @@ impl Survey {
         Sources {
             dram: channels.any(|channel| channel.scope == Scope::Dram),
             misses: self.misses.is_some(),
-            disk: self.census.processes.values().any(|process| process.did.disk.is_some()),
+            disk: self.table.processes.values().any(|process| process.did.disk.is_some()),
             network: self.network.is_some(),
         }
     }
@@ -116,9 +116,9 @@ impl Survey {
         let time = read - std::mem::replace(&mut self.energy_read, read);
         let (cpus, busy) = load(&self.procs)?;
         let mut counts = [&self.cycles, &self.misses].map(|tally| Some(tally.as_ref()?.take().0));
-        self.census.take();
+        self.table.take();
 
-        let processes = &mut self.census.processes;
+        let processes = &mut self.table.processes;
         let ran = processes.iter().filter(|(_, process)| !process.did.cpu_time.is_zero());
         let active: Vec<_> = ran.map(|(&pid, _)| pid).collect();
         let traffic = self.network.as_mut().map(|network| network.take(&self.procs, &active));
@@ -141,7 +141,7 @@ impl Survey {
     }
 
     pub fn processes(&self) -> &HashMap<Tid, Process> {
-        &self.census.processes
+        &self.table.processes
     }
 
     /// A CPU that comes online has no counters. If opening fails, the next interval tries again.

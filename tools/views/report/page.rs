@@ -8,7 +8,7 @@ use super::charts::{COOL_TO_HOT, Line, PALE_TO_DEEP, Scale, bar, lines, time_axi
 use super::digest::{Digest, Layout};
 use super::series::{Mean, Series};
 use super::summary::summary;
-use super::tasks::Task;
+use super::tasks::TaskSummary;
 use crate::show::{clock, cpu_list, mhz, or_unknown, percent};
 
 /// Beyond these, neighbours share a row.
@@ -44,7 +44,7 @@ fn frequencies(run: &Digest, speed: &Scale) -> Markup {
     }
 }
 
-fn task_figures(task: &Task) -> String {
+fn task_figures(task: &TaskSummary) -> String {
     let mut figures = vec![clock(task.run_time.as_secs_f64())];
     figures.extend(task.waited.share().map(|share| format!("waiting {}", percent(share))));
     figures.extend(task.ipc.total.value().map(|ipc| format!("IPC {ipc:.2}")));

@@ -15,7 +15,7 @@ const HELD: usize = 8192;
 const LONG_ENOUGH_TO_RANK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
-pub struct Task {
+pub struct TaskSummary {
     pub tid: u32,
     pub name: String,
     pub run_time: Duration,
@@ -29,28 +29,29 @@ pub struct Task {
 
 #[derive(Debug, Default)]
 pub struct Tasks {
-    by_tid: HashMap<u32, Task>,
+    by_tid: HashMap<u32, TaskSummary>,
     /// Those whose ids were reused. After `finish`, the busiest of all, in order.
-    pub list: Vec<Task>,
+    pub list: Vec<TaskSummary>,
     pub seen: u64,
     /// The greatest slowdown, and whose it is.
     pub worst: Option<(f32, String)>,
 }
 
 impl Tasks {
-    pub fn get(&mut self, tid: u32, name: Option<&str>) -> &mut Task {
+    pub fn get(&mut self, tid: u32, name: Option<&str>) -> &mut TaskSummary {
         if self.by_tid.len() + self.list.len() >= 2 * HELD {
             self.thin_out();
         }
         let task = self.by_tid.entry(tid).or_insert_with(|| {
             self.seen += 1;
-            Task { tid, ..Task::default() }
+            TaskSummary { tid, ..TaskSummary::default() }
         });
         if let Some(name) = name.filter(|&name| name != task.name) {
             // The daemon also forgets sleepers, so only another name shows that an id is reused.
             if task.gone {
                 self.seen += 1;
-                self.list.push(std::mem::replace(task, Task { tid, ..Task::default() }));
+                self.list
+                    .push(std::mem::replace(task, TaskSummary { tid, ..TaskSummary::default() }));
             }
             task.name = name.into();
         }
@@ -63,7 +64,7 @@ impl Tasks {
     }
 
     /// Takes every task out, busiest first, and keeps the `most` busiest and the worst slowdown.
-    fn busiest(&mut self, most: usize) -> Vec<(Task, bool)> {
+    fn busiest(&mut self, most: usize) -> Vec<(TaskSummary, bool)> {
         let current = self.by_tid.drain().map(|(_, task)| (task, true));
         let mut all: Vec<_> =
             current.chain(self.list.drain(..).map(|task| (task, false))).collect();
@@ -74,7 +75,7 @@ impl Tasks {
         all
     }
 
-    fn rank(&mut self, task: &Task) {
+    fn rank(&mut self, task: &TaskSummary) {
         let slowdown = task.slowdown.filter(|_| task.run_time >= LONG_ENOUGH_TO_RANK);
         if slowdown > self.worst.as_ref().map(|worst| worst.0) {
             self.worst = slowdown.map(|slowdown| (slowdown, task.name.clone()));

@@ -11,7 +11,7 @@ use ratatui::widgets::{Block, Borders, LineGauge, Paragraph, Row, Table, Widget,
 
 use seeker_control::{QUIET_TASK, audit_text};
 
-use super::view::{Domain, Task, View};
+use super::view::{Domain, TaskRow, View};
 use crate::show::{UNKNOWN, clock, metric, mhz, or_unknown, percent, ratio};
 
 const HEIGHTS: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
@@ -115,7 +115,7 @@ fn domains(domains: &[Domain], area: Rect) -> (String, Vec<Line<'static>>) {
     )
 }
 
-fn task_row(task: &Task) -> Row<'_> {
+fn task_row(task: &TaskRow) -> Row<'_> {
     let right = |text: String| Line::from(text).right_aligned();
     let whole = |fraction: f64| format!("{:.0}%", fraction * 100.0);
     let slowdown = or_unknown(task.slowdown, percent);
@@ -140,7 +140,7 @@ fn task_row(task: &Task) -> Row<'_> {
 }
 
 impl Screen {
-    pub fn busy_tasks(&self) -> impl Iterator<Item = &Task> {
+    pub fn busy_tasks(&self) -> impl Iterator<Item = &TaskRow> {
         self.view.tasks.iter().filter(|task| task.share >= QUIET_TASK)
     }
 
@@ -181,7 +181,7 @@ impl Screen {
 
     fn tasks(&self, area: Rect, buffer: &mut Buffer) {
         let mut tasks: Vec<_> = self.busy_tasks().collect();
-        let key = |task: &Task| match self.order {
+        let key = |task: &TaskRow| match self.order {
             // In whole percents, or rows would change places at every refresh.
             Order::Busiest => (task.share * 100.0).round(),
             Order::Slowdown => task.slowdown.unwrap_or(f64::MIN),
@@ -288,7 +288,7 @@ mod tests {
             top_khz: 3e6,
             busy: Some(1.0),
         };
-        let task = Task {
+        let task = TaskRow {
             tid: 4_194_304,
             name: "fifteen-letters".into(),
             cpu: Some(1023),

@@ -9,7 +9,7 @@ use seeker_control::{Client, DomainStatus, Status, TaskStatus, runtime_dir};
 use seeker_log::Name;
 use seeker_logdecode::rows::printable;
 
-use super::view::{Domain, HISTORY, Task, View};
+use super::view::{Domain, HISTORY, TaskRow, View};
 use crate::show::command_line;
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -24,8 +24,8 @@ fn domain(status: &DomainStatus) -> Domain {
     }
 }
 
-fn task(status: &TaskStatus) -> Task {
-    Task {
+fn task(status: &TaskStatus) -> TaskRow {
+    TaskRow {
         tid: status.tid.0,
         // It comes escaped, but whoever listens on the socket need not be the daemon.
         name: Name::unescape(status.name.as_bytes()).to_string(),

@@ -7,7 +7,7 @@ use seeker_log::{Entry, Record, Usage};
 use seeker_logdecode::Context;
 use seeker_logdecode::rows::printable;
 
-use super::view::{Domain, Task};
+use super::view::{Domain, TaskRow};
 use crate::show::{cpu_list, ratio};
 
 /// An idle daemon writes only every two seconds.
@@ -19,7 +19,7 @@ pub const FRESH_USAGE: Duration = Duration::from_millis(1500);
 /// A task, and the sums behind its rates.
 #[derive(Default)]
 struct Sums {
-    task: Task,
+    task: TaskRow,
     seconds: f64,
     instructions: f64,
     cycles: f64,
@@ -27,7 +27,7 @@ struct Sums {
 
 impl From<&Usage> for Sums {
     fn from(usage: &Usage) -> Self {
-        let task = Task {
+        let task = TaskRow {
             cpu: Some(usage.cpu),
             sensitivity: usage.sensitivity.map(f64::from),
             slowdown: usage.slowdown.map(f64::from),
@@ -39,7 +39,7 @@ impl From<&Usage> for Sums {
                     .zip(usage.budget)
                     .is_some_and(|(used, budget)| used > budget + 0.005),
             reason: usage.reason.as_deref().map(printable),
-            ..Task::default()
+            ..TaskRow::default()
         };
         let (instructions, cycles) = usage.instructions.zip(usage.cycles).unwrap_or_default();
         let seconds = usage.run_time.as_secs_f64();
@@ -47,7 +47,7 @@ impl From<&Usage> for Sums {
     }
 }
 
-fn tasks(recent: &VecDeque<Entry>, now: Duration, context: &Context) -> Vec<Task> {
+fn tasks(recent: &VecDeque<Entry>, now: Duration, context: &Context) -> Vec<TaskRow> {
     let mut all = BTreeMap::<u32, Sums>::new();
     let mut waiting = BTreeMap::new();
     for entry in recent {
@@ -69,7 +69,7 @@ fn tasks(recent: &VecDeque<Entry>, now: Duration, context: &Context) -> Vec<Task
             _ => {}
         }
     }
-    let task = |(tid, Sums { task, seconds, instructions, cycles })| Task {
+    let task = |(tid, Sums { task, seconds, instructions, cycles })| TaskRow {
         tid,
         name: context.name(tid).unwrap_or_default().into(),
         share: seconds.min(1.0),
@@ -85,7 +85,7 @@ pub fn activity(
     recent: &VecDeque<Entry>,
     now: Duration,
     context: &Context,
-) -> (Vec<Domain>, Vec<Task>) {
+) -> (Vec<Domain>, Vec<TaskRow>) {
     let domains = context.description().map_or(&[][..], |description| &description.domains);
     // For each domain, kHz times milliseconds, and milliseconds: of its last second that is known.
     let mut speeds = vec![(0.0, 0.0); domains.len()];

@@ -25,7 +25,7 @@ pub struct View {
     pub audit: Option<Audit>,
     pub problem: Option<String>,
     pub domains: Vec<Domain>,
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<TaskRow>,
 }
 
 impl View {
@@ -52,7 +52,7 @@ impl Domain {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Task {
+pub struct TaskRow {
     pub tid: u32,
     pub name: String,
     pub cpu: Option<u32>,

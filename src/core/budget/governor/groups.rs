@@ -7,14 +7,14 @@
 use super::Governor;
 use crate::budget::clock::LIFTED;
 use crate::budget::domain::Tick;
+use crate::budget::dominant::{Dominant, Group};
 use crate::budget::service::{CpuPressure, Pressure, Receipt, Visit};
 use crate::budget::task::{TaskState, Terms};
-use crate::budget::tenant::{Group, Tenant};
 use crate::{Counts, CpuId, CpuLoad, Plan, Reading, Sample, Seconds, Settlement, Slowdown, TaskId};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CpuState {
-    tenant: Tenant,
+    dominant: Dominant,
     pressure: CpuPressure,
     /// The thread of its pool that ran last, to which the pool's delay is reported.
     member: Option<TaskId>,
@@ -54,24 +54,26 @@ impl Governor {
         }
         let (cpu, span) = (&mut self.cpus[load.cpu.index()], Seconds::from(reading.span));
         let group_of = |sample: &Sample| self.tasks[sample.task.0].group;
-        cpu.tenant.see(load, samples, group_of, plan.least_sample_period.is_none());
+        cpu.dominant.see(load, samples, group_of, plan.least_sample_period.is_none());
         cpu.pressure.see(load, span, tick.now);
-        let tenant = cpu.tenant;
-        let mut steady = tenant.group().and_then(|group| tenant.windows(group, load));
+        let dominant = cpu.dominant;
+        let mut steady = dominant.group().and_then(|group| dominant.windows(group, load));
         let mut pool: Option<Sample> = None;
         for sample in samples {
             let task = &self.tasks[sample.task.0];
-            let is_tenant = tenant.group() == Some(task.group);
+            let is_dominant = dominant.group() == Some(task.group);
             match task.terms {
                 Terms::Latency => {
                     let mut exact = sample.clean;
-                    if let Some(steady) = steady.as_mut().filter(|_| is_tenant) {
+                    if let Some(steady) = steady.as_mut().filter(|_| is_dominant) {
                         exact = std::mem::take(steady);
                     }
                     self.book_service(sample, exact, reading, tick, plan);
                 }
                 // A rank that sleeps while it waits switches often too, but its job governs it.
-                Terms::Budget if is_tenant && tenant.switches_often() && !sample.is_of_a_rank() => {
+                Terms::Budget
+                    if is_dominant && dominant.switches_often() && !sample.is_of_a_rank() =>
+                {
                     match &mut pool {
                         Some(pool) => {
                             pool.total += sample.total;

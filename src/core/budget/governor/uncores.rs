@@ -53,7 +53,7 @@ impl Governor {
                 && !is_awaited
                 && domains().any(|domain| domain.probing)
                 && domains().all(|domain| domain.bears_slow_uncore(self.now));
-            package.wish = None;
+            package.preference = None;
             for id in package.domains.iter().filter(|_| is_awaited) {
                 self.domains[id.0].awaited.get_or_insert_default();
             }
@@ -68,13 +68,16 @@ impl Governor {
             let package = package.map(|at| &mut self.packages[at]);
             if let Some(package) = package.filter(|it| it.is_choosing && task.need.is_some()) {
                 let team = self.teams[task.job.team()];
-                let wish = task.wish(team, &package.steps, &mut self.prices, clock, tick);
-                package.wish =
-                    [package.wish, wish].into_iter().flatten().reduce(UncoreStep::faster);
+                let preference =
+                    task.choose_uncore(team, &package.steps, &mut self.prices, clock, tick);
+                package.preference = [package.preference, preference]
+                    .into_iter()
+                    .flatten()
+                    .reduce(UncoreStep::faster);
             }
         }
         for package in self.packages.iter_mut().filter(|package| package.is_choosing) {
-            package.step = package.wish.unwrap_or_default();
+            package.step = package.preference.unwrap_or_default();
             package.domains.iter().for_each(|id| self.domains[id.0].clock.set_uncore(package.step));
         }
     }

@@ -1,14 +1,14 @@
 //! Parallel jobs, whose promise is their wall time.
 //!
 //! A job is no later than its ranks' work is slowed, so a `rank` earns and pays only while it
-//! works, and its `sieve` keeps spinning out of the probes. The job pools its ranks' samples to find
+//! works, and its `wait_filter` keeps spinning out of the probes. The job pools its ranks' samples to find
 //! the `overhead` that only looks like waiting, and gives the `slack` of those that wait to their clocks.
 
 mod mean;
 mod overhead;
 mod rank;
-mod sieve;
 mod slack;
+mod wait_filter;
 
 use std::collections::BTreeMap;
 

@@ -1,8 +1,8 @@
 //! One thread of a parallel program: how much of its running is work, and how fast that goes.
 
 use super::overhead::Shares;
-use super::sieve::Sieve;
 use super::slack::Follower;
+use super::wait_filter::WaitFilter;
 use crate::budget::clock::{Clock, Pace};
 use crate::budget::domain::Tick;
 use crate::budget::meter::Window;
@@ -26,7 +26,7 @@ pub struct Load {
 #[derive(Clone, Debug, Default)]
 pub struct RankState {
     pub group: Tid,
-    sieve: Sieve,
+    wait_filter: WaitFilter,
     /// Its last probe that found work, and its work since.
     probe: Option<Window>,
     unprobed: Seconds,
@@ -87,7 +87,7 @@ impl RankState {
             follower.fall_behind(time - base, waited > Seconds::ZERO);
         }
 
-        let window = self.sieve.sift(windows, clock);
+        let window = self.wait_filter.sift(windows, clock);
         let rate = &mut self.rates[usize::from(clock.is_lifted())];
         *rate = window.map(|window| window.rate).or(*rate);
         let rate = *rate;

@@ -11,23 +11,23 @@
 //! that are pinned to different clocks may do different work.
 
 mod load;
+mod on_clock;
 mod peak;
 mod sensitivity;
-mod visitor;
 
 pub use self::load::Load;
+pub use self::on_clock::Pressure;
+use self::on_clock::Service;
 use self::peak::Peak;
-pub use self::visitor::Pressure;
-use self::visitor::Visitor;
 use super::clock::{Clock, LIFTED};
 use super::domain::Tick;
+use super::dominant::Group;
 use super::promise::Charge;
-use super::tenant::Group;
 use super::tuning::TUNING;
 use crate::{Counts, CpuLoad, Khz, Moment, Reason, Seconds, Slowdown};
 
 /// The most services that one clock tells apart. The rest count as one, which is never measured.
-const MOST_VISITORS: usize = 32;
+const MOST_SERVICES: usize = 32;
 
 /// How busy one CPU is, whatever runs on it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -87,7 +87,7 @@ pub struct Receipt {
 /// The services on one clock.
 #[derive(Debug, Default)]
 pub struct Services {
-    visitors: Vec<Visitor>,
+    services: Vec<Service>,
     /// The speeds that the clock has shown while lifted. A governor that follows the load gives
     /// those only when requests queue, which is when they matter.
     top_hz: Peak,
@@ -107,22 +107,22 @@ impl Services {
     }
 
     pub fn is_expected(&self, now: Moment) -> bool {
-        self.visitors.iter().any(|visitor| now < visitor.expected_until)
+        self.services.iter().any(|service| now < service.expected_until)
     }
 
-    fn visitor(&mut self, visit: &Visit, now: Moment) -> &mut Visitor {
-        let find = |all: &[Visitor], group| all.iter().position(|visitor| visitor.group == group);
+    fn service(&mut self, visit: &Visit, now: Moment) -> &mut Service {
+        let find = |all: &[Service], group| all.iter().position(|service| service.group == group);
         let full =
-            self.visitors.len() >= MOST_VISITORS && find(&self.visitors, visit.group).is_none();
+            self.services.len() >= MOST_SERVICES && find(&self.services, visit.group).is_none();
         let group = if full { Group::default() } else { visit.group };
-        let at = find(&self.visitors, group).unwrap_or_else(|| {
-            self.visitors.push(Visitor::new(group, visit.budget.fraction(), now));
-            self.visitors.len() - 1
+        let at = find(&self.services, group).unwrap_or_else(|| {
+            self.services.push(Service::new(group, visit.budget.fraction(), now));
+            self.services.len() - 1
         });
-        let visitor = &mut self.visitors[at];
-        visitor.budget = visitor.budget.min(visit.budget.fraction());
-        visitor.has_rule |= visit.has_rule;
-        visitor
+        let service = &mut self.services[at];
+        service.budget = service.budget.min(visit.budget.fraction());
+        service.has_rule |= visit.has_rule;
+        service
     }
 
     /// Books a visit to a domain whose neediest work has asked for `granted`.
@@ -133,18 +133,18 @@ impl Services {
         }
         let top_hz = self.top_hz(clock, tick.now);
         let stretch = (!clock.is_lifted()).then(|| (top_hz / clock.ceiling().hz() - 1.0).max(0.0));
-        let visitor = self.visitor(visit, tick.now);
-        visitor.run(visit.time, visit.pressure);
-        let settling = visitor.test.map_or(TUNING.check_settling, |test| test.settling);
+        let service = self.service(visit, tick.now);
+        service.run(visit.time, visit.pressure);
+        let settling = service.test.map_or(TUNING.check_settling, |test| test.settling);
         if clock.age_before + TUNING.earliness < settling.max(tick.lag) {
-            visitor.sensitivity.interrupt();
-        } else if visitor.group == visit.group {
-            visitor.sensitivity.see(visit.exact, stretch, top_hz);
+            service.sensitivity.interrupt();
+        } else if service.group == visit.group {
+            service.sensitivity.see(visit.exact, stretch, top_hz);
         }
-        let sensitivity = visitor.sensitivity.estimate().map(|(mean, _)| mean);
+        let sensitivity = service.sensitivity.estimate().map(|(mean, _)| mean);
         let extra = sensitivity.unwrap_or(1.0) * stretch.unwrap_or(0.0);
         let charge = Charge { time: visit.time, delay: visit.time * (extra / (1.0 + extra)) };
-        Receipt { charge, sensitivity, reason: visitor.reason(clock, granted) }
+        Receipt { charge, sensitivity, reason: service.reason(clock, granted) }
     }
 
     /// Ends a reading. Returns the step that the clock must have at once, if its ceiling will not do.
@@ -153,15 +153,15 @@ impl Services {
     /// stays within the `background`.
     pub fn review(&mut self, background: Seconds, clock: &Clock, now: Moment) -> Option<Khz> {
         let top_hz = self.top_hz(clock, now);
-        let is_minor = |visitor: &Visitor| !visitor.has_rule && visitor.ran <= background;
-        let minor: f64 = self.visitors.iter().filter(|it| is_minor(it)).map(|it| it.ran.0).sum();
+        let is_minor = |service: &Service| !service.has_rule && service.ran <= background;
+        let minor: f64 = self.services.iter().filter(|it| is_minor(it)).map(|it| it.ran.0).sum();
         let mut need = None;
-        for visitor in &mut self.visitors {
-            if visitor.ran > Seconds::ZERO && (!is_minor(visitor) || minor > background.0) {
-                visitor.visit(now);
+        for service in &mut self.services {
+            if service.ran > Seconds::ZERO && (!is_minor(service) || minor > background.0) {
+                service.visit(now);
             }
-            if now < visitor.expected_until && (visitor.test.is_some() || !clock.is_lifted()) {
-                need = need.max(visitor.review(clock, top_hz, now));
+            if now < service.expected_until && (service.test.is_some() || !clock.is_lifted()) {
+                need = need.max(service.review(clock, top_hz, now));
             }
         }
         need
@@ -169,28 +169,28 @@ impl Services {
 
     pub fn end_cycle(&mut self, length: Seconds, clock: &Clock, now: Moment) {
         let top_hz = self.top_hz(clock, now);
-        let ran: f64 = self.visitors.iter().map(|visitor| visitor.ran.0).sum();
+        let ran: f64 = self.services.iter().map(|service| service.ran.0).sum();
         self.busy += (ran / length.0 - self.busy) * (length / (length + TUNING.load_memory));
-        self.visitors.retain_mut(|visitor| {
-            visitor.end_cycle(top_hz, now);
-            now < visitor.expected_until + TUNING.strict_wait.into()
+        self.services.retain_mut(|service| {
+            service.end_cycle(top_hz, now);
+            now < service.expected_until + TUNING.strict_wait.into()
         });
     }
 
     /// The step that they need in the cycle of this number, if any is expected.
     pub fn choose(&mut self, cycle: u32, clock: &Clock, now: Moment) -> Option<Khz> {
         let (top_hz, may_test) = (self.top_hz(clock, now), self.is_busy());
-        let expected = self.visitors.iter_mut().filter(|visitor| now < visitor.expected_until);
-        expected.map(|visitor| visitor.choose(cycle, may_test, clock, top_hz, now)).max()
+        let expected = self.services.iter_mut().filter(|service| now < service.expected_until);
+        expected.map(|service| service.choose(cycle, may_test, clock, top_hz, now)).max()
     }
 
     /// How soon the clock must be read, for a test or for a lift that is to end a pair.
     pub fn urgency(&self, clock: &Clock, tick: &Tick) -> Option<Seconds> {
-        let wait = |visitor: &Visitor| match visitor.test {
-            _ if tick.now >= visitor.expected_until => None,
+        let wait = |service: &Service| match service.test {
+            _ if tick.now >= service.expected_until => None,
             Some(test) if clock.ceiling() != LIFTED => Some((test.ends - tick.now).into()),
-            _ => (clock.is_lifted() && visitor.sensitivity.awaits_lift()).then_some(tick.quantum),
+            _ => (clock.is_lifted() && service.sensitivity.awaits_lift()).then_some(tick.quantum),
         };
-        self.visitors.iter().filter_map(wait).reduce(Seconds::min).map(|it| it.min(tick.quantum))
+        self.services.iter().filter_map(wait).reduce(Seconds::min).map(|it| it.min(tick.quantum))
     }
 }

@@ -118,7 +118,7 @@ impl Sensitivity {
             TUNING.changed_service + TUNING.tolerance_noises * (self.noise / time).sqrt();
         // Until it is known, the clock's own effect on the pace cannot be taken out.
         let changed = self.estimate().is_some() && (pace - usual).abs() > tolerance;
-        self.usual = Some(usual + (pace - usual) * (time / (time + TUNING.tenant_memory)));
+        self.usual = Some(usual + (pace - usual) * (time / (time + TUNING.dominant_memory)));
         if let Some((last, last_time)) = self.last.replace((pace, time)) {
             let step = (pace - last).abs().min(tolerance);
             self.readings = (self.readings + 1.0).min(TUNING.noise_spans);
@@ -140,8 +140,8 @@ impl Sensitivity {
         } else if TUNING.longest_evidence < (now - self.fit.at).into() {
             self.fit = Fit::default();
         }
-        if self.slowed.time > TUNING.tenant_memory {
-            self.slowed.fade(TUNING.tenant_memory / self.slowed.time);
+        if self.slowed.time > TUNING.dominant_memory {
+            self.slowed.fade(TUNING.dominant_memory / self.slowed.time);
         }
         self.lifted = Sums::default();
     }

@@ -30,8 +30,8 @@ impl TaskState {
 
     /// The extra time that `steps` are expected to take.
     pub(super) fn extra_at(&self, steps: Steps, clock: &Clock) -> f64 {
-        match self.wish.as_ref().filter(|_| steps.uncore != UncoreStep::LIFTED) {
-            Some(wish) => wish.surface.at(steps, clock).value,
+        match self.preference.as_ref().filter(|_| steps.uncore != UncoreStep::LIFTED) {
+            Some(preference) => preference.surface.at(steps, clock).value,
             None => self.curve.at(steps.core, clock.stretch(steps.core)).value,
         }
     }
@@ -72,7 +72,7 @@ impl TaskState {
     }
 
     /// The slowest of the uncore's `steps` that it takes in this cycle, unless it does not mind.
-    pub fn wish(
+    pub fn choose_uncore(
         &mut self,
         team: Team,
         steps: &[UncoreStep],
@@ -87,14 +87,15 @@ impl TaskState {
         }
         self.notice_other_work();
         let means = self.means(&self.account, team);
-        let wanted = self.wish.get_or_insert_default().plan(means, steps, prices, clock, tick);
+        let wanted =
+            self.preference.get_or_insert_default().plan(means, steps, prices, clock, tick);
         self.expect(wanted, clock);
         let affords = |&uncore: &UncoreStep| {
             uncore >= wanted.uncore
                 && self.affords(Steps { core: LIFTED, uncore }, tick.left, clock, tick)
         };
         let step = steps.iter().copied().find(affords).unwrap_or_default();
-        self.wish.get_or_insert_default().held_to = (step != wanted.uncore).then_some(step);
+        self.preference.get_or_insert_default().held_to = (step != wanted.uncore).then_some(step);
         Some(step)
     }
 
@@ -121,8 +122,9 @@ impl TaskState {
         tick: &Tick,
     ) -> (Khz, Reason) {
         let is_alone = self.means(&self.account, team).team.is_none();
-        let wish = self.wish.as_ref().filter(|_| is_alone);
-        if let Some(step) = wish.and_then(|wish| wish.core_step(clock, tick.draw)) {
+        let preference = self.preference.as_ref().filter(|_| is_alone);
+        if let Some(step) = preference.and_then(|preference| preference.core_step(clock, tick.draw))
+        {
             return step;
         }
         // Planning only after some running makes the cost follow the CPUs, not the tasks.

@@ -2,12 +2,13 @@
 
 mod choice;
 
-use super::bias::{Biases, Correction, Span};
+use super::bias::{Biases, Correction, SpanGains};
 use super::calendar::BEAT;
 use super::cap::Share;
 use super::clock::{Clock, LIFTED, Pace};
 use super::curve::Curve;
 use super::domain::Tick;
+use super::dominant::Group;
 use super::job::JobKey;
 use super::meter::{Meter, Verdict, Window};
 use super::mix::Setting;
@@ -16,9 +17,8 @@ use super::planner::Planner;
 use super::promise::{Account, Charge, Measured};
 use super::service::Load;
 use super::team::Team;
-use super::tenant::Group;
 use super::tuning::TUNING;
-use super::uncore::{Steps, UncoreStep, Wish};
+use super::uncore::{Preference, Steps, UncoreStep};
 use super::useful::Useful;
 use crate::{
     CoreKind, CpuId, DomainId, Hint, Khz, Moment, RankWindow, Reason, Sample, Seconds, Slowdown,
@@ -39,7 +39,7 @@ pub enum Terms {
 
 /// Where a task last ran.
 #[derive(Clone, Copy, Debug)]
-struct Seat {
+struct LastRun {
     cpu: CpuId,
     at: Moment,
     /// Its running in the reading at that moment.
@@ -57,7 +57,7 @@ pub struct TaskState {
     pub group: Group,
     /// Followed only under a latency budget.
     pub load: Load,
-    seat: Option<Seat>,
+    last_run: Option<LastRun>,
     /// Whether it is in the governor's list of tasks that ran lately.
     pub listed: bool,
     /// The slowest step that it takes in this cycle, and why; `None` if no plan foresaw it.
@@ -91,7 +91,7 @@ pub struct TaskState {
     planner: Planner,
     pub curve: Curve,
     /// `None` unless it has had a say in an uncore's step.
-    wish: Option<Box<Wish>>,
+    preference: Option<Box<Preference>>,
 }
 
 impl TaskState {
@@ -101,7 +101,7 @@ impl TaskState {
     }
 
     pub fn cpu(&self) -> Option<CpuId> {
-        self.seat.map(|seat| seat.cpu)
+        self.last_run.map(|last| last.cpu)
     }
 
     /// Where it last ran, if that is governed.
@@ -178,13 +178,13 @@ impl TaskState {
         tick: &Tick,
     ) -> Charge {
         let mut settled = Charge::default();
-        if self.seat.is_some_and(|seat| seat.kind != clock.kind) {
+        if self.last_run.is_some_and(|last| last.kind != clock.kind) {
             // What was measured on one kind of core says nothing of another.
             settled += self.abandon();
             self.forget_delays();
         }
         let time = Seconds::from(sample.total.time);
-        self.seat = Some(Seat {
+        self.last_run = Some(LastRun {
             cpu: sample.cpu,
             at: tick.now,
             time,
@@ -271,7 +271,7 @@ impl TaskState {
             let stretch = open.delay / (open.time - open.delay);
             let verdict = self.meter.judge(probe, stretch, tick.now);
             let fastest_gain = -(-(self.shared_delay / open.time)).ln_1p();
-            let span = |gain| Span { gain, most_gain: stretch.ln_1p(), fastest_gain };
+            let span = |gain| SpanGains { gain, most_gain: stretch.ln_1p(), fastest_gain };
             let measured = verdict.map(|Verdict { measured, top_rate, .. }| {
                 let span = span(-(-measured.share).ln_1p());
                 let share = self.correction.correct(span, open.time, top_rate, bias);
@@ -316,21 +316,21 @@ impl TaskState {
         };
         let variance = self.meter.variance() * (1.0 + expected.min(stretch)).powi(2);
         let (mut stretch, mut extra) = (stretch * scale, extra * scale);
-        if let Some(wish) = &mut self.wish {
-            wish.surface.learn(steps, clock, extra, variance);
+        if let Some(preference) = &mut self.preference {
+            preference.surface.learn(steps, clock, extra, variance);
             if !is_core_alone {
-                extra -= wish.surface.at(Steps { core: LIFTED, ..steps }, clock).value;
+                extra -= preference.surface.at(Steps { core: LIFTED, ..steps }, clock).value;
                 stretch = clock.stretch(steps.core);
             }
         }
-        if steps.core != LIFTED && (is_core_alone || self.wish.is_some()) {
+        if steps.core != LIFTED && (is_core_alone || self.preference.is_some()) {
             self.curve.learn(steps.core, stretch, extra, variance);
         }
     }
 
     fn forget_delays(&mut self) {
         self.curve = Curve::default();
-        self.wish.iter_mut().for_each(|wish| wish.surface = <_>::default());
+        self.preference.iter_mut().for_each(|preference| preference.surface = <_>::default());
     }
 
     /// Settles the open span with no measurement.
@@ -338,7 +338,7 @@ impl TaskState {
         (self.steps, self.is_mixed) = (None, false);
         self.shared_delay = Seconds::ZERO;
         self.meter.abandon();
-        self.account.settle(None, self.seat.map_or(1.0, |seat| seat.top_hz))
+        self.account.settle(None, self.last_run.map_or(1.0, |last| last.top_hz))
     }
 
     /// Settles the open span of a task that has ended. No later choice rests on that, so it is
@@ -351,7 +351,8 @@ impl TaskState {
 
     /// Books what it would usually have run in a reading of `span` that the counters partly missed.
     pub fn run_unseen(&mut self, span: Seconds, clock: &Clock, now: Moment) -> Charge {
-        let seen = self.seat.filter(|seat| seat.at == now).map_or(Seconds::ZERO, |seat| seat.time);
+        let seen =
+            self.last_run.filter(|last| last.at == now).map_or(Seconds::ZERO, |last| last.time);
         let unseen = (span * self.share.min(1.0) - seen).max(Seconds::ZERO);
         self.account.run_slowed(unseen, clock.with_uncore(clock.least_hz()));
         self.abandon()
@@ -418,7 +419,7 @@ impl TaskState {
 
     fn is_measured(&self) -> bool {
         self.curve.sensitivity().is_some()
-            || self.wish.as_ref().is_some_and(|it| it.surface.is_known())
+            || self.preference.as_ref().is_some_and(|it| it.surface.is_known())
     }
 
     /// Why it has its frequency, on a domain whose neediest task asked for `granted`.

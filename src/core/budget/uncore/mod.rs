@@ -4,15 +4,15 @@
 //! by neither. So it grows by no more than the stretch of whichever clock is slowed more. Each
 //! [`Clock`] reckons its worst case that way, and one account pays for both.
 //!
-//! A probe lifts both knobs. At its end each task's `wish` names the best pair of steps for it, by
-//! its `surface` of delay. The neediest wish sets the uncore, and the cores are chosen under that.
+//! A probe lifts both knobs. At its end each task's `preference` names the best pair of steps for it, by
+//! its `surface` of delay. The neediest preference sets the uncore, and the cores are chosen under that.
 
 mod climb;
+mod preference;
 mod surface;
-mod wish;
 
 use self::climb::Climb;
-pub use self::wish::Wish;
+pub use self::preference::Preference;
 use super::clock::{Clock, LIFTED};
 use super::mix::Setting;
 use crate::{DomainId, Khz, Topology, Uncore};
@@ -68,9 +68,9 @@ pub struct Package {
     pub domains: Vec<DomainId>,
     /// The steps below its top, slowest first.
     pub steps: Vec<UncoreStep>,
-    /// Whether its probe has just ended, and the greatest wish so far.
+    /// Whether its probe has just ended, and the greatest preference so far.
     pub is_choosing: bool,
-    pub wish: Option<UncoreStep>,
+    pub preference: Option<UncoreStep>,
     pub step: UncoreStep,
     pub climb: Climb,
     top: Khz,
@@ -89,7 +89,7 @@ impl Package {
             domains,
             steps,
             is_choosing: false,
-            wish: None,
+            preference: None,
             step: UncoreStep::LIFTED,
             climb: Climb::default(),
             top,

@@ -19,7 +19,7 @@ pub(crate) fn promised(task: &Task, budget: Option<Slowdown>) -> Option<Slowdown
 
 /// A task's delay against its budget, since that budget began.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Standing {
+pub(crate) struct Overrun {
     promised: Option<Slowdown>,
     excess: Seconds,
     /// The delay beyond the budget that a power cap has caused, less the budget unspent since.
@@ -27,7 +27,7 @@ pub(crate) struct Standing {
     grace: Duration,
 }
 
-impl Standing {
+impl Overrun {
     pub fn new(promised: Option<Slowdown>) -> Self {
         Self { promised, excess: Seconds::ZERO, capped: Seconds::ZERO, grace: Duration::ZERO }
     }
@@ -79,18 +79,18 @@ mod tests {
 
     #[test]
     fn only_delay_under_the_present_budget_counts_against_it() {
-        let run = |standing: &mut Standing, seconds: u64, delay_seconds| {
+        let run = |overrun: &mut Overrun, seconds: u64, delay_seconds| {
             let (task, time) = (TaskId(0), Duration::from_secs(seconds));
             let reason = Reason::Budget;
-            standing.settle(&Settlement { task, time, delay_seconds, sensitivity: None, reason });
-            standing.is_over(Seconds(0.05))
+            overrun.settle(&Settlement { task, time, delay_seconds, sensitivity: None, reason });
+            overrun.is_over(Seconds(0.05))
         };
-        let mut standing = Standing::new("20".parse().ok());
-        assert!(!run(&mut standing, 12, 2.0));
-        standing.promise(Some(Slowdown::NONE));
-        assert!(!run(&mut standing, 1, 0.2), "the last of the old budget");
-        assert!(!run(&mut standing, 1, 0.0));
-        assert!(run(&mut standing, 1, 0.2));
-        assert!(!run(&mut Standing::new(None), 10, 5.0));
+        let mut overrun = Overrun::new("20".parse().ok());
+        assert!(!run(&mut overrun, 12, 2.0));
+        overrun.promise(Some(Slowdown::NONE));
+        assert!(!run(&mut overrun, 1, 0.2), "the last of the old budget");
+        assert!(!run(&mut overrun, 1, 0.0));
+        assert!(run(&mut overrun, 1, 0.2));
+        assert!(!run(&mut Overrun::new(None), 10, 5.0));
     }
 }

@@ -1,4 +1,4 @@
-//! Each process's CPU time and disk traffic since the census before.
+//! Each process's CPU time and disk traffic since the last reading.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -30,7 +30,7 @@ pub struct Process {
     disk: Option<Traffic>,
 }
 
-pub struct Census {
+pub struct ProcessTable {
     procs: Procs,
     live: bool,
     pub processes: HashMap<Tid, Process>,
@@ -38,12 +38,12 @@ pub struct Census {
     bequests: HashMap<Tid, Traffic>,
 }
 
-impl Census {
+impl ProcessTable {
     pub fn new(procs: Procs) -> Self {
         let (processes, bequests) = Default::default();
-        let mut census = Self { live: procs.is_live(), procs, processes, bequests };
-        census.take();
-        census
+        let mut table = Self { live: procs.is_live(), procs, processes, bequests };
+        table.take();
+        table
     }
 
     pub fn take(&mut self) {
@@ -158,14 +158,14 @@ mod tests {
             fs::remove_dir_all(self.0.path().join(format!("proc/{pid}"))).unwrap();
         }
 
-        fn census(&self) -> Census {
-            Census::new(Procs::new(self.0.path()))
+        fn table(&self) -> ProcessTable {
+            ProcessTable::new(Procs::new(self.0.path()))
         }
     }
 
-    fn next(census: &mut Census, pid: u32) -> (Duration, u64) {
-        census.take();
-        let did = census.processes[&Tid(pid)].did;
+    fn next(table: &mut ProcessTable, pid: u32) -> (Duration, u64) {
+        table.take();
+        let did = table.processes[&Tid(pid)].did;
         (did.cpu_time, did.disk.unwrap().outward)
     }
 
@@ -173,9 +173,9 @@ mod tests {
     fn a_reused_pid_inherits_nothing() {
         let tree = Tree(tempfile::tempdir().unwrap());
         tree.put(4242, 1, 1000, 900, 5000);
-        let mut census = tree.census();
+        let mut table = tree.table();
         tree.put(4242, 1, 5000, 3, 7);
-        assert_eq!(next(&mut census, 4242), (Ticks(3).duration(), 7));
+        assert_eq!(next(&mut table, 4242), (Ticks(3).duration(), 7));
     }
 
     #[test]
@@ -185,16 +185,16 @@ mod tests {
             tree.put(10, 1, 1, 0, 0);
             tree.put(11, 10, 2, 0, 300);
             tree.put(12, 11, 3, 0, 4000);
-            let mut census = tree.census();
+            let mut table = tree.table();
             tree.end(11);
             tree.end(12);
             if reaped_late {
-                assert_eq!(next(&mut census, 10).1, 0);
+                assert_eq!(next(&mut table, 10).1, 0);
             }
             tree.put(10, 1, 1, 0, 4325);
-            assert_eq!(next(&mut census, 10).1, 25);
+            assert_eq!(next(&mut table, 10).1, 25);
             tree.put(10, 1, 1, 0, 14325);
-            assert_eq!(next(&mut census, 10).1, 10000);
+            assert_eq!(next(&mut table, 10).1, 10000);
         }
     }
 }

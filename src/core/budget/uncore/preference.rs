@@ -11,14 +11,14 @@ use crate::budget::tuning::TUNING;
 use crate::{Khz, Reason};
 
 #[derive(Clone, Debug)]
-pub struct Wish {
+pub struct Preference {
     pub surface: Surface,
     /// The uncore's step that it had to take in this cycle, if its account could not cover a slower one.
     pub held_to: Option<UncoreStep>,
     mix: Mix<Steps>,
 }
 
-impl Default for Wish {
+impl Default for Preference {
     fn default() -> Self {
         Self {
             surface: Surface::default(),
@@ -28,7 +28,7 @@ impl Default for Wish {
     }
 }
 
-impl Wish {
+impl Preference {
     /// Chooses afresh among the uncore's `steps`, and returns the pair for this cycle.
     pub fn plan(
         &mut self,

@@ -9,7 +9,7 @@ use seeker_log::{Record, Writer, WriterStatus};
 
 use crate::console::Console;
 
-pub struct Voice {
+pub struct Output {
     pub log: Option<Writer>,
     console: Console,
     /// The subjects of the problems that the operator has been told of.
@@ -18,7 +18,7 @@ pub struct Voice {
     watchdog: Option<(Duration, Moment)>,
 }
 
-impl Voice {
+impl Output {
     pub fn new(log: Option<Writer>) -> std::io::Result<Self> {
         let watchdog = sd_notify::watchdog_enabled().map(|limit| (limit / 4, Moment::default()));
         Ok(Self { log, console: Console::start()?, told: Vec::new(), watchdog })
@@ -61,7 +61,7 @@ impl Voice {
     }
 }
 
-impl Recorder for Voice {
+impl Recorder for Output {
     fn record(&mut self, at: Moment, record: &Record) {
         if let Some(log) = &mut self.log {
             log.push(at.0, record);

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::placement::{Exchange, first_free, least_crowded};
 use super::pool::Pool;
-use super::roster::{Entry, Mask, Roster, Seat};
+use super::task_table::{Entry, Location, Mask, TaskTable};
 use super::{Level, Request};
 use crate::{CpuSet, Hint, Move, Plan, State};
 
 /// One pool's places. Each list is per state.
 #[derive(Debug)]
-struct Room {
+struct Occupancy {
     cpus: Vec<u32>,
     tasks: Vec<u32>,
     /// Members that were parked when the layout was last read, the lowest last.
@@ -18,7 +18,7 @@ struct Room {
     exchange: Exchange,
 }
 
-impl Room {
+impl Occupancy {
     fn read(&mut self, pool: &Pool) {
         self.cpus.fill(0);
         self.parked.iter_mut().for_each(Vec::clear);
@@ -48,9 +48,9 @@ impl Room {
 }
 
 #[derive(Debug)]
-pub(super) struct Seating {
+pub(super) struct Assignment {
     states: usize,
-    rooms: Vec<Room>,
+    occupancies: Vec<Occupancy>,
     /// The layout has changed since the groups were made.
     outdated: bool,
     /// Per group: there is one for each state of each pool, and last the CPUs confined to.
@@ -61,9 +61,9 @@ pub(super) struct Seating {
     scratch: Vec<CpuSet>,
 }
 
-impl Seating {
+impl Assignment {
     pub fn new(pools: &[Pool], states: usize, confine: Option<CpuSet>) -> Self {
-        let room = |pool: &Pool| Room {
+        let occupancy = |pool: &Pool| Occupancy {
             cpus: vec![0; states],
             tasks: vec![0; states],
             parked: (0..states).map(|_| Vec::with_capacity(pool.members.len())).collect(),
@@ -71,7 +71,7 @@ impl Seating {
         };
         Self {
             states,
-            rooms: pools.iter().map(room).collect(),
+            occupancies: pools.iter().map(occupancy).collect(),
             outdated: true,
             revisions: vec![0; pools.len() * states + 1],
             confine,
@@ -85,65 +85,76 @@ impl Seating {
     }
 
     /// Sets each listed task's `given`.
-    pub fn place(&mut self, pools: &mut [Pool], roster: &mut Roster) {
-        self.count(pools, roster);
-        for &id in &roster.listed {
-            let entry = &mut roster.entries[id.0];
-            let (Some(seat), Some(request)) = (entry.placed(), entry.request) else { continue };
-            let (room, pool) = (&mut self.rooms[seat.pool], &mut pools[seat.pool]);
+    pub fn place(&mut self, pools: &mut [Pool], table: &mut TaskTable) {
+        self.count(pools, table);
+        for &id in &table.listed {
+            let entry = &mut table.entries[id.0];
+            let (Some(location), Some(request)) = (entry.placed(), entry.request) else { continue };
+            let (occupancy, pool) =
+                (&mut self.occupancies[location.pool], &mut pools[location.pool]);
             if entry.ran() || entry.given.is_none() {
-                entry.given.inspect(|state| room.tasks[state.0] -= 1);
-                entry.given = first_free(request, &room.cpus, &room.tasks)
+                entry.given.inspect(|state| occupancy.tasks[state.0] -= 1);
+                entry.given = first_free(request, &occupancy.cpus, &occupancy.tasks)
                     .or_else(|| {
-                        room.wake(pool, request, seat.member).inspect(|_| self.outdated = true)
+                        occupancy
+                            .wake(pool, request, location.member)
+                            .inspect(|_| self.outdated = true)
                     })
-                    .or_else(|| least_crowded(request, &room.cpus, &room.tasks));
-                entry.given.inspect(|state| room.tasks[state.0] += 1);
+                    .or_else(|| least_crowded(request, &occupancy.cpus, &occupancy.tasks));
+                entry.given.inspect(|state| occupancy.tasks[state.0] += 1);
             }
-            if let (Some(state), Some(level)) = (entry.given, bargaining_level(entry, seat, pool)) {
-                room.exchange.offer(id, state, level);
+            if let (Some(state), Some(level)) =
+                (entry.given, bargaining_level(entry, location, pool))
+            {
+                occupancy.exchange.offer(id, state, level);
             }
         }
-        for room in &mut self.rooms {
-            room.exchange.settle(|id, state| roster.entries[id.0].given = Some(state));
+        for occupancy in &mut self.occupancies {
+            occupancy.exchange.settle(|id, state| table.entries[id.0].given = Some(state));
         }
     }
 
     /// Counts each runnable task against the state that it is in.
-    fn count(&mut self, pools: &[Pool], roster: &mut Roster) {
-        for (room, pool) in self.rooms.iter_mut().zip(pools) {
-            room.tasks.fill(0);
+    fn count(&mut self, pools: &[Pool], table: &mut TaskTable) {
+        for (occupancy, pool) in self.occupancies.iter_mut().zip(pools) {
+            occupancy.tasks.fill(0);
             if self.outdated {
-                room.read(pool);
+                occupancy.read(pool);
             }
         }
         self.taken.clear();
-        for id in &roster.listed {
-            let entry = &mut roster.entries[id.0];
-            let Some(seat) = entry.seat.filter(|_| entry.runnable) else {
+        for id in &table.listed {
+            let entry = &mut table.entries[id.0];
+            let Some(location) = entry.location.filter(|_| entry.runnable) else {
                 entry.given = None;
                 continue;
             };
             // A task that was just moved may have spent most of its quantum elsewhere.
             let held = entry.mobile && !self.outdated && matches!(entry.mask, Mask::Group(..));
             if !held || entry.given.is_none() {
-                let slot = pools[seat.pool].members[seat.member].slot;
+                let slot = pools[location.pool].members[location.member].slot;
                 entry.given = slot.is_awake().then_some(slot.state);
             }
             if !entry.mobile {
                 // However many are pinned to a CPU, they fill only that one.
-                if self.taken.contains(seat.cpu) {
+                if self.taken.contains(location.cpu) {
                     continue;
                 }
-                self.taken.insert(seat.cpu);
+                self.taken.insert(location.cpu);
             }
-            entry.given.inspect(|state| self.rooms[seat.pool].tasks[state.0] += 1);
+            entry.given.inspect(|state| self.occupancies[location.pool].tasks[state.0] += 1);
         }
     }
 
     /// Plans the changes of affinity. With `idle_cpu`, no state gets more tasks than it has CPUs:
     /// the rest may run anywhere, so that none is kept queued.
-    pub fn narrow(&mut self, pools: &[Pool], roster: &mut Roster, idle_cpu: bool, plan: &mut Plan) {
+    pub fn narrow(
+        &mut self,
+        pools: &[Pool],
+        table: &mut TaskTable,
+        idle_cpu: bool,
+        plan: &mut Plan,
+    ) {
         if std::mem::take(&mut self.outdated) {
             self.regroup(pools, &mut plan.groups);
         }
@@ -153,15 +164,15 @@ impl Seating {
             member.slot.is_awake() && member.slot.state == pool.members[0].slot.state
         }));
         // Tasks listed late are let go first, so the same ones are from quantum to quantum.
-        for &task in roster.listed.iter().rev() {
-            let entry = &mut roster.entries[task.0];
+        for &task in table.listed.iter().rev() {
+            let entry = &mut table.entries[task.0];
             let mut group = anywhere.filter(|_| entry.ordinary && !entry.is_ignored());
-            if let (Some(seat), Some(State(state))) = (entry.placed(), entry.given) {
-                let room = &mut self.rooms[seat.pool];
-                if room.tasks[state] > room.cpus[state] && (idle_cpu || entry.roams) {
-                    room.tasks[state] -= 1;
+            if let (Some(location), Some(State(state))) = (entry.placed(), entry.given) {
+                let occupancy = &mut self.occupancies[location.pool];
+                if occupancy.tasks[state] > occupancy.cpus[state] && (idle_cpu || entry.roams) {
+                    occupancy.tasks[state] -= 1;
                 } else if !uniform || entry.roams {
-                    group = Some(seat.pool * self.states + state);
+                    group = Some(location.pool * self.states + state);
                 }
             }
             let mask = group.map_or(Mask::Owners, |at| Mask::Group(at, self.revisions[at]));
@@ -197,10 +208,10 @@ pub(super) fn is_full(time: Duration, span: Duration) -> bool {
 }
 
 /// A task's level in the exchange, unless it takes no part.
-fn bargaining_level(entry: &Entry, seat: Seat, pool: &Pool) -> Option<Level> {
+fn bargaining_level(entry: &Entry, location: Location, pool: &Pool) -> Option<Level> {
     let Some(hint) = entry.hint else { return entry.level };
     let served = entry.given == entry.request.map(|request| request.state)
-        || pool.members[seat.member].has_a_hinted_task_alone();
+        || pool.members[location.member].has_a_hinted_task_alone();
     (!served).then_some(match hint {
         Hint::Low => Level::Low,
         Hint::Mid => Level::Middle,

@@ -3,7 +3,7 @@
 use super::load::allowed_extra;
 use super::sensitivity::Sensitivity;
 use crate::budget::clock::{Clock, LIFTED};
-use crate::budget::tenant::Group;
+use crate::budget::dominant::Group;
 use crate::budget::tuning::TUNING;
 use crate::{Khz, Moment, Reason, Seconds};
 
@@ -31,7 +31,7 @@ pub struct Test {
 }
 
 #[derive(Clone, Debug)]
-pub struct Visitor {
+pub struct Service {
     pub group: Group,
     pub budget: f64,
     /// Whether a rule gave that. However brief or rare its work is, someone asked for it to be kept.
@@ -51,7 +51,7 @@ pub struct Visitor {
     pub need: Khz,
 }
 
-impl Visitor {
+impl Service {
     pub fn new(group: Group, budget: f64, now: Moment) -> Self {
         Self {
             group,

@@ -2,6 +2,8 @@
 //!
 //! A task can vanish at any step, so a reading that fails is simply absent.
 
+mod times;
+
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -10,9 +12,10 @@ use std::time::Duration;
 
 use nix::unistd::{SysconfVar, sysconf};
 use rustix::time::ClockId;
-use seeker_core::{CpuId, CpuSet, Tid};
+use seeker_core::{CpuId, Tid};
 use serde::{Deserialize, Serialize};
 
+pub use self::times::{CpuTimes, MachineTimes};
 use crate::waiter::read_clock;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
@@ -94,33 +97,6 @@ impl Stat {
     /// One thread's own figures. `/proc/TID/stat` would add up all the threads of its process.
     pub fn of_thread(tid: Tid) -> Option<Self> {
         Self::parse(&thread_file(tid, "stat")?)
-    }
-}
-
-/// The whole machine's line of `/proc/stat`: times since boot, summed over the CPUs.
-#[derive(Clone, Debug)]
-pub struct MachineTimes {
-    pub online: CpuSet,
-    /// Neither idle nor stolen. Most kernels only sample this, at their timer tick.
-    pub busy: Duration,
-    /// A tickless kernel measures this.
-    pub idle: Duration,
-}
-
-impl MachineTimes {
-    /// `proc` may be a copy.
-    pub fn read(proc: &Path) -> Option<Self> {
-        let stat = fs::read_to_string(proc.join("stat")).ok()?;
-        let cpu = |line: &str| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok();
-        let cpus = stat.lines().filter_map(cpu).filter(|&n| n < seeker_core::MAX_CPUS);
-        let fields = stat.lines().find_map(|line| line.strip_prefix("cpu "))?.split_whitespace();
-        let times: Vec<u64> = fields.map_while(|field| field.parse().ok()).collect();
-        let &[user, nice, system, idle, iowait, irq, softirq, ..] = &times[..] else { return None };
-        Some(Self {
-            online: cpus.map(CpuId).collect(),
-            busy: Ticks(user + nice + system + irq + softirq).duration(),
-            idle: Ticks(idle + iowait).duration(),
-        })
     }
 }
 

@@ -33,7 +33,7 @@ pub struct Cadence {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct Sampling {
     /// The lead's counts between samples.
     pub period: u64,
     /// A quarter of a window at the top speed, which bounds the rate of interrupts.
@@ -49,7 +49,7 @@ fn switches_per(window: Duration, tally: &Tally) -> f64 {
     tally.switches as f64 / tally.switch_counting.max(2 * WINDOW).div_duration_f64(window)
 }
 
-impl Pace {
+impl Sampling {
     pub fn new(rate: &LeadRate, cadence: Cadence) -> Self {
         let period = rate.counts_in(WINDOW);
         let lone_window =
@@ -119,31 +119,32 @@ mod tests {
     #[test]
     fn the_period_shrinks_at_once_and_grows_with_patience() {
         let mut rate = LeadRate::of_clock(Khz(3_000_000));
-        let (mut pace, mut tally) = (Pace::new(&rate, Cadence::default()), Tally::default());
-        let changes = |pace: &mut Pace, rate: &LeadRate, tally: &Tally| {
-            pace.review(rate, tally);
-            pace.update(rate, Duration::ZERO, true)
+        let (mut sampling, mut tally) =
+            (Sampling::new(&rate, Cadence::default()), Tally::default());
+        let changes = |sampling: &mut Sampling, rate: &LeadRate, tally: &Tally| {
+            sampling.review(rate, tally);
+            sampling.update(rate, Duration::ZERO, true)
         };
         (tally.total.time, tally.switch_counting) = (25 * WINDOW, 25 * WINDOW);
-        assert!(!changes(&mut pace, &rate, &tally));
+        assert!(!changes(&mut sampling, &rate, &tally));
         rate.request(Khz(1_000_000), Duration::ZERO);
-        assert!(changes(&mut pace, &rate, &tally));
-        assert_eq!(pace.period, 1_000_000);
+        assert!(changes(&mut sampling, &rate, &tally));
+        assert_eq!(sampling.period, 1_000_000);
         (tally.switches, tally.enabled) = (2500, 500 * WINDOW);
-        assert_eq!((1..20).find(|_| changes(&mut pace, &rate, &tally)), Some(PATIENCE));
-        assert_eq!(pace.period, 4_000_000);
+        assert_eq!((1..20).find(|_| changes(&mut sampling, &rate, &tally)), Some(PATIENCE));
+        assert_eq!(sampling.period, 4_000_000);
         tally.enabled = tally.total.time;
-        assert!((0..PATIENCE).any(|_| changes(&mut pace, &rate, &tally)));
-        assert_eq!(pace.period, 20_000_000);
+        assert!((0..PATIENCE).any(|_| changes(&mut sampling, &rate, &tally)));
+        assert_eq!(sampling.period, 20_000_000);
     }
 
     #[test]
     fn a_limit_comes_and_goes_at_once_and_holds_at_the_top_speed() {
         let mut rate = LeadRate::of_clock(Khz(3_000_000));
-        let mut pace = Pace::new(&rate, Cadence::default());
+        let mut sampling = Sampling::new(&rate, Cadence::default());
         rate.request(Khz(1_000_000), Duration::ZERO);
         let mut period = |least_ms: u32, busy| {
-            pace.update(&rate, least_ms * WINDOW, busy).then_some(pace.period / 1_000_000)
+            sampling.update(&rate, least_ms * WINDOW, busy).then_some(sampling.period / 1_000_000)
         };
         assert_eq!(period(10, false), None, "an idle CPU is left alone");
         assert_eq!([10, 10, 3].map(|ms| period(ms, true)), [Some(30), None, Some(9)]);
@@ -160,7 +161,7 @@ mod tests {
                 tally.share(Thread { pid: tid, tid }, CgroupId(0)).alone.time = ran * WINDOW;
                 tally.switch_counting += ran * WINDOW;
             }
-            Pace::new(&LeadRate::fixed(Khz(1)), cadence).window(&tally).as_millis()
+            Sampling::new(&LeadRate::fixed(Khz(1)), cadence).window(&tally).as_millis()
         };
         assert_eq!([5, 10, 25, 500].map(|shortest| window(shortest, &[25], 0)), [1, 2, 5, 5]);
         assert_eq!(window(25, &[20, 5], 2), 5, "one brief visit");

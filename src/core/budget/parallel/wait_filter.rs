@@ -29,7 +29,7 @@ struct Level {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Sieve {
+pub struct WaitFilter {
     levels: [Level; 2],
     /// The share of samples that are in the runtime while both their neighbours are not.
     lone_waits: RunningMean,
@@ -47,7 +47,7 @@ fn is_work(window: &RankWindow) -> bool {
     !window.began_waiting && !window.ended_waiting && window.instructions > 0.0
 }
 
-impl Sieve {
+impl WaitFilter {
     /// The speed of the work in one reading's windows, if any held only work.
     pub fn sift(&mut self, windows: &[RankWindow], clock: &Clock) -> Option<Window> {
         let level = usize::from(clock.is_lifted());
@@ -71,7 +71,7 @@ impl Sieve {
         }
         if windows.len() > 1 {
             let pairs = (windows.len() - 1) as f64;
-            self.lone_waits.add(f64::from(lone) / pairs, pairs, TUNING.sieve_windows);
+            self.lone_waits.add(f64::from(lone) / pairs, pairs, TUNING.wait_filter_windows);
         }
         let mean_ipc = |of_work: bool| {
             let some = windows.iter().filter(|window| is_work(window) == of_work);
@@ -114,7 +114,7 @@ impl Sieve {
                 // Only the probes and their flanks decide a charge.
                 if is_brief && reference.is_some() {
                     let dropped = if is_far { distance } else { 0.0 };
-                    self.dropped.add(dropped, 1.0, TUNING.sieve_windows);
+                    self.dropped.add(dropped, 1.0, TUNING.wait_filter_windows);
                 }
                 if !(is_far && drops) {
                     seconds += f64::from(window.seconds);
@@ -167,8 +167,8 @@ mod tests {
         let windows: Vec<_> = ticks.windows(TICKS + 1).step_by(TICKS).map(window).collect();
         let (cpus, steps) = (CpuSet::default(), vec![Khz(1)]);
         let clock = Clock::new(&Domain { cpus, kind: CoreKind(0), steps, knob: Knob::Ceiling });
-        let mut sieve = Sieve::default();
-        let found = windows.chunks(4).filter_map(|probe| sieve.sift(probe, &clock));
+        let mut wait_filter = WaitFilter::default();
+        let found = windows.chunks(4).filter_map(|probe| wait_filter.sift(probe, &clock));
         let found: Vec<_> = found.skip(200).map(|work| work.rate / work.hz).collect();
         found.iter().sum::<f64>() / found.len() as f64
     }

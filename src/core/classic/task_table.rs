@@ -23,7 +23,7 @@ pub(super) enum Mask {
 
 /// Where a task ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Seat {
+pub(super) struct Location {
     pub cpu: CpuId,
     pub pool: usize,
     /// The domain's position in the pool.
@@ -41,7 +41,7 @@ pub(super) struct Entry {
     /// It may use CPUs that seeker does not watch.
     pub roams: bool,
     /// Where it ran longest, in the last quantum in which it ran.
-    pub seat: Option<Seat>,
+    pub location: Option<Location>,
     longest: Duration,
     /// How long it wanted a CPU in this quantum, and the running mean of that share.
     wanted: Duration,
@@ -69,17 +69,17 @@ impl Entry {
         self.hint == Some(Hint::Ignore)
     }
 
-    /// Its seat, if it is runnable and seeker chooses its state.
-    pub fn placed(&self) -> Option<Seat> {
-        self.seat.filter(|_| self.runnable && self.mobile)
+    /// Its location, if it is runnable and seeker chooses its state.
+    pub fn placed(&self) -> Option<Location> {
+        self.location.filter(|_| self.runnable && self.mobile)
     }
 }
 
 /// The CPUs that tasks are placed on.
 #[derive(Debug, Default)]
-pub(super) struct Floor {
+pub(super) struct CpuMap {
     /// Per CPU number.
-    pub seats: Vec<Option<Seat>>,
+    pub locations: Vec<Option<Location>>,
     pub cpus: CpuSet,
     /// Per pool, its CPUs. Empty if no task is to be moved.
     pub open: Vec<CpuSet>,
@@ -87,15 +87,15 @@ pub(super) struct Floor {
     pub confined: bool,
 }
 
-impl Floor {
-    pub fn seat(&self, cpu: CpuId) -> Option<Seat> {
-        self.seats.get(cpu.index()).copied().flatten()
+impl CpuMap {
+    pub fn location(&self, cpu: CpuId) -> Option<Location> {
+        self.locations.get(cpu.index()).copied().flatten()
     }
 
     /// A task that its owner keeps off part of its pool is not moved: counting CPUs per state
     /// could not tell whether one that it may use is free.
-    fn is_mobile(&self, task: &Task, seat: Option<Seat>) -> bool {
-        let pool = seat.and_then(|seat| self.open.get(seat.pool));
+    fn is_mobile(&self, task: &Task, location: Option<Location>) -> bool {
+        let pool = location.and_then(|location| self.open.get(location.pool));
         task.movable
             && task.hint != Some(Hint::Ignore)
             && pool.is_some_and(|cpus| cpus.is_subset(&task.allowed))
@@ -103,16 +103,16 @@ impl Floor {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Roster {
+pub(super) struct TaskTable {
     /// Per task.
     pub entries: Vec<Entry>,
     /// The tasks that ran or changed lately. Sleeping ones cost nothing.
     pub listed: Vec<TaskId>,
 }
 
-impl Roster {
+impl TaskTable {
     /// Takes in the tasks that ended or changed; with `all`, every task.
-    pub fn describe(&mut self, reading: &Reading, floor: &Floor, all: bool) {
+    pub fn describe(&mut self, reading: &Reading, cpu_map: &CpuMap, all: bool) {
         let tasks = &reading.tasks;
         self.entries.resize_with(tasks.end(), Entry::default);
         if !tasks.departed().is_empty() {
@@ -122,8 +122,8 @@ impl Roster {
         let describe = |(id, task): (TaskId, &Task)| {
             let entry = self.list(id);
             (entry.hint, entry.ordinary) = (task.hint, task.movable);
-            entry.mobile = floor.is_mobile(task, entry.seat);
-            entry.roams = !floor.confined && !task.allowed.is_subset(&floor.cpus);
+            entry.mobile = cpu_map.is_mobile(task, entry.location);
+            entry.roams = !cpu_map.confined && !task.allowed.is_subset(&cpu_map.cpus);
             if entry.mask != Mask::Owners {
                 entry.mask = Mask::Stale;
             }
@@ -132,11 +132,11 @@ impl Roster {
     }
 
     /// Adds up the samples. `is_full` says whether a CPU had no idle time.
-    pub fn count(&mut self, reading: &Reading, floor: &Floor, is_full: impl Fn(CpuId) -> bool) {
+    pub fn count(&mut self, reading: &Reading, cpu_map: &CpuMap, is_full: impl Fn(CpuId) -> bool) {
         for sharing in reading.samples.chunk_by(|a, b| a.cpu == b.cpu) {
-            let Some(seat) = floor.seat(sharing[0].cpu) else { continue };
+            let Some(location) = cpu_map.location(sharing[0].cpu) else { continue };
             // On a full CPU, a task that got its fair share wanted all of it.
-            let rivals = if is_full(seat.cpu) { sharing.len() as u32 } else { 1 };
+            let rivals = if is_full(location.cpu) { sharing.len() as u32 } else { 1 };
             for sample in sharing {
                 let entry = self.list(sample.task);
                 entry.total += sample.total;
@@ -144,9 +144,11 @@ impl Roster {
                 entry.wanted += sample.total.time * rivals;
                 if sample.total.time > entry.longest {
                     entry.longest = sample.total.time;
-                    if entry.seat.replace(seat).is_none_or(|old| old.pool != seat.pool) {
+                    if entry.location.replace(location).is_none_or(|old| old.pool != location.pool)
+                    {
                         let task = reading.tasks.get(sample.task);
-                        entry.mobile = task.is_some_and(|task| floor.is_mobile(task, Some(seat)));
+                        entry.mobile =
+                            task.is_some_and(|task| cpu_map.is_mobile(task, Some(location)));
                         entry.given = None;
                     }
                 }

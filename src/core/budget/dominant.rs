@@ -23,7 +23,7 @@ impl Group {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Tenant {
+pub struct Dominant {
     group: Group,
     /// Fading sums: all the CPU's work, and the group's.
     all: Seconds,
@@ -36,7 +36,7 @@ pub struct Tenant {
     was_alone: bool,
 }
 
-impl Tenant {
+impl Dominant {
     /// Takes in one CPU's reading. Longer windows than `usual` say nothing of how many are clean.
     pub fn see(
         &mut self,
@@ -57,22 +57,22 @@ impl Tenant {
             clean += sample.clean.time.into();
         }
         let all = Seconds::from(load.total.time.saturating_sub(load.own));
-        let keep = TUNING.tenant_memory / (TUNING.tenant_memory + all);
+        let keep = TUNING.dominant_memory / (TUNING.dominant_memory + all);
         self.all = self.all * keep + all;
         self.ran = self.ran * keep + ran;
-        self.was_alone = !load.blind && ran >= all * TUNING.tenant_reading_share;
+        self.was_alone = !load.blind && ran >= all * TUNING.dominant_reading_share;
         if usual {
             self.steady = self.steady * keep + load.steady.time.into();
             self.clean = self.clean * keep + clean;
             let least = TUNING.least_clean_share[usize::from(self.switches_often)];
             self.switches_often =
-                self.steady > TUNING.least_tenancy && self.clean < self.steady * least;
+                self.steady > TUNING.least_dominant_time && self.clean < self.steady * least;
         }
     }
 
     /// The group that has had the CPU to itself lately.
     pub fn group(&self) -> Option<Group> {
-        (self.ran > TUNING.least_tenancy && self.ran >= self.all * TUNING.tenant_share)
+        (self.ran > TUNING.least_dominant_time && self.ran >= self.all * TUNING.dominant_share)
             .then_some(self.group)
     }
 
@@ -96,7 +96,7 @@ mod tests {
     use crate::{CpuId, TaskId};
 
     /// After two seconds in which each of two groups ran for so many ms of every 25.
-    fn after(tenant: &mut Tenant, ms: [u64; 2]) -> Option<Group> {
+    fn after(dominant: &mut Dominant, ms: [u64; 2]) -> Option<Group> {
         let counts = |ms| Counts { time: Duration::from_millis(ms), ..Counts::default() };
         let (cpu, total, own) = (CpuId(0), counts(ms[0] + ms[1]), Duration::ZERO);
         let load = CpuLoad { cpu, total, steady: total, switches: None, own, blind: false };
@@ -107,17 +107,17 @@ mod tests {
             clean: counts(0),
             waiting: None,
         });
-        (0..80).for_each(|_| tenant.see(&load, &samples, |it| Group(it.task.0 as u64 + 1), true));
-        tenant.group()
+        (0..80).for_each(|_| dominant.see(&load, &samples, |it| Group(it.task.0 as u64 + 1), true));
+        dominant.group()
     }
 
     #[test]
-    fn only_a_group_with_nearly_all_the_work_is_the_tenant() {
-        let mut tenant = Tenant::default();
-        assert_eq!(after(&mut tenant, [24, 1]), Some(Group(1)));
-        assert!(tenant.switches_often());
-        assert_eq!(after(&mut tenant, [20, 5]), None);
-        assert_eq!(after(&mut tenant, [0, 25]), Some(Group(2)));
-        assert_eq!(after(&mut tenant, [12, 13]), None);
+    fn only_a_group_with_nearly_all_the_work_is_dominant() {
+        let mut dominant = Dominant::default();
+        assert_eq!(after(&mut dominant, [24, 1]), Some(Group(1)));
+        assert!(dominant.switches_often());
+        assert_eq!(after(&mut dominant, [20, 5]), None);
+        assert_eq!(after(&mut dominant, [0, 25]), Some(Group(2)));
+        assert_eq!(after(&mut dominant, [12, 13]), None);
     }
 }
