@@ -13,7 +13,7 @@ use super::clocks::Clocks;
 use super::limit::{NO_LIMIT, ROUNDING};
 use super::policy::read_khz;
 use super::restore::put_back;
-use super::saved::{Released, Saved, Shown, file_of};
+use super::saved::{Released, Saved, Shown, excuse_refused_writes, file_of};
 use super::take::{Control, Held};
 use super::watch::{Burst, SETTLE};
 use super::{GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, USERSPACE, own};
@@ -35,7 +35,9 @@ impl Clocks {
             let offline = sysfs::read::<u32>(dir.join(MIN_FREQ)).is_err_and(|why| why.is_offline());
             let Some(burst) = self.watch.bursts.get_mut(&dir) else { continue };
             // An offline policy refuses writes, and shows what they did only when it is back.
-            burst.doubtful.get_or_insert(offline);
+            if *burst.doubtful.get_or_insert(offline) && offline {
+                excuse_refused_writes(&dir, journal);
+            }
             if offline {
                 burst.wait_again();
             } else if burst.has_settled()
@@ -71,9 +73,10 @@ impl Clocks {
         // A policy that has vanished is given up at the next write.
         let Ok(shown) = Shown::read(dir) else { return };
         let mut read = at.map(|at| self.held[at].read_by_others()).unwrap_or_default();
+        let is_doubtful = burst.doubtful == Some(true);
         let cap_writes = at.map_or(1, |at| self.held[at].cap_writes(&burst));
         if let Some(Entry::Ceiling { ours, .. }) = journal.get(&Key::Ceiling(dir.to_owned())) {
-            let refused = cap_writes == 0 || burst.doubtful == Some(true);
+            let refused = cap_writes == 0 || is_doubtful;
             let undone = cap_writes > 1 && read.contains(&shown.cap);
             if refused && ours.contains(&shown.cap) || undone {
                 burst.remove(MAX_FREQ);
@@ -92,7 +95,9 @@ impl Clocks {
         let wrote_governor = burst.wrote(GOVERNOR) && !burst.ends_with_a_speed();
         let written_back: Vec<_> = [(MAX_FREQ, burst.wrote(MAX_FREQ)), (GOVERNOR, wrote_governor)]
             .into_iter()
-            .filter_map(|(file, wrote)| saved.take(file, &shown, |_| wrote))
+            .filter_map(|(file, wrote)| {
+                saved.take(file, &shown, |value| wrote && !(value.showing && is_doubtful))
+            })
             .collect();
         // One job has ended and the next has begun: that one saved what the first wrote back.
         if cap_writes > 1 && saved.has(MAX_FREQ) {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use seeker_core::Khz;
 
 use super::{GOVERNOR, MAX_FREQ, USERSPACE, limit, own};
-use crate::journal::{Entry, SavedValue};
+use crate::journal::{Entry, Journal, Key, SavedValue};
 use crate::sysfs::FileError;
 
 /// Room for a few programs whose changes nest, such as a job step under a tuned profile.
@@ -80,6 +80,22 @@ fn modified(policy: &Path, value: &SavedValue) -> Option<SystemTime> {
 /// Whether a file that shows `value` must have been written to since that was journalled.
 pub(super) fn was_written(policy: &Path, value: &SavedValue) -> bool {
     !value.showing || value.modified.is_some_and(|then| modified(policy, value) != Some(then))
+}
+
+/// A refused write changes a file's time too. This keeps that from passing for a value written
+/// back, should the daemon end before it can judge the write.
+pub(super) fn excuse_refused_writes(policy: &Path, journal: &mut Journal) {
+    let Saved(mut values) = Saved::of(journal.get(&Key::Saved(policy.to_owned())));
+    let mut changed = false;
+    for value in values.iter_mut().filter(|value| value.showing) {
+        changed |= was_written(policy, value);
+        value.modified = modified(policy, value);
+    }
+    if changed {
+        journal.record(Entry::Saved { policy: policy.to_owned(), values });
+        // A journal that cannot be written is reported at the next change of speed.
+        _ = journal.commit();
+    }
 }
 
 /// One policy's saved values, the latest first.

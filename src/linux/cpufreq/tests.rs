@@ -117,6 +117,26 @@ fn a_cap_stands_even_at_seekers_own_value() {
 }
 
 #[test]
+fn a_refused_write_does_not_pass_for_a_value_written_back() {
+    for is_judged in [true, false] {
+        let mut rig = Rig::new(Knob::Ceiling);
+        let ([_, ours], dir) = (rig.settings(), rig.fake.policy(0));
+        rig.write(&[(GOVERNOR, "performance"), (MAX_FREQ, &ours)]);
+        // The policy is offline, so the job's write changes only the file's time.
+        rig.fake.set(0, MAX_FREQ, &ours);
+        assert!(rig.clocks.watch.is_disturbed(&dir));
+        if is_judged {
+            rig.clocks.watch.bursts.get_mut(&dir).unwrap().doubtful = Some(true);
+            rig.write(&[]);
+        } else {
+            super::saved::excuse_refused_writes(&dir, &mut rig.custody.journal);
+        }
+        rig.custody.restore();
+        assert_eq!(rig.fake.get(0, MAX_FREQ), ours, "{is_judged}");
+    }
+}
+
+#[test]
 fn a_write_that_is_not_yet_judged_is_not_overwritten() {
     let mut rig = Rig::new(Knob::Ceiling);
     rig.fake.set(0, MAX_FREQ, 1_700_000);

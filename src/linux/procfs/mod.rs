@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use nix::unistd::{SysconfVar, sysconf};
 use rustix::time::ClockId;
-use seeker_core::{CpuId, Tid};
+use seeker_core::{CpuId, CpuSet, Tid};
 use serde::{Deserialize, Serialize};
 
 pub use self::times::{CpuTimes, MachineTimes};
