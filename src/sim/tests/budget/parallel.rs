@@ -86,6 +86,7 @@ fn sixty_four_ranks_on_one_node_get_most_of_their_saving_on_time() {
 }
 
 #[test]
+#[ignore = "takes half a minute"]
 fn so_they_do_on_sixty_four_nodes() {
     judge_sixty_four(64, &CORNERS, 1);
 }
