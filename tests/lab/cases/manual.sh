@@ -1,5 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC3040
 # Runs each command of the README and the quick start, as written, on a machine that can be governed.
+# Only the daemon and the trial are cut short.
 # full: --timeout 300
 # full: --timeout 300 --param driver=setpolicy
 # host: for page in README docs/quick-start; do awk '/^```/ { on = /^```sh/; next } on' "$ROOT/$page.md" >"${page#*/}.commands"; done
@@ -18,6 +19,7 @@ for program in seekerd seeker decodelog synth_bench; do ln -s /usr/local/bin/$pr
 sudo() {
 	case $* in
 	install*) shift && for file; do [ -e "$file" ] || return; done ;;
+	'seeker trial'*) eval "$(echo "$*" | sed 's/--for [^ ]*/--for 8s/')" ;;
 	seekerd*--duration*) "$@" ;;
 	seekerd*) shift && start "$@" && sleep 1.5 && kill -INT "$daemon" && wait "$daemon" ;;
 	*) "$@" ;;
