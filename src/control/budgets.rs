@@ -2,14 +2,17 @@
 
 use std::fmt;
 
-use seeker_core::Slowdown;
+use seeker_core::{PolicySettings, Slowdown};
 use serde::{Deserialize, Serialize};
 
 /// Field names are public through `seeker budget --json`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Budgets {
-    /// That of a task that no rule covers. The classic policy has none, and heeds no rule.
+    /// That of a task that no rule covers. The classic policy has none, and ignores the rules.
     pub max_slowdown: Option<Slowdown>,
+    /// Whether such a task has no budget, so that only the power cap slows it.
+    #[serde(default)]
+    pub only_capped: bool,
     /// The same, if it is a latency budget.
     #[serde(default)]
     pub max_latency: Option<Slowdown>,
@@ -41,8 +44,14 @@ pub struct RuleStatus {
 }
 
 impl Budgets {
-    pub fn new(default: Option<Slowdown>, rules: Vec<RuleStatus>) -> Self {
-        Self { max_slowdown: default, max_latency: default.filter(|it| it.is_latency()), rules }
+    pub fn new(policy: &PolicySettings, rules: Vec<RuleStatus>) -> Self {
+        let default = policy.default_budget();
+        Self {
+            max_slowdown: default,
+            only_capped: default != policy.max_slowdown(),
+            max_latency: default.filter(|it| it.is_latency()),
+            rules,
+        }
     }
 }
 
@@ -76,7 +85,10 @@ impl fmt::Display for Budgets {
         const WIDEST: usize = 48;
         match self.max_slowdown.map(|budget| budget.with_latency(self.max_latency.is_some())) {
             Some(budget) => writeln!(f, "The budget is {budget} where no rule gives another.")?,
-            None => writeln!(f, "The classic policy has no budget, and heeds no rule.")?,
+            None if self.only_capped => {
+                writeln!(f, "Where no rule gives a budget, only the power cap slows a task.")?
+            }
+            None => writeln!(f, "The classic policy has no budget, and ignores the rules.")?,
         }
         let Some(width) = self.rules.iter().map(|rule| rule.name.chars().count()).max() else {
             return writeln!(f, "There are no rules.");

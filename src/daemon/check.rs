@@ -17,7 +17,7 @@ pub fn check(settings: &Settings) -> anyhow::Result<String> {
     warnings.extend(Unmatched::find(&settings.rules, &population).warnings());
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     let budgets = Budgets::new(
-        settings.policy.max_slowdown(),
+        &settings.policy,
         budgets::list(&settings.rules, &Rules::default(), &population.census()),
     );
     if settings.fixed.json {

@@ -201,12 +201,9 @@ impl Daemon {
                 domains[0].knob
             ),
         };
-        let cap = self.settings.policy.power_cap().map(|cap| format!("a power cap of {} W", cap.0));
-        let policy = match (self.settings.policy.default_budget(), cap) {
-            (Some(budget), Some(cap)) => format!("a budget of {budget} and {cap}"),
-            (Some(budget), None) => format!("a budget of {budget}"),
-            (None, cap) => cap.unwrap_or_else(|| "the classic policy".to_owned()),
-        };
+        let policy = &self.settings.policy;
+        let policy = crate::summary::terms(policy.default_budget(), policy.power_cap())
+            .unwrap_or_else(|| "the classic policy".to_owned());
         let log = self
             .output
             .log_status()

@@ -135,7 +135,7 @@ impl Daemon {
         }
         self.engine.set_rules(rules);
         self.inbox.publish(InForce {
-            max_slowdown: self.settings.policy.max_slowdown(),
+            defaults: seeker_control::Budgets::new(&self.settings.policy, Vec::new()),
             configured: self.settings.rules.clone(),
             ordered: self.ordered_rules.clone(),
             no_hints: self.settings.no_hints,

@@ -4,10 +4,10 @@ use std::fmt;
 
 use seeker_control::{CgroupStatus, Covers, Mode, Status, Totals, audit_text};
 use seeker_core::budget::{Calibration, CapStatus};
-use seeker_core::{Audit, Slowdown};
+use seeker_core::{Audit, Slowdown, Watts};
 use seeker_linux::Restored;
 use seeker_log::WriterStatus;
-use seeker_sim::Outcome;
+use seeker_sim::{Outcome, ServiceOutcome};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -88,6 +88,7 @@ impl fmt::Display for Summary {
                 problems,
                 dropped_records,
                 budget,
+                power_cap,
                 ..
             } => {
                 let truth = outcome.to_string();
@@ -98,7 +99,7 @@ impl fmt::Display for Summary {
                 }
                 writeln!(f, "{}", truth.trim_end())?;
                 problems.iter().try_for_each(|problem| writeln!(f, "  problem: {problem}"))?;
-                budget.map_or(Ok(()), |budget| verdict(outcome, budget, f))?;
+                verdict(outcome, *budget, *power_cap, f)?;
                 if *dropped_records > 0 {
                     writeln!(f, "The log lacks {dropped_records} records that the disk refused.")?;
                 }
@@ -117,25 +118,53 @@ impl fmt::Display for Summary {
     }
 }
 
-/// A simulated budget in plain words.
-fn verdict(outcome: &Outcome, budget: Slowdown, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+/// A simulated budget or power cap in plain words.
+fn verdict(
+    outcome: &Outcome,
+    budget: Option<Slowdown>,
+    cap: Option<CapStatus>,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    let cap = cap.map(|cap| cap.watts);
     let worst = outcome.tasks.iter().filter_map(|task| task.slowdown).reduce(f64::max);
-    let Some((saving, worst)) = outcome.saving.zip(worst) else { return Ok(()) };
+    let (Some(terms), Some(saving), Some(worst)) = (terms(budget, cap), outcome.saving, worst)
+    else {
+        return Ok(());
+    };
+    let is_latency = budget.is_some_and(Slowdown::is_latency);
+    let latency = outcome.services.iter().filter_map(ServiceOutcome::added_latency).flatten();
+    let (effect, worst) = match latency.reduce(f64::max).filter(|_| is_latency) {
+        Some(worst) => ("lengthened no median or p99 response time", worst),
+        None => ("slowed no task", worst),
+    };
     let change = if saving >= 0.0 { "saved" } else { "wasted" };
     writeln!(
         f,
-        "On this model, a budget of {budget} {change} {:.1}% of the energy, and slowed no task by more than {:.1}%.",
+        "On this model, {terms} {change} {:.1}% of the energy, and {effect} by more than {:.1}%.",
         100.0 * saving.abs(),
         100.0 * worst.max(0.0)
     )?;
-    if budget.is_latency() {
-        let budget = budget.with_latency(false);
-        return writeln!(f, "To try it on a real machine: sudo seekerd --max-latency {budget}");
+    match (budget, cap) {
+        (Some(budget), None) if is_latency => {
+            let budget = budget.with_latency(false);
+            writeln!(f, "To try it on a real machine: sudo seekerd --max-latency {budget}")
+        }
+        (Some(budget), None) => writeln!(
+            f,
+            "To measure it on a real machine: sudo seeker trial --max-slowdown {budget} --for 1h"
+        ),
+        _ => writeln!(f, "The mean power was {:.1} W.", outcome.joules.0 / outcome.seconds),
     }
-    writeln!(
-        f,
-        "To measure it on a real machine: sudo seeker trial --max-slowdown {budget} --for 1h"
-    )
+}
+
+/// What the budget policy keeps to, in words.
+pub fn terms(budget: Option<Slowdown>, cap: Option<Watts>) -> Option<String> {
+    let budget = budget.map(|budget| match budget.is_latency() {
+        true => format!("a latency budget of {}", budget.with_latency(false)),
+        false => format!("a budget of {budget}"),
+    });
+    let cap = cap.map(|cap| format!("a power cap of {} W", cap.0));
+    budget.into_iter().chain(cap).reduce(|budget, cap| format!("{budget} and {cap}"))
 }
 
 fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::Result {

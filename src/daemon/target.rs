@@ -131,7 +131,7 @@ fn take_custody(settings: &Settings) -> anyhow::Result<Custody> {
             writeln!(text, "  - {}\n    Cure: {}.", problem.cause, problem.cure)?;
         }
         bail!(
-            "{text}Add --simulate to run on a simulated machine, or --observe to measure this one without governing it."
+            "{text}seekerd can still run on a simulated machine, with --simulate, or measure this one without governing it, with --observe."
         );
     }
     let mut custody = Custody::acquire(&settings.fixed.runtime_dir, "seekerd")?;

@@ -197,8 +197,7 @@ impl Outcome {
 }
 
 fn percent(fraction: Option<f64>) -> String {
-    // Adding zero turns a rounded -0.0 into 0.0.
-    fraction.map_or("-".to_owned(), |part| format!("{:.1}%", (part * 1e3).round() / 10.0 + 0.0))
+    fraction.map_or("-".to_owned(), seeker_status::percent_text)
 }
 
 impl fmt::Display for Outcome {
@@ -220,7 +219,7 @@ impl fmt::Display for Outcome {
         let change = if self.joules <= self.full_speed_joules { "less" } else { "more" };
         write!(
             f,
-            "  energy {:.0} J, {} {change} than the {:.0} J of the same work under the machine's own governor",
+            "  energy {:.1} J, {} {change} than the {:.1} J of the same work under the machine's own governor",
             self.joules.0,
             percent(self.saving.map(f64::abs)),
             self.full_speed_joules.0

@@ -1,4 +1,4 @@
-//! The audit in words, the same wherever it is shown.
+//! Figures and the audit in words, the same wherever they are shown.
 
 use std::fmt;
 
@@ -6,12 +6,16 @@ use seeker_core::{Audit, Interval};
 
 use crate::Covers;
 
+/// Such as `4.2%`.
+pub fn percent_text(fraction: f64) -> String {
+    // Adding zero turns a rounded -0.0 into 0.0.
+    format!("{:.1}%", (fraction * 1e3).round() / 10.0 + 0.0)
+}
+
 /// Such as `4.2% (3.8% to 4.6%)`.
 pub fn interval_text(interval: Interval) -> String {
-    // Adding zero turns a rounded -0.0 into 0.0.
-    let [mean, low, high] =
-        [interval.mean, interval.low, interval.high].map(|part| (part * 1e3).round() / 10.0 + 0.0);
-    format!("{mean:.1}% ({low:.1}% to {high:.1}%)")
+    let [mean, low, high] = [interval.mean, interval.low, interval.high].map(percent_text);
+    format!("{mean} ({low} to {high})")
 }
 
 impl fmt::Display for Covers {
@@ -26,11 +30,20 @@ impl fmt::Display for Covers {
 /// The audit on one line.
 pub fn audit_text(audit: &Audit, covers: Covers) -> String {
     let Some(slowdown) = audit.slowdown.map(interval_text) else {
-        return format!("not yet known, with {} pairs of spans so far", audit.pairs);
+        return "not yet known; it takes about a minute of load".into();
     };
     let saved = audit.saving.map_or_else(
         || "saving unknown".into(),
         |saving| format!("saved {} of the {covers}", interval_text(saving)),
     );
     format!("{saved}, slowed {slowdown}; {} pairs, 95% intervals", audit.pairs)
+}
+
+/// Options as they would be typed. A flag has the value `true`.
+pub fn options_text<'a>(options: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
+    let option = |(name, value): (&String, &String)| match value.as_str() {
+        "true" => format!("--{name}"),
+        _ => format!("--{name} {value}"),
+    };
+    options.into_iter().map(option).collect::<Vec<_>>().join(" ")
 }

@@ -143,3 +143,12 @@ fn an_administrator_can_turn_hints_off() {
     run.hears("reloaded");
     assert_eq!(run.desk.run("seeker hint high -- true").err, "");
 }
+
+#[test]
+fn a_power_cap_alone_is_not_shown_as_a_budget_of_nothing() {
+    let desk = Desk::new();
+    let options = "--power-cap 50 --simulate hpc --preset skylake";
+    assert!(desk.ok(&format!("seekerd --check {options}")).contains("only the power cap slows"));
+    let summary = desk.ok(&format!("seekerd {options} --no-log --duration 2s"));
+    assert!(summary.contains("a power cap of 50 W") && !summary.contains("budget"), "{summary}");
+}

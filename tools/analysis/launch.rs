@@ -98,7 +98,10 @@ impl Job {
     /// A child inherits the mask of the thread that starts it, so it never runs anywhere else.
     fn adopt_mask(&self) -> Result<()> {
         Masks::set(THIS_THREAD, &self.cpus).with_context(|| {
-            format!("the mask of {:?} has no CPU that is online and allowed", self.name)
+            let Self { name, cpus, .. } = self;
+            format!(
+                "the mask of {name:?} names CPU {cpus}, so it has no CPU that is online and allowed"
+            )
         })
     }
 

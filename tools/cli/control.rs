@@ -33,8 +33,11 @@ impl Place {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Level {
+    /// The lowest frequency
     Low,
+    /// The middle frequency
     Mid,
+    /// The highest frequency
     High,
     /// Do not measure, log or move it
     Ignore,
@@ -119,7 +122,9 @@ pub enum Command {
         after_help = "Examples:\n  seeker hint low -- tar czf backup.tgz data\n  seeker hint high -- ./solver"
     )]
     Hint {
+        /// The speed to ask for
         level: Level,
+        /// The command and its arguments
         #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
         #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_control::{Mode, QUIET_TASK, Status, Totals, audit_text, interval_text};
+use seeker_control::{Mode, QUIET_TASK, Status, Totals, audit_text, interval_text, options_text};
 use seeker_core::Khz;
 
 const LISTED: usize = 20;
@@ -18,7 +18,7 @@ fn known<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
 }
 
 fn percent(fraction: Option<f64>) -> String {
-    known(fraction, |fraction| format!("{:.1}%", 100.0 * fraction))
+    known(fraction, seeker_control::percent_text)
 }
 
 fn mhz(speed: Option<Khz>) -> String {
@@ -90,7 +90,10 @@ impl fmt::Display for StatusText<'_> {
         let legend: BTreeMap<_, _> = reasons.map(|why| (why.word(), why.meaning())).collect();
         legend.iter().try_for_each(|(word, meaning)| writeln!(f, "  {word}: {meaning}"))?;
         if snapshot.tasks.iter().take(LISTED).any(|task| task.over_budget_by_cap) {
-            writeln!(f, "* Past its budget because of the power cap.")?;
+            writeln!(
+                f,
+                "* The power cap has lately slowed it by more than its budget. The figure is for its whole run."
+            )?;
         }
         let mut cgroups: Vec<_> =
             snapshot.cgroups.iter().filter(|cgroup| cgroup.cpu_seconds > 0.0).collect();
@@ -169,9 +172,7 @@ impl StatusText<'_> {
             None if policy == "budget" => writeln!(f, "Audit     off")?,
             None => {}
         }
-        let options: String =
-            self.0.options.iter().map(|(name, value)| format!(" --{name} {value}")).collect();
-        writeln!(f, "Policy    {policy}:{options}")?;
+        writeln!(f, "Policy    {policy}: {}", options_text(&self.0.options))?;
         self.promise(f)?;
         cap_text(self.0).iter().try_for_each(|cap| writeln!(f, "Cap       {cap}"))?;
         writeln!(f, "Counting  {}", self.0.counters.as_deref().unwrap_or("nothing"))?;

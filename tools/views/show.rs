@@ -1,5 +1,6 @@
 //! Figures as people read them.
 
+pub use seeker_control::percent_text as percent;
 use seeker_core::{Audit, CpuId, CpuSet, Interval, MAX_CPUS};
 
 /// The least of 1, 2 and 5 times a power of ten that is `least` or more.
@@ -18,10 +19,6 @@ pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String
 /// `part / whole`, if that is a number.
 pub fn ratio(part: f64, whole: f64) -> Option<f64> {
     Some(part / whole).filter(|ratio| ratio.is_finite())
-}
-
-pub fn percent(fraction: f64) -> String {
-    format!("{:.1}%", fraction * 100.0)
 }
 
 pub fn mhz(khz: f64) -> String {
@@ -70,11 +67,9 @@ pub fn is_audited(run: &seeker_log::Description) -> bool {
         && run.origin != seeker_log::Origin::Observed
 }
 
-/// Options as they would be typed.
+/// Options as they would be typed. A log's may hold any text.
 pub fn command_line<'a>(options: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
-    let words: Vec<_> =
-        options.into_iter().map(|(name, value)| format!("--{name} {value}")).collect();
-    seeker_logdecode::rows::printable(&words.join(" "))
+    seeker_logdecode::rows::printable(&seeker_control::options_text(options))
 }
 
 #[test]

@@ -38,7 +38,7 @@ const EXAMPLES: &str = "\
 Examples:
   sudo seekerd --max-slowdown 5%                 save energy, slowing no task by over 5 %
   sudo seekerd --max-latency 5%                  the same for a server's response times
-  sudo seekerd --power-cap 400W                  keep under 400 W, slowing all tasks equally
+  sudo seekerd --power-cap 400W                  keep under 400 W, at the least slowdown
   sudo seekerd --delta 4 --interval 125          the classic algorithms
   seekerd --delta 4 --interval 125 --simulate    the same on a simulated machine
   seekerd --observe --duration 10s               measure, and change nothing
@@ -57,19 +57,19 @@ pub struct Options {
     /// For services: how much longer their responses may take, queueing included
     #[arg(long, value_name = "PCT", allow_hyphen_values = true, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "max_slowdown")]
     max_latency: Option<Slowdown>,
-    /// The most that the machine may draw, as the energy counter and --platform-watts have it; it wins over the budgets
+    /// The most power to draw: the energy counter's watts plus --platform-watts; it overrides the budgets
     #[arg(long, value_name = "W", value_parser = Watts::parse_cap, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
     power_cap: Option<Watts>,
     /// Also set the hardware's own power limit just above the cap, so that it holds while seekerd is stalled
     #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
     power_backstop: bool,
-    /// Also lower Intel's uncore, within the same budgets; devices' traffic is in no budget
+    /// Also lower Intel's uncore, within the same budgets; this may also slow network and disk traffic, which no budget covers
     #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
     uncore: bool,
     /// The machine's draw that the energy counter does not see
     #[arg(long, value_name = "W", value_parser = Watts::parse, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     platform_watts: Option<Watts>,
-    /// Run no control spans, so that the saving and the slowdown are only estimated
+    /// Skip the brief runs at full speed that measure the saving and the slowdown, and only estimate them
     #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     no_audit: bool,
 
@@ -116,7 +116,7 @@ pub struct Options {
     /// Measure and decide, but change nothing
     #[arg(long, conflicts_with_all = ["simulate", "preset", "realtime"], help_heading = MACHINE)]
     observe: bool,
-    /// Run in virtual time on a built-in scenario (mixed, server, laptop, build, hpc, services), a scenario file or a log
+    /// Run in virtual time on a built-in scenario (such as mixed, server, laptop, build, hpc or services), a scenario file or a log
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, default_missing_value = seeker_sim::Scenario::DEFAULT, help_heading = MACHINE)]
     simulate: Option<String>,
     /// Simulate a model of a real machine: skylake, sapphire-rapids, epyc-rome, hybrid-laptop or raspberry-pi

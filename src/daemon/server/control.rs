@@ -116,9 +116,9 @@ impl Control {
             }
             // A census is slow, so it is taken here and not in the loop.
             Request::Budgets => {
-                let InForce { max_slowdown, configured, ordered, .. } = self.link.in_force();
+                let InForce { defaults, configured, ordered, .. } = self.link.in_force();
                 let rules = budgets::list(&configured, &ordered, &self.population.census());
-                Some(Reply::Budgets(Budgets::new(max_slowdown, rules)))
+                Some(Reply::Budgets(Budgets { rules, ..defaults }))
             }
             Request::Budget { ref cgroup, budget: Some(_), .. } => {
                 let mut reply = self.link.order(request.clone());

@@ -4,8 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use seeker_control::{Reply, Request, Status};
-use seeker_core::Slowdown;
+use seeker_control::{Budgets, Reply, Request, Status};
 use seeker_engine::Rules;
 use seeker_linux::{HintRequest, Interrupts};
 
@@ -20,7 +19,8 @@ type Order = (Request, Sender<Reply>);
 /// The settings that the servers need, and can have without the loop's help.
 #[derive(Clone, Default)]
 pub struct InForce {
-    pub max_slowdown: Option<Slowdown>,
+    /// What holds where no rule does.
+    pub defaults: Budgets,
     pub configured: Rules,
     pub ordered: Rules,
     pub no_hints: bool,

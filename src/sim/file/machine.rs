@@ -8,12 +8,12 @@ use seeker_core::{CoreKind, CpuSet, Khz, MAX_CPUS, Watts};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Fault, Number, Time, count, optional, require, within};
+use super::{Fault, Number, TimeText, count, optional, require, within};
 use crate::{ClockModel, Governor, Hardware, PowerCurve, Preset, UncoreModel, Vices};
 
 const MAX_STEPS: usize = 256;
 
-type Time = Option<Spanned<Time>>;
+type Time = Option<Spanned<TimeText>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -242,7 +242,7 @@ fn time(
 ) -> Result<Option<Duration>, Fault> {
     let Some(time) = time else { return Ok(None) };
     let [least, most] = [*range.start(), *range.end()].map(format_duration);
-    let Time(span) = *time.get_ref();
+    let TimeText(span) = *time.get_ref();
     require(range.contains(&span), time, format!("{key} must be from {least} to {most}"))?;
     Ok(Some(span))
 }

@@ -28,7 +28,7 @@ const TIMES: TimeRange = TimeRange { shortest: Duration::ZERO, bare_unit: None, 
 struct File {
     version: Option<Spanned<u32>>,
     seed: Option<u64>,
-    duration: Option<Spanned<Time>>,
+    duration: Option<Spanned<TimeText>>,
     machine: Spanned<Machine>,
     #[serde(default)]
     task: Vec<Spanned<TaskEntry>>,
@@ -41,8 +41,8 @@ struct TaskEntry {
     copies: Option<Spanned<usize>>,
     phases: Spanned<Vec<Spanned<Step>>>,
     passes: Option<Spanned<u64>>,
-    respawn: Option<Time>,
-    start: Option<Time>,
+    respawn: Option<TimeText>,
+    start: Option<TimeText>,
     jitter: Option<Number>,
     barrier: Option<bool>,
     ranks: Option<Spanned<RanksTable>>,
@@ -62,9 +62,9 @@ struct Step {
     work: Option<Class>,
     cycles: Option<Number>,
     stall_ns: Option<Number>,
-    time: Option<Time>,
+    time: Option<TimeText>,
     instructions: Option<Number>,
-    sleep: Option<Time>,
+    sleep: Option<TimeText>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -80,9 +80,9 @@ type Number = Spanned<f64>;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-struct Time(Duration);
+struct TimeText(Duration);
 
-impl TryFrom<String> for Time {
+impl TryFrom<String> for TimeText {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
         TIMES.parse(&text).map(Self)
@@ -199,7 +199,7 @@ fn job(task: &TaskEntry, machine: &CpuSet) -> Result<Job, Fault> {
 fn phase(table: &Spanned<Step>, endless: bool) -> Result<Phase, Fault> {
     let step = table.get_ref();
     let fault = |why: &str| Err(Fault(table.span().start, why.to_owned()));
-    let short = |span: &Time| span.0 < Duration::from_micros(10);
+    let short = |span: &TimeText| span.0 < Duration::from_micros(10);
     if step.time.iter().chain(&step.sleep).any(short) {
         return fault("a phase lasts at least 10us");
     }

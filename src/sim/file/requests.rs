@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Fault, Number, Time, optional, require, within};
+use super::{Fault, Number, TimeText, optional, require, within};
 use crate::{Job, Rate, Requests};
 
 const MOST_PER_SECOND: f64 = 1e6;
@@ -24,7 +24,7 @@ pub struct Table {
 #[serde(deny_unknown_fields)]
 struct Period {
     per_second: Number,
-    time: Time,
+    time: TimeText,
 }
 
 fn rate(period: &Spanned<Period>) -> Result<Rate, Fault> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use seeker_control::percent_text;
 use seeker_core::{Khz, Slowdown, Watts};
 use seeker_sim::Preset;
 use serde::Serialize;
@@ -130,7 +131,10 @@ impl fmt::Display for Report {
             write!(f, "{gap}{label:width$}")?;
             for outcome in outcomes {
                 match outcome {
-                    Some(o) => write!(f, "{:9.1}%{:7.1}%", o.slowdown * 100.0, o.saving * 100.0)?,
+                    Some(it) => {
+                        let [slowdown, saving] = [it.slowdown, it.saving].map(percent_text);
+                        write!(f, "{slowdown:>10}{saving:>8}")?
+                    }
                     None => write!(f, "{:>10}{:>8}", "-", "-")?,
                 }
             }
@@ -167,11 +171,11 @@ impl fmt::Display for Report {
         if let Some(preset) = self.preset {
             writeln!(f, "Budget and classic bear the lags and costs of a model of {preset}.")?;
         }
-        write!(
-            f,
-            "Classic is {}, and needs the columns instructions and cycles.",
-            self.classic_policy
-        )
+        write!(f, "Classic is {}", self.classic_policy)?;
+        match self.workloads.iter().all(|row| row.outcomes()[1].is_some()) {
+            true => write!(f, "."),
+            false => write!(f, ", and needs the columns instructions and cycles."),
+        }
     }
 }
 

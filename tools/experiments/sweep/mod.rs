@@ -24,8 +24,8 @@ use results::{Figures, Results, Series};
 /// Run a grid of options, and plot what each saves against what it slows.
 ///
 /// Each of --delta, --interval, --scheduler and --mutator takes a list, and every combination is
-/// run; each --max-slowdown adds a run of the budget policy. With none of them, the grid is the
-/// thesis's. Scenarios run in the simulator. A command runs on this machine, which needs root.
+/// run; each --max-slowdown adds a run of the budget policy. With none of them, the deltas are 1, 2,
+/// 3, 4, 8 and 16, and the intervals 125, 250, 500 and 1000 ms. Scenarios run in the simulator. A command runs on this machine, which needs root.
 ///
 /// The means go to standard output. DIR gets sweep.csv, with a row for each run, and the plots
 /// energy.svg and power.svg.

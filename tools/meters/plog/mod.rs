@@ -125,7 +125,8 @@ pub fn exit_with_usage(usage: clap::Error) -> ! {
 }
 
 fn explain(failure: Failure, folder: &Path) -> (u8, String) {
-    let (place, cure) = (folder.display(), "start one with `seeker plog serve`");
+    let place = folder.display();
+    let cure = format!("start one with `seeker plog serve -d {place}`");
     let is = |error: &io::Error, kind| error.kind() == kind;
     match failure {
         Failure::Connect(error) if is(&error, ErrorKind::NotFound) => {

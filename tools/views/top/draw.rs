@@ -189,10 +189,12 @@ impl Screen {
         };
         tasks.sort_by(|a, b| key(b).total_cmp(&key(a)).then(a.tid.cmp(&b.tid)));
         let by = ["time on a CPU", "slowdown", "IPC"][self.order as usize];
-        let titles =
-            ["TID", "NAME", "CPU", "RUN", "WAIT", "MHZ", "IPC", "SENS", "SLOWED", "BUDGET", "WHY"];
+        let titles = [
+            "TID", "NAME", "CPU", "BUSY", "WAIT", "MHZ", "IPC", "SENS", "SLOWED", "BUDGET",
+            "REASON",
+        ];
         let titles = titles.map(|title| match title {
-            "NAME" | "WHY" => Line::from(title),
+            "NAME" | "REASON" => Line::from(title),
             _ => Line::from(title).right_aligned(),
         });
         let name = area.width.saturating_sub(65).clamp(8, 24);

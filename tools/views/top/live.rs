@@ -1,11 +1,12 @@
 //! Views of a running daemon.
 
+use std::path::Path;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-use seeker_control::{Client, DomainStatus, Status, TaskStatus, runtime_dir};
+use seeker_control::{Client, DomainStatus, Status, TaskStatus};
 use seeker_log::Name;
 use seeker_logdecode::rows::printable;
 
@@ -63,8 +64,8 @@ fn view(status: &Status, earlier_watts: &[f64]) -> View {
 }
 
 /// The first view, and the later ones. A thread asks, so that a stalled daemon stalls no key.
-pub fn attach() -> Result<(View, Receiver<View>)> {
-    let client = Client::new(&runtime_dir());
+pub fn attach(runtime_dir: &Path) -> Result<(View, Receiver<View>)> {
+    let client = Client::new(runtime_dir);
     let first = view(&client.status()?, &[]);
     let (mut last, (sender, views)) = (first.clone(), sync_channel(0));
     thread::spawn(move || {

@@ -33,7 +33,7 @@ const MAX_SPEED: u32 = 1024;
 /// Watch frequencies, tasks and power, live or from logs
 ///
 /// With no LOG it attaches to the running daemon. SENS is the share of a task's time that scales
-/// with the clock, and WHY the reason for its speed. Where the output is not a terminal, it prints
+/// with the clock, and REASON says why it has its speed. Where the output is not a terminal, it prints
 /// one screen and ends. NO_COLOR turns colour off.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -48,6 +48,9 @@ pub struct Options {
     /// Start paused, this far into the logs: 90s, 2h30m
     #[arg(long, value_name = "TIME", requires = "logs", value_parser = |text: &str| OFFSETS.parse(text))]
     at: Option<Duration>,
+    /// The daemon's runtime folder [default: $SEEKER_RUNTIME_DIR, else /run/seeker]
+    #[arg(long, value_name = "DIR", conflicts_with = "logs")]
+    runtime_dir: Option<PathBuf>,
 }
 
 enum Source {
@@ -135,7 +138,8 @@ impl Top {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let (interactive, mut logs) = (io::stdout().is_terminal(), Logs::new("seeker top"));
     let (view, source) = if options.logs.is_empty() {
-        live::attach().map(|(view, views)| (view, Source::Live(views)))?
+        live::attach(&options.runtime_dir.clone().unwrap_or_else(seeker_control::runtime_dir))
+            .map(|(view, views)| (view, Source::Live(views)))?
     } else {
         let mut replay = Box::new(Replay::open(&options.logs, &mut logs)?);
         replay.seek(options.at.unwrap_or(if interactive {
