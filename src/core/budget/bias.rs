@@ -7,6 +7,9 @@
 //!
 //! Where cores share the path to memory, it follows the fastest busy one. A second share is learnt for
 //! that, from the spans in which no other clock was much faster. The larger charge counts.
+//!
+//! If a control span shows far more than the shorter lifts have, those were too short. They are then
+//! made twice as long, and their evidence starts afresh.
 
 use super::evidence::{Comparison, Recent, credible, is_clear};
 use super::tuning::TUNING;
@@ -46,6 +49,13 @@ impl Bias {
         })
     }
 
+    /// Checks that were too short can only have understated it, so a clear one stands.
+    fn forget(&mut self) {
+        if !self.interval.is_some_and(is_clear) {
+            *self = Self { is_proven: self.is_proven, ..Self::default() };
+        }
+    }
+
     /// Counts all that was added as one check, since tasks that run together may vary together.
     fn learn(&mut self) {
         if self.unlearnt.whole == 0.0 {
@@ -63,9 +73,23 @@ pub struct Biases {
     /// Against [`SpanGains::most_gain`], and against [`SpanGains::shared_gain`].
     own_clock: Bias,
     shared: Bias,
+    doublings: u8,
 }
 
 impl Biases {
+    /// How long a check lets the caches and memory follow a clock.
+    pub fn check_settling(&self) -> Seconds {
+        TUNING.check_settling * f64::from(1 << self.doublings)
+    }
+
+    fn lengthen_checks(&mut self) {
+        if self.doublings < TUNING.most_check_doublings {
+            self.doublings += 1;
+            self.own_clock.forget();
+            self.shared.forget();
+        }
+    }
+
     pub fn share(&self) -> Option<f64> {
         [self.own_clock, self.shared].iter().filter_map(Bias::share).reduce(f64::max)
     }
@@ -84,12 +108,20 @@ pub struct SpanGains {
     pub most_gain: f64,
     /// The most that the fastest busy clock of the machine could account for.
     pub fastest_gain: f64,
+    /// The same at the span's end, which is all that a check compares with.
+    pub last_fastest_gain: f64,
 }
 
 impl SpanGains {
     /// That last, for the part of the task's time that does not follow its own clock.
     fn shared_gain(self) -> f64 {
         self.fastest_gain.min(self.most_gain) * (1.0 - self.gain / self.most_gain).clamp(0.0, 1.0)
+    }
+
+    /// The same at its end, if no other clock was much faster then.
+    fn last_shared_gain(self) -> Option<f64> {
+        let gain = Self { fastest_gain: self.last_fastest_gain, ..self }.shared_gain();
+        (gain > self.most_gain / 2.0).then_some(gain)
     }
 }
 
@@ -108,6 +140,8 @@ pub struct Correction {
     due: Seconds,
     /// Whether the last check showed a bias that is not yet proven.
     is_suspect: bool,
+    /// The machine's, when its `bias` was learnt.
+    doublings: u8,
 }
 
 impl Correction {
@@ -125,6 +159,14 @@ impl Correction {
         (self.share(span, machine) * span.most_gain).max(shared)
     }
 
+    /// Starts afresh if the checks have been lengthened.
+    fn follow(&mut self, machine: &Biases) {
+        if std::mem::replace(&mut self.doublings, machine.doublings) != machine.doublings {
+            self.bias.forget();
+            (self.due, self.is_suspect) = (Seconds::ZERO, true);
+        }
+    }
+
     /// The lift has ended, too soon for a check.
     pub fn interrupt(&mut self) {
         self.checkable = None;
@@ -140,6 +182,7 @@ impl Correction {
     ) -> f64 {
         let share_of = |gain: f64| -(-gain).exp_m1();
         let measured = share_of(span.gain);
+        self.follow(machine);
         self.checkable = (span.most_gain > 0.0).then_some((span, probe_rate));
         if self.checkable.is_none() {
             return measured;
@@ -177,6 +220,16 @@ impl Correction {
             // The program has changed.
             return Seconds::ZERO;
         }
+        let (known, most) = match span.last_shared_gain() {
+            Some(shared_gain) => (machine.shared.interval, shared_gain),
+            None => (self.bias.interval, span.most_gain),
+        };
+        let expected = known.map(|known| (known.high + TUNING.least_outlier) * most);
+        let surely_missed = missed - TUNING.tolerance_noises * error;
+        if age >= TUNING.control && expected.is_some_and(|expected| surely_missed > expected) {
+            machine.lengthen_checks();
+        }
+        self.follow(machine);
         // The longer the lift, the more surely all has followed it.
         let weight = age.min(TUNING.control).0;
         let against = |most: f64| {
@@ -185,8 +238,8 @@ impl Correction {
         };
         self.bias.unlearnt += against(span.most_gain);
         machine.own_clock.unlearnt += against(span.most_gain);
-        if span.shared_gain() > span.most_gain / 2.0 {
-            machine.shared.unlearnt += against(span.shared_gain());
+        if let Some(shared_gain) = span.last_shared_gain() {
+            machine.shared.unlearnt += against(shared_gain);
         }
         self.bias.learn();
         // One cause lies behind them all, and it may show clearly in only one.
@@ -195,13 +248,29 @@ impl Correction {
         all.iter_mut().for_each(|bias| bias.is_proven = is_proven);
         self.is_suspect = !is_proven && missed > (TUNING.notable_bias * span.most_gain).max(error);
 
-        let shared = self.shared_exposure * machine.shared.share().unwrap_or(0.0);
-        let due = (self.exposure * self.share(span, machine)).max(shared);
+        let due = self.due_in_all(span, machine);
+        // With its evidence forgotten, nothing shows that it was charged too much.
+        let due = if self.bias.interval.is_some() { due } else { due.max(self.surcharged) };
         let owed = due - self.surcharged;
         self.exposure = self.exposure * TUNING.bias_memory;
         self.shared_exposure = self.shared_exposure * TUNING.bias_memory;
         self.surcharged = due * TUNING.bias_memory;
         owed
+    }
+
+    /// What its past spans owe for a bias that other tasks' checks have proven since.
+    pub fn take_arrears(&mut self, machine: &Biases) -> Seconds {
+        let Some((span, _)) = self.checkable.filter(|_| machine.shared.is_proven) else {
+            return Seconds::ZERO;
+        };
+        let owed = (self.due_in_all(span, machine) - self.surcharged).max(Seconds::ZERO);
+        self.surcharged += owed;
+        owed
+    }
+
+    fn due_in_all(&self, span: SpanGains, machine: &Biases) -> Seconds {
+        let shared = self.shared_exposure * machine.shared.share().unwrap_or(0.0);
+        (self.exposure * self.share(span, machine)).max(shared)
     }
 }
 
@@ -214,7 +283,12 @@ mod tests {
         let (mut correction, mut machine, second) =
             (Correction::default(), Biases::default(), Seconds(1.0));
         let span = |rate| {
-            let free = SpanGains { gain: 0.0, most_gain: 2f64.ln(), fastest_gain: 0.0 };
+            let free = SpanGains {
+                gain: 0.0,
+                most_gain: 2f64.ln(),
+                fastest_gain: 0.0,
+                last_fastest_gain: 0.0,
+            };
             let share = correction.correct(free, second, 1.0, &machine);
             share + correction.check(TUNING.control, rate, 0.0, &mut machine).0
         };

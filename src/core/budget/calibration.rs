@@ -60,6 +60,7 @@ pub struct Calibrator {
     pub least_lag: Seconds,
     lifts: u64,
     failures: f64,
+    failures_in_a_row: u32,
     /// Running means over the cycles in which a clock was slowed.
     cycle_cost: Option<Seconds>,
     /// The period that would keep that cost within its limits.
@@ -80,6 +81,7 @@ impl Default for Calibrator {
             least_lag: Seconds::ZERO,
             lifts: 0,
             failures: 0.0,
+            failures_in_a_row: 0,
             cycle_cost: None,
             affordable: Seconds::ZERO,
             affordable_watch: Seconds::ZERO,
@@ -105,11 +107,17 @@ impl Calibrator {
         self.failures +=
             (f64::from(repeated) - self.failures) / (self.lifts as f64).min(TUNING.lift_memory);
         if !repeated && rise > 0.0 {
+            if self.failures_in_a_row >= TUNING.doubtful_failures && lag > self.usual_patience() {
+                // Those lifts were only late, so the mean is wrong.
+                self.lag_weight = 0.0;
+            }
             // Noise in the speed is noise in the lag, in proportion to jitter ÷ rise.
             let weight = rise * rise / (rise * rise + self.tolerance().powi(2));
             self.lag_weight = self.lag_weight * (1.0 - 1.0 / TUNING.lift_memory) + weight;
             self.lag += (lag - self.lag) * (weight / self.lag_weight);
         }
+        self.failures_in_a_row =
+            if repeated { self.failures_in_a_row.saturating_add(1) } else { 0 };
     }
 
     /// How long after a change the clocks and the work have usually followed it.
@@ -140,7 +148,14 @@ impl Calibrator {
     }
 
     /// How long a clock is given to follow, before it is taken to have ignored the request.
+    /// A lift that is asked for again cannot be timed, so too short a wait would never be put right
+    /// unless it grew.
     pub fn patience(&self) -> Seconds {
+        let growth = f64::from(self.failures_in_a_row / TUNING.doubtful_failures).exp2();
+        (self.usual_patience() * growth).min(TUNING.control).max(self.usual_patience())
+    }
+
+    fn usual_patience(&self) -> Seconds {
         if self.lag_weight > 0.0 { self.settling() * 2.0 + TUNING.patience } else { TUNING.control }
     }
 
@@ -237,6 +252,16 @@ impl Calibrator {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lag_that_has_grown_past_the_patience_is_learnt() {
+        for lag in [0.03, 0.1, 0.2].map(Seconds) {
+            let mut calibrator = Calibrator::default();
+            (0..100).for_each(|_| calibrator.see_lift(Seconds::ZERO, 0.5, false));
+            (0..20).for_each(|_| calibrator.see_lift(lag, 0.5, lag > calibrator.patience()));
+            assert!(calibrator.settling() >= lag, "{lag:?}");
+        }
+    }
 
     #[test]
     fn watching_alone_lengthens_the_stride_while_it_is_costly() {

@@ -64,6 +64,9 @@ pub struct Tuning {
     pub harmless_lag: Seconds,
     /// How long past twice its usual lag a clock may take: two ticks of the slowest scheduler.
     pub patience: Seconds,
+    /// That doubles after so many failed lifts in a row. Where one in five fails, chance gives
+    /// such a run once in 600 lifts.
+    pub doubtful_failures: u32,
     /// How long work takes to settle, over the time that seeker takes from it in a cycle.
     pub disturbance: f64,
     /// The lifts that the mean lag and the share of failures cover.
@@ -109,6 +112,8 @@ pub struct Tuning {
     /// How long into a lift the caches and memory are taken to have followed. An uncore takes 10 to
     /// 20 ms.
     pub check_settling: Seconds,
+    /// How often that may double where it proves too short. A third time would outlast a control span.
+    pub most_check_doublings: u8,
     /// The worst case of delay that a task may run up before a long lift first checks its probes.
     pub first_check: Seconds,
     /// The same, beyond which the control spans are checks enough.
@@ -468,6 +473,7 @@ pub const TUNING: Tuning = Tuning {
     most_jitter: 0.05,
     harmless_lag: Seconds(0.0005),
     patience: Seconds(0.02),
+    doubtful_failures: 4,
     disturbance: 3.0,
     lift_memory: 64.0,
     top_memory: Seconds(0.5),
@@ -487,6 +493,7 @@ pub const TUNING: Tuning = Tuning {
     longest_stand_down: Seconds(3600.0),
     stand_down_per_stuck: 60.0,
     check_settling: Seconds(0.04),
+    most_check_doublings: 2,
     first_check: Seconds(0.1),
     last_check: Seconds(5.0),
     check_growth: 1.4,

@@ -175,7 +175,7 @@ impl Governor {
     /// Chooses a step for each domain whose probe, now `age` old, has seen enough.
     fn end_probes(&mut self, age: Seconds) {
         let (tick, settling) = (self.tick(), self.calibrator.settling());
-        let (is_control, check) = (self.cycle.is_control, settling + TUNING.check_settling);
+        let (is_control, check) = (self.cycle.is_control, settling + self.bias.check_settling());
         let (mut held, left) = (0.0, (check - age).max(TUNING.window));
         for domain in &mut self.domains {
             let arrived =

@@ -87,6 +87,8 @@ pub struct TaskState {
     meter: Meter,
     /// The worst case of the open span, had it run on the fastest busy clock.
     shared_delay: Seconds,
+    /// What that clock could account for in its last slowed reading, as a gain.
+    last_fastest_gain: f64,
     correction: Correction,
     planner: Planner,
     pub curve: Curve,
@@ -199,7 +201,7 @@ impl TaskState {
             if let Some(window) = work.window {
                 let is_brief = window.is_brief();
                 let is_late =
-                    clock.age_before + TUNING.earliness >= tick.lag + TUNING.check_settling;
+                    clock.age_before + TUNING.earliness >= tick.lag + bias.check_settling();
                 if is_brief {
                     let changed = (window.rate / self.tested_rate).ln().abs() > TUNING.changed_rate;
                     self.changed_probes =
@@ -224,6 +226,9 @@ impl TaskState {
             let hz = clock.denoise(sample.total.cycles as f64 / time.0, tick.tolerance);
             self.account.run_slowed(work.time, clock.with_uncore(hz));
             self.shared_delay += work.time * (1.0 - tick.fastest);
+            if clock.pace == Pace::Slowed {
+                self.last_fastest_gain = -tick.fastest.ln();
+            }
         }
         if self.meter.unseen(tick.now) >= 1.0
             && self.account.open(clock.top_hz).time > Seconds::ZERO
@@ -271,7 +276,8 @@ impl TaskState {
             let stretch = open.delay / (open.time - open.delay);
             let verdict = self.meter.judge(probe, stretch, tick.now);
             let fastest_gain = -(-(self.shared_delay / open.time)).ln_1p();
-            let span = |gain| SpanGains { gain, most_gain: stretch.ln_1p(), fastest_gain };
+            let (most_gain, last_fastest_gain) = (stretch.ln_1p(), self.last_fastest_gain);
+            let span = |gain| SpanGains { gain, most_gain, fastest_gain, last_fastest_gain };
             let measured = verdict.map(|Verdict { measured, top_rate, .. }| {
                 let span = span(-(-measured.share).ln_1p());
                 let share = self.correction.correct(span, open.time, top_rate, bias);
@@ -281,11 +287,13 @@ impl TaskState {
                     error: if self.follower().is_some() { 0.0 } else { measured.error },
                 }
             });
+            let arrears = Charge { time: Seconds::ZERO, delay: self.correction.take_arrears(bias) };
             if measured.is_some() && !probe.is_brief() {
                 // It has seen part of what probes miss, so a check of it would understate their bias.
                 self.correction.interrupt();
             }
             settled = self.account.settle(measured, clock.top_hz);
+            settled += self.account.book(arrears);
             let extra = verdict.and_then(|verdict| verdict.extra);
             let is_mixed = std::mem::take(&mut self.is_mixed);
             if let Some((extra, steps)) = extra.zip(self.steps.take())

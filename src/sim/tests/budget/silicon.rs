@@ -313,6 +313,13 @@ fn late_memory_behind_a_slow_ramp_is_found_and_a_scarce_mailbox_leaves_no_clock_
 }
 
 #[test]
+fn a_lag_first_taken_for_none_and_shared_memory_that_is_seldom_slow_are_found() {
+    for seed in [751, 1373, 1985] {
+        assert_eq!(breach(seed), None);
+    }
+}
+
+#[test]
 fn the_promise_holds_under_random_vices() {
     try_seeds(0..100);
 }
@@ -343,4 +350,24 @@ fn late_memory_keeps_the_bound_for_every_seed() {
         }
     }
     assert!(worst <= BUDGET / 100.0 + TOLERANCE, "{worst}");
+}
+
+#[test]
+fn memory_that_follows_later_than_the_first_checks_look_is_found_within_a_minute() {
+    for lag_ms in [50, 100, 150] {
+        for copies in [1, 8] {
+            let mut scenario = steady_work(Preset::Skylake, Work::MEM, false);
+            scenario.jobs[0].copies = copies;
+            scenario.hardware.vices.memory_lag = ms(lag_ms);
+            let (mut machine, mut engine) =
+                rig(scenario.hardware, scenario.jobs, &settings(BUDGET));
+            let [first, both] = [1, 2].map(|n| run_to(&mut machine, &mut engine, n * MINUTE));
+            for (first, both) in first.tasks.iter().zip(&both.tasks) {
+                let slowdown = (both.delay_seconds() - first.delay_seconds())
+                    / (both.base_seconds - first.base_seconds);
+                let what = format!("{lag_ms} ms, {copies} tasks");
+                assert_within(&what, Some(slowdown), -0.1, BUDGET / 100.0 + TOLERANCE);
+            }
+        }
+    }
 }
