@@ -177,7 +177,7 @@ impl Meter {
         Some(Verdict { top_rate, extra, measured: Measured { share, error: error * slope } })
     }
 
-    /// One gain for the span, and its standard error. No change of clock can gain over `most`.
+    /// One gain for the span, and its standard error. The clock alone cannot gain over `most`.
     fn combine(
         &mut self,
         ends: [f64; 2],
@@ -187,7 +187,7 @@ impl Meter {
     ) -> Option<(f64, f64)> {
         // An end far outside 0 to `most` fell on a change in the program. The range that is believed
         // is centred on the task's usual gain, so that leaving such ends out favours neither side.
-        let reach = (most - usual).max(usual) + TUNING.gain_leeway;
+        let reach = (most * (1.0 + TUNING.sibling_gain) - usual).max(usual) + TUNING.gain_leeway;
         let believed = ends.map(|end| ((end - usual).abs() < reach).then_some(end));
         let keep = 1.0 - 1.0 / TUNING.usual_spans;
         self.ends = self.ends * keep + 2.0;
@@ -203,6 +203,12 @@ impl Meter {
                 // Within noise it is no better than the usual gain, and is met half way.
                 let error = (only - usual).clamp(-tolerance, tolerance) / 2.0;
                 return Some((only - error, error.abs()));
+            }
+            // Two changes in the program would hardly be alike, so this is delay.
+            [None, None]
+                if ends[0] > usual && (ends[0] - ends[1]).abs() < TUNING.least_tolerance =>
+            {
+                ends
             }
             [None, None] => return None,
         };
@@ -252,6 +258,8 @@ mod tests {
             ("steady", [10.0, 9.0, 9.0, 10.0], 170, 0.1),
             ("a new phase within it", [10.0, 9.0, 30.0, 60.0], 170, 0.5),
             ("a new phase at its start", [99.0, 9.0, 9.0, 10.0], 170, 0.102),
+            ("a sibling that competes less at full speed", [21.5, 10.0, 9.0, 10.0], 170, 0.535),
+            ("more than any clock explains, at both ends", [40.0, 10.0, 10.0, 40.0], 170, 0.75),
             ("so long that a phase could hide", [10.0, 9.0, 9.0, 10.0], 300, 0.5),
         ] {
             assert!((share(rates, ms).unwrap() - want).abs() < 1e-3, "{case}");

@@ -27,6 +27,9 @@ pub struct Tuning {
     pub tolerance_noises: f64,
     /// How far noise may carry a gain beyond what a change of clock could cause.
     pub gain_leeway: f64,
+    /// How far SMT may carry it, as a share of the clock's gain. At full speed a memory-bound
+    /// sibling is stalled for more of its time, and so competes less.
+    pub sibling_gain: f64,
     /// With fewer windows than this, a span seldom goes both up and down.
     pub least_noise_windows: u32,
     /// The most that one span adds to the noise, so that a pause in a program is not taken for it.
@@ -458,6 +461,7 @@ pub const TUNING: Tuning = Tuning {
     least_tolerance: 0.005,
     tolerance_noises: 4.0,
     gain_leeway: 0.05,
+    sibling_gain: 0.15,
     least_noise_windows: 4,
     most_noise: 0.3,
     noise_spans: 32.0,

@@ -320,6 +320,11 @@ fn a_lag_first_taken_for_none_and_shared_memory_that_is_seldom_slow_are_found() 
 }
 
 #[test]
+fn a_phase_that_gains_more_than_its_clock_through_smt_is_still_charged() {
+    assert_eq!(breach(5653), None);
+}
+
+#[test]
 fn the_promise_holds_under_random_vices() {
     try_seeds(0..100);
 }
