@@ -13,6 +13,9 @@ const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const CGROUP: u32 = 19;
 
+/// The thread that a record names when its CPU was idle.
+pub const IDLE: Tid = Tid(0);
+
 /// The kernel's id for a cgroup in the hierarchy of perf events; zero where samples have none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CgroupId(pub u64);

@@ -10,7 +10,7 @@ use seeker_core::{Counts, Khz, Tid};
 
 use super::group::Lead;
 use super::rate::LeadRate;
-use super::records::{Thread, Values};
+use super::records::{IDLE, Thread, Values};
 use super::tally::{Tally, scaled};
 
 /// How long the kernel may take to pass a new speed on. The clock itself may follow much later,
@@ -18,7 +18,6 @@ use super::tally::{Tally, scaled};
 const SETTLING: Duration = Duration::from_micros(500);
 /// A throttle lasts until the next timer tick, and kernels tick at least 100 times a second.
 const LONGEST_THROTTLE: Duration = Duration::from_millis(10);
-const IDLE: Tid = Tid(0);
 
 #[derive(Clone, Debug)]
 pub struct Windows {

@@ -9,7 +9,7 @@ use perf_event::{Builder, SampleFlag, Sampler};
 use seeker_core::{CpuId, Tid};
 
 use super::group::on_cpu;
-use super::records::Switch;
+use super::records::{IDLE, Switch};
 use crate::procfs::Stat;
 
 /// Room for 680 switches. A worker that was woken runs long before that many have passed.
@@ -29,12 +29,14 @@ impl WorkerTrace {
     }
 
     /// The workers whose turns began in `span`, by the monotonic clock, and how long each ran.
-    pub fn finish(mut self, span: RangeInclusive<Duration>) -> Vec<(Tid, Duration)> {
+    /// The caller's `own` thread is in every trace, so it is not looked up.
+    pub fn finish(mut self, span: RangeInclusive<Duration>, own: Tid) -> Vec<(Tid, Duration)> {
         let next = || {
             self.0.next_record().map(|record| Switch::parse(record.ty(), &record.to_contiguous()))
         };
         // Nothing after a lost record can be timed.
         let mut threads = turns(std::iter::from_fn(next).map_while(|switch| switch), span);
+        threads.retain(|&(tid, _)| tid != IDLE && tid != own);
         threads.retain(|&(tid, _)| Stat::of_thread(tid).is_some_and(|stat| is_worker(&stat)));
         threads
     }

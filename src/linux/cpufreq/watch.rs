@@ -19,6 +19,9 @@ pub const SETTLE: Duration = Duration::from_millis(100);
 const LONGEST_BURST: Duration = Duration::from_secs(1);
 /// Any user can read the files without end, so one look takes at most this many batches of 256.
 const MOST_BATCHES: usize = 64;
+/// A read of 4,096 bytes has room for this many events, however long their names. So one that gives
+/// fewer has emptied the queue.
+const LEAST_FULL_BATCH: usize = 15;
 
 /// The writes of other programs to one policy, in quick succession.
 #[derive(Clone, Debug)]
@@ -105,7 +108,12 @@ impl Queue {
     }
 
     fn drain(&self) -> impl Iterator<Item = (&Path, &'static str)> {
-        let batches = std::iter::from_fn(|| self.inotify.as_ref()?.read_events().ok());
+        let mut inotify = self.inotify.as_ref();
+        let batches = std::iter::from_fn(move || {
+            let batch = inotify?.read_events().ok()?;
+            inotify = inotify.filter(|_| batch.len() >= LEAST_FULL_BATCH);
+            Some(batch)
+        });
         let events = batches.take(MOST_BATCHES).flatten();
         events
             .filter(|event| !event.mask.contains(AddWatchFlags::IN_IGNORED))

@@ -105,11 +105,11 @@ impl Overhead {
         written
     }
 
-    fn finish_timing(&mut self, now: Duration) {
+    fn finish_timing(&mut self, now: Duration, own: Tid) {
         // While writes follow each other closely the last worker may be missed, but it is one of many.
         let done = |timing: &mut Timing| now >= timing.began + WORKER_DELAY;
         let Some(timing) = self.timing.take_if(done) else { return };
-        let workers = timing.trace.finish(timing.began..=timing.ended + WORKER_DELAY);
+        let workers = timing.trace.finish(timing.began..=timing.ended + WORKER_DELAY, own);
         for &(tid, _) in &workers {
             self.workers.retain(|&known| known != tid);
             self.workers.push_front(tid);
@@ -144,10 +144,10 @@ impl Overhead {
 
     /// Starts a reading. The loop does nearly all its work after one, on the CPU where it took it.
     pub fn begin(&mut self, now: Duration) {
-        self.finish_timing(now);
-        let time = loop_time();
         let tid =
             self.last.map_or_else(|| Tid(nix::unistd::gettid().as_raw() as u32), |last| last.0);
+        self.finish_timing(now, tid);
+        let time = loop_time();
         if let Some((_, cpu, before)) = self.last.replace((tid, this_cpu(), time)) {
             self.charge(cpu, time.saturating_sub(before), false);
         }
