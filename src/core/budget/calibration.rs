@@ -176,6 +176,11 @@ impl Calibrator {
         LONGEST_BEAT * f64::from(self.stride)
     }
 
+    /// The delay that the promise allows beyond the budget: two of the stretched quanta.
+    pub fn allowance(&self, quantum: Seconds) -> Seconds {
+        quantum * f64::from(2 * self.stride)
+    }
+
     /// The share of one CPU that seeker takes while it slows a clock.
     pub fn own_share(&self) -> f64 {
         self.cycle_cost.unwrap_or_default() / self.period()
@@ -243,7 +248,7 @@ impl Calibrator {
             probe_seconds: self.probe(),
             period_seconds: self.period(),
             phase_seconds: self.phase(),
-            allowance_seconds: quantum * f64::from(2 * self.stride),
+            allowance_seconds: self.allowance(quantum),
             ..Calibration::default()
         }
     }

@@ -1,5 +1,6 @@
 //! One clock domain as the policy knows it, and what all its parts know of the present tick.
 
+use super::calendar::LONGEST_BEAT;
 use super::calibration::Calibrator;
 use super::clock::{Clock, LIFTED, Pace};
 use super::planner::Prices;
@@ -14,6 +15,8 @@ pub struct Tick {
     pub now: Moment,
     /// The longest time between ticks while a clock is slowed.
     pub quantum: Seconds,
+    /// The part of the promise's allowance that a task may put at risk. The rest is for late ticks.
+    pub spare: Seconds,
     /// What is left of the cycle.
     pub left: Seconds,
     /// The shortest phase that the promise covers.
@@ -31,6 +34,11 @@ pub struct Tick {
 }
 
 impl Tick {
+    /// Whether a cycle lasts for more than one beat.
+    pub fn has_long_cycles(&self) -> bool {
+        self.phase > LONGEST_BEAT
+    }
+
     /// The most slack that can be saved up, so that an old task cannot be slowed for long.
     pub fn savings(&self) -> Seconds {
         self.phase * TUNING.savings_phases

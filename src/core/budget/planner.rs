@@ -77,15 +77,19 @@ impl Means<'_> {
 
     /// What to add to the income, so that the slack comes to rest where it covers a whole cycle at
     /// that step: as expected, and at worst with the allowance.
+    ///
+    /// In long cycles that worst case is large, and saving up for it would make slow and quick plans
+    /// alternate. So it is only kept, once the gentler steps that the account allows have earned it.
     fn steering(self, stretch: f64, extra: f64, tick: &Tick) -> f64 {
         let delay = |extra: f64| tick.phase * self.share.min(1.0) * (extra / (1.0 + extra));
-        let reserve: Seconds =
-            delay(extra).max(delay(stretch) - tick.quantum).min(tick.savings() / 2.0);
+        let reserve = delay(extra).max(delay(stretch) - tick.spare).min(tick.savings() / 2.0);
+        let least = if tick.has_long_cycles() { delay(extra).min(reserve) } else { reserve };
         let horizon = TUNING.horizon.max(tick.phase * TUNING.horizon_cycles);
         let (budget, slack) = (self.account.budget(), self.account.slack());
         let is_free = self.team.is_none() || slack < Seconds::ZERO;
         let thrift = if is_free { TUNING.most_thrift } else { TUNING.team_thrift };
-        ((slack - reserve) / horizon).clamp(-budget * thrift, budget * TUNING.most_haste)
+        let surplus = slack - slack.min(reserve).max(least);
+        (surplus / horizon).clamp(-budget * thrift, budget * TUNING.most_haste)
     }
 }
 

@@ -125,10 +125,12 @@ impl Governor {
     }
 
     fn tick(&self) -> Tick {
-        let calibrator = &self.calibrator;
+        let (calibrator, quantum) = (&self.calibrator, Seconds::from(self.settings.quantum));
         Tick {
             now: self.now,
-            quantum: Seconds::from(self.settings.quantum) * f64::from(calibrator.stride()),
+            quantum: quantum * f64::from(calibrator.stride()),
+            // Ticks are no later for being further apart.
+            spare: calibrator.allowance(quantum) - quantum,
             left: (self.cycle.ends - self.now).into(),
             phase: calibrator.phase(),
             tolerance: calibrator.tolerance(),

@@ -1,7 +1,7 @@
 //! The steps that a task takes in a cycle: those that it would like, as far as its account allows.
 
 use super::{TaskState, Terms};
-use crate::budget::calendar::{BEAT, LONGEST_BEAT};
+use crate::budget::calendar::BEAT;
 use crate::budget::clock::{Clock, LIFTED};
 use crate::budget::domain::Tick;
 use crate::budget::mix::Setting;
@@ -24,8 +24,7 @@ impl TaskState {
         }
         let next = tick.worst(stretch, time * self.share.min(1.0));
         let spare = (self.account.open(clock.top_hz).delay + next.delay) * (1.0 - self.expected);
-        // One of the promise's two quanta is for this, and the other for late ticks.
-        self.account.covers(next, spare.min(tick.quantum), clock.top_hz)
+        self.account.covers(next, spare.min(tick.spare), clock.top_hz)
     }
 
     /// The extra time that `steps` are expected to take.
@@ -55,7 +54,7 @@ impl TaskState {
             return LIFTED;
         }
         let affords = |step, time| self.affords(with_uncore(step), time, clock, tick);
-        if tick.phase <= LONGEST_BEAT {
+        if !tick.has_long_cycles() {
             // Little rides on so short a cycle, and a step in between may be a poor one.
             return if affords(wanted, tick.quantum) { wanted } else { LIFTED };
         }

@@ -104,6 +104,21 @@ fn memory_bound_work_has_something_to_save_on_every_preset() {
     }
 }
 
+/// Where probes are over a second apart, a job has few cycles in which to find its pace.
+#[test]
+fn a_short_job_under_a_costly_daemon_gets_most_of_its_best_saving() {
+    const SECONDS: u64 = 24;
+    let vices = Vices { tick_cost: ms(3), write_cost: ms(3) / 2, ..Vices::default() };
+    let hardware = Hardware { vices, noise: 0.01, ..Hardware::uniform(2, 1, &MHZ) };
+    let plain = Scenario::new(hardware, vec![Job::steady("task", 1, Work::MEM)]);
+    let best = best_saving(&plain, SECONDS, on_the_worst_task);
+    for seed in 0..8 {
+        let effect = on_the_worst_task(&govern(&Scenario { seed, ..plain.clone() }, SECONDS));
+        assert_within("share of the best", Some(effect.saving / best), SHARE_OF_BEST, 1.0);
+        assert_within("slowdown", Some(effect.slowdown), 0.0, BUDGET / 100.0);
+    }
+}
+
 /// A barrier job of so many minutes on every CPU of 512 policies, and the best that it could save.
 fn on_a_full_node(minutes: u64) -> (Effect, f64) {
     const RANKS: u32 = 512;
