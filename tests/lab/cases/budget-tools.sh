@@ -12,9 +12,10 @@ batch=/sys/fs/cgroup/batch
 mkdir $batch
 printf '%s\n' 'max-slowdown = "5%"' '[budgets.program]' 'mem = "0%"' '[budgets.cgroup]' '"/batch" = "20%"' >seekerd.toml
 start --config seekerd.toml --no-log
-spin mem 600 &
+# A clock keeps a budget of 0 % for a minute after its work has left, so each task has a CPU of its own.
+taskset -c 0 spin mem 600 &
 protected=$!
-sh -c "echo \$\$ >$batch/cgroup.procs && exec spin mix 600" &
+sh -c "echo \$\$ >$batch/cgroup.procs && exec taskset -c 1 spin mix 600" &
 tolerant=$!
 sleep 1
 side_by_side "sleep 3"
