@@ -267,8 +267,11 @@ impl Clock {
         if gap > 0.0 {
             lift.lag += span * ((self.top_hz - hz) / gap).min(1.0);
         }
-        let unmoved =
-            (hz / lift.from_hz - 1.0).abs() < tolerance && self.age < TUNING.longest_doubt;
+        // The top step may itself be within noise of where the lift began.
+        let half_way = (lift.from_hz + self.steps[self.steps.len() - 1].hz()) / 2.0;
+        let unmoved = (hz / lift.from_hz - 1.0).abs() < tolerance
+            && hz < half_way
+            && self.age < TUNING.longest_doubt;
         let is_busy = busy > span * TUNING.busy_clock;
         lift.stuck = if unmoved && is_busy { lift.stuck + span } else { Seconds::ZERO };
         if hz > self.top_hz * (1.0 - tolerance) {
@@ -328,6 +331,22 @@ mod tests {
             ("hidden boost", &[3.0, 4.5, 3.0, 4.5, 3.0, 3.0, 3.0], 4.5),
         ] {
             assert_eq!(after(ghz).top_hz, top * 1e9, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_small_lift_is_not_taken_for_stuck_once_noise_has_raised_full_speed() {
+        let steps = vec![Khz(3_700_000), Khz(3_800_000)];
+        let domain =
+            Domain { cpus: CpuSet::default(), kind: CoreKind(0), steps, knob: Knob::Ceiling };
+        for (hz, is_stuck) in [(3.8e9, false), (3.7e9, true)] {
+            let (mut clock, mut calibrator, span) =
+                (Clock::new(&domain), Calibrator::default(), Seconds(0.005));
+            clock.observe(span, span, Some(4.1e9), &mut calibrator);
+            clock.set(Khz(0));
+            clock.set(LIFTED);
+            (0..400).for_each(|_| clock.observe(span, span, Some(hz), &mut calibrator));
+            assert_eq!(clock.stuck_for().is_some(), is_stuck, "{clock:?}");
         }
     }
 
