@@ -89,6 +89,12 @@ impl Curve {
         Estimate { value: self.sensitivity, error: self.noise_error }
     }
 
+    /// Whether it rests on enough spans that one spoilt span would have been found out.
+    pub fn is_confirmed(&self) -> bool {
+        let spans: f32 = self.points.iter().map(|point| point.spans).sum();
+        self.sensitivity().is_some() && f64::from(spans) >= TUNING.confirming_spans
+    }
+
     pub fn has_tried(&self, step: Khz) -> bool {
         self.points.iter().any(|point| point.khz == step.0)
     }
@@ -171,6 +177,17 @@ mod tests {
         curve.learn(Khz(1900), 0.1, 0.2, 0.0);
         (0..100).for_each(|_| curve.learn(Khz(1700), 0.2, 0.05, 0.01));
         assert!((curve.at(Khz(1500), 0.3).value - 0.075).abs() < 0.02);
+    }
+
+    #[test]
+    fn a_spoilt_first_span_is_overturned_before_the_curve_is_confirmed() {
+        let mut curve = Curve::default();
+        curve.learn(Khz(1500), 0.5, 0.6, 0.0);
+        assert_eq!(curve.sensitivity(), Some(1.0));
+        while !curve.is_confirmed() {
+            curve.learn(Khz(1500), 0.5, 0.05, 0.0);
+        }
+        assert!((curve.sensitivity().unwrap() - 0.1).abs() < 0.01);
     }
 
     #[test]

@@ -179,6 +179,8 @@ pub struct Tuning {
     pub irregularity_per_stretch: f64,
     /// The standard error below which a sensitivity is shown and explored from.
     pub known_sensitivity: f64,
+    /// The spans that confirm a curve: the first, and the three that it can take to overturn that.
+    pub confirming_spans: f64,
     /// The most spans that a step's mean covers.
     pub curve_spans: f64,
     /// The spans over which residuals are averaged. Chance gives that mean a deviation of a third.
@@ -207,7 +209,7 @@ pub struct Tuning {
     pub time_optimism: f64,
     /// The least stretch of the clock that shows a task's sensitivity.
     pub telling_stretch: f64,
-    /// The running at the top after which a task is tested, if it is unmeasured or has changed.
+    /// The running at the top after which a task is tested, if its curve is unconfirmed or stale.
     pub prompt_retest: Seconds,
     /// Otherwise this, times the test's stretch, so that tests cost under 0.1 %.
     pub routine_retest: Seconds,
@@ -527,6 +529,7 @@ pub const TUNING: Tuning = Tuning {
     irregularity: 0.015,
     irregularity_per_stretch: 0.02,
     known_sensitivity: 0.5,
+    confirming_spans: 4.0,
     curve_spans: 100.0,
     drift_spans: 5.0,
     phase_drift: 2.0,

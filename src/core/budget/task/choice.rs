@@ -151,7 +151,7 @@ impl TaskState {
         }
         self.notice_other_work();
         let stretch = gentlest_test(clock).map_or(0.0, |step| clock.stretch(step));
-        self.curve.sensitivity().is_none()
+        !self.curve.is_confirmed()
             || self.untested > TUNING.routine_retest * stretch.min(TUNING.costliest_test)
     }
 }
