@@ -179,8 +179,9 @@ impl Simulator {
             if !run(kernel, deadline, |kernel| !kernel.is_idle())? {
                 return Ok(false);
             }
-            // Work is noticed at its first sample.
-            deadline = deadline.min(kernel.now.saturating_add(self.window));
+            // Work is noticed at its first sample, and may have had to wait for the daemon's CPU.
+            let begins = kernel.now.max(kernel.daemon.busy_until);
+            deadline = deadline.min(begins.saturating_add(self.window));
         }
         deadline = deadline.max(kernel.daemon.busy_until);
         // Once every task has exited there is no more to see, but a further wait passes in full.
