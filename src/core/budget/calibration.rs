@@ -43,6 +43,14 @@ pub struct OwnCost {
 }
 
 impl OwnCost {
+    /// Counts some time that was taken from work with this budget.
+    pub fn displace(&mut self, time: Seconds, budget: f64) {
+        if budget > 0.0 {
+            self.displaced += time;
+            self.payback += time / budget;
+        }
+    }
+
     /// The shortest period at which those tasks can afford it.
     fn least_period(self) -> Seconds {
         self.payback / TUNING.own_share_of_budget

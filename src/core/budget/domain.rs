@@ -63,6 +63,8 @@ pub struct DomainState {
     pub total: Counts,
     pub explained: Seconds,
     pub clean: Counts,
+    /// In this reading: the running that is in no sample, with seeker's time as its delay.
+    pub unsampled: Charge,
     /// Its busy time in this cycle.
     pub ran: Seconds,
     /// The CPUs that were busy in the last cycle.
@@ -93,6 +95,7 @@ impl DomainState {
             total: Counts::default(),
             explained: Seconds::ZERO,
             clean: Counts::default(),
+            unsampled: Charge::default(),
             ran: Seconds::ZERO,
             busy: 0.0,
             probing: false,
@@ -138,6 +141,11 @@ impl DomainState {
             time,
             delay: if self.clock.pace == Pace::Full { Seconds::ZERO } else { time * lost },
         }
+    }
+
+    /// The time that seeker took from some of the last reading's running that is in no sample.
+    pub fn displaced(&self, time: Seconds) -> Seconds {
+        self.unsampled.delay * (time / self.unsampled.time).min(1.0)
     }
 
     /// Adds the needs of the work that is in no task's plan, for the cycle of this number.

@@ -20,6 +20,8 @@ pub struct Unplanned {
     /// Its running in this cycle, and the part of that which is not yet booked.
     ran: Seconds,
     unbooked: Charge,
+    /// The time that seeker took from that part.
+    displaced: Seconds,
     /// The least budget among that work.
     budget: Option<f64>,
     share: f64,
@@ -32,9 +34,10 @@ impl Unplanned {
         Self { strict: true, ..Self::default() }
     }
 
-    pub fn add(&mut self, charge: Charge, budget: f64) {
+    pub fn add(&mut self, charge: Charge, displaced: Seconds, budget: f64) {
         self.ran += charge.time;
         self.unbooked += charge;
+        self.displaced += displaced;
         self.budget = Some(self.budget.map_or(budget, |least| least.min(budget)));
     }
 
@@ -43,12 +46,22 @@ impl Unplanned {
         self.ran > if self.strict { Seconds::ZERO } else { background }
     }
 
-    /// Books what was added. Returns whether `clock` may keep its ceiling.
-    pub fn book(&mut self, background: Seconds, clock: &Clock, tick: &Tick) -> bool {
+    /// Books what was added, and tells `displace` what seeker took from it and under which budget.
+    /// Returns whether `clock` may keep its ceiling.
+    pub fn book(
+        &mut self,
+        background: Seconds,
+        clock: &Clock,
+        tick: &Tick,
+        displace: impl FnOnce(Seconds, f64),
+    ) -> bool {
         let Some(budget) = self.budget.filter(|_| self.is_present(background)) else { return true };
         let expected = self.is_expected(tick.now) && self.strict;
         self.account.set_budget(if expected { budget.min(self.account.budget()) } else { budget });
         self.account.book(std::mem::take(&mut self.unbooked));
+        let displaced = std::mem::take(&mut self.displaced);
+        self.account.book(Charge { time: displaced, delay: displaced });
+        displace(displaced, budget);
         // Later processes should not pay for long for earlier ones.
         self.account.limit(tick.quantum * 2.0, tick.savings());
         self.share = self.share.max(self.ran / tick.phase);
@@ -83,6 +96,7 @@ impl Unplanned {
         }
         self.ran = Seconds::ZERO;
         self.unbooked = Charge::default();
+        self.displaced = Seconds::ZERO;
         self.budget = None;
     }
 

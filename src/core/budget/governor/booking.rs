@@ -1,5 +1,7 @@
 //! Charges all that ran in a reading to some account.
 
+use std::time::Duration;
+
 use super::Governor;
 use crate::budget::calendar::BEAT;
 use crate::budget::clock::{LIFTED, Pace};
@@ -24,6 +26,7 @@ impl Governor {
             let here = samples.iter().take_while(|sample| sample.cpu <= load.cpu).count();
             let here = samples.split_off(..here).unwrap_or_default();
             self.book_cpu(load, here, reading, &tick, plan);
+            self.note_unsampled(load, here, reading);
         }
         self.jobs.book(reading.span.into(), &mut self.tasks, &tick);
         self.settle_jobs(plan);
@@ -34,7 +37,7 @@ impl Governor {
         let mut delay = self.book_unplanned(reading, &tick);
         plan.settlements.iter().for_each(|settlement| delay += Seconds(settlement.delay_seconds));
         if !reading.span.is_zero() && reading.counting {
-            let own = reading.cpus.iter().map(|load| load.own).sum::<std::time::Duration>();
+            let own = reading.cpus.iter().map(|load| load.own).sum::<Duration>();
             self.cycle.cost.time += Seconds::from(own) * self.per_cycle(reading.span.into());
             plan.saved = Some(self.prices.power.close(
                 reading.span.into(),
@@ -91,6 +94,7 @@ impl Governor {
             domain.total = Counts::default();
             domain.clean = Counts::default();
             domain.explained = Seconds::ZERO;
+            domain.unsampled = Charge::default();
         }
         for load in &reading.cpus {
             let Some(id) = self.topology.domain_of(load.cpu) else { continue };
@@ -130,6 +134,14 @@ impl Governor {
         self.fastest = fastest.unwrap_or(1.0).min(1.0);
     }
 
+    fn note_unsampled(&mut self, load: &CpuLoad, samples: &[Sample], reading: &Reading) {
+        let Some(id) = self.topology.domain_of(load.cpu) else { return };
+        let sampled = samples.iter().map(|sample| sample.total.time).sum::<Duration>();
+        let time = load.total.time.saturating_sub(load.own + sampled).into();
+        let delay = most_taken(time, load, reading);
+        self.domains[id.0].unsampled += Charge { time, delay };
+    }
+
     /// Books a sample to the task in `slot`: its own thread, or its pool.
     pub(super) fn book_sample(
         &mut self,
@@ -159,15 +171,11 @@ impl Governor {
         domain.explained += time;
         let mut charge = task.run(sample, work, &domain.clock, &mut self.bias, tick);
         if !load.own.is_zero() {
-            // Seeker took this CPU from the task for as much of its time as the task was using it.
-            let own = Seconds::from(load.own);
-            let displaced = own * (time / (span - own).max(time)).min(task.share);
+            let displaced =
+                Seconds::from(load.own) * share_of_the_rest(time, load, span).min(task.share);
             charge += task.displace(displaced);
             self.auditor.displace(sample.task, displaced);
-            if budget > 0.0 {
-                self.cycle.cost.displaced += displaced * per_cycle;
-                self.cycle.cost.payback += displaced * per_cycle / budget;
-            }
+            self.cycle.cost.displace(displaced * per_cycle, budget);
         }
         for &(_, beside) in reading.contended.iter().filter(|(cpu, _)| *cpu == sample.cpu) {
             charge += task.contend(Seconds::from(beside) * (work.time / span).min(1.0));
@@ -180,7 +188,11 @@ impl Governor {
                 domain.worst(time, tick.tolerance),
                 budget < self.settings.max_slowdown.fraction(),
             );
-            domain.unplanned[usize::from(strict || budget == 0.0)].add(worst, budget);
+            domain.unplanned[usize::from(strict || budget == 0.0)].add(
+                worst,
+                most_taken(time, load, reading),
+                budget,
+            );
         }
         if let Some((need, _)) = fixed {
             domain.demand(need);
@@ -242,7 +254,12 @@ impl Governor {
             let Some(id) = self.topology.domain_of(work.cpu) else { continue };
             let (domain, budget) = (&mut self.domains[id.0], work.budget.unwrap_or(default));
             let worst = domain.worst(work.total.time.into(), tick.tolerance);
-            domain.unplanned[usize::from(budget < default)].add(worst, budget.fraction());
+            let displaced = domain.displaced(worst.time);
+            domain.unplanned[usize::from(budget < default)].add(
+                worst,
+                displaced,
+                budget.fraction(),
+            );
             domain.explained += worst.time;
             delay += worst.delay;
         }
@@ -254,11 +271,13 @@ impl Governor {
             }
         }
         let span = Seconds::from(reading.span);
+        let (per_cycle, cost) = (self.per_cycle(span), &mut self.cycle.cost);
         for domain in &mut self.domains {
             let time = Seconds::from(domain.total.time);
             if time > domain.explained {
                 let worst = domain.worst(time - domain.explained, tick.tolerance);
-                domain.unplanned[0].add(worst, default.fraction());
+                let displaced = domain.displaced(worst.time);
+                domain.unplanned[0].add(worst, displaced, default.fraction());
                 delay += worst.delay;
             }
             if let Some(speed) = domain.total.speed().filter(|_| span > Seconds::ZERO) {
@@ -266,8 +285,11 @@ impl Governor {
                 self.prices.power.add(&domain.clock, time / span, hz);
             }
             let background = domain.background(self.calibrator.stride());
-            let kept =
-                domain.unplanned.each_mut().map(|work| work.book(background, &domain.clock, tick));
+            let kept = domain.unplanned.each_mut().map(|work| {
+                work.book(background, &domain.clock, tick, |time, budget| {
+                    cost.displace(time * per_cycle, budget)
+                })
+            });
             let idle = time == Seconds::ZERO && span >= TUNING.window * 2.0;
             // A service is idle between its requests.
             if kept.contains(&false) {
@@ -281,6 +303,20 @@ impl Governor {
         }
         delay
     }
+}
+
+/// The share of a CPU that some running had while seeker was not on it. That work was runnable for
+/// as much of seeker's time.
+fn share_of_the_rest(time: Seconds, load: &CpuLoad, span: Seconds) -> f64 {
+    if time > Seconds::ZERO { time / (span - load.own.into()).max(time) } else { 0.0 }
+}
+
+/// The most that seeker took from some running on a CPU, there and on the other thread of its core.
+fn most_taken(time: Seconds, load: &CpuLoad, reading: &Reading) -> Seconds {
+    let contended = reading.contended.iter().filter(|(cpu, _)| *cpu == load.cpu);
+    let beside = Seconds::from(contended.map(|&(_, time)| time).sum::<Duration>());
+    (Seconds::from(load.own) + beside * TUNING.sibling_loss)
+        * share_of_the_rest(time, load, reading.span.into())
 }
 
 pub(super) fn settle(

@@ -1,7 +1,7 @@
 //! What the policy saves, and what it leaves alone.
 
 use seeker_core::{DomainId, Hint, Khz, Watts};
-use seeker_sim::{Governor, Phase, Work};
+use seeker_sim::{Governor, Phase, Vices, Work};
 
 use super::*;
 
@@ -126,6 +126,22 @@ fn short_lived_processes_share_one_budget() {
                 -1e-9,
                 0.055_f64.max(0.05 + 0.025 / short.base_seconds),
             );
+        }
+    }
+}
+
+#[test]
+fn short_lived_processes_pay_for_the_time_that_seeker_takes_from_them() {
+    for (length, tick_us) in [(1, 500), (1, 2000), (10, 500), (10, 2000), (60, 2000)] {
+        for beside in [0, 1] {
+            let hardware = Hardware {
+                governor: Governor::Performance,
+                vices: Vices { tick_cost: Duration::from_micros(tick_us), ..Vices::default() },
+                ..Hardware::uniform(1, 1 + beside, &MHZ)
+            };
+            let jobs = vec![stream(length, 0), Job { copies: beside as usize, ..memory() }];
+            let what = format!("{length} ms each, {tick_us} µs a tick, beside {beside}");
+            assert_within(&what, run(hardware, jobs).named("short").slowdown, 0.0, 0.055);
         }
     }
 }
