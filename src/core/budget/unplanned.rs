@@ -46,8 +46,8 @@ impl Unplanned {
         self.ran > if self.strict { Seconds::ZERO } else { background }
     }
 
-    /// Books what was added, and tells `displace` what seeker took from it and under which budget.
-    /// Returns whether `clock` may keep its ceiling.
+    /// Books what was added, and tells `displace` what seeker took from work that keeps coming,
+    /// and under which budget. Returns whether `clock` may keep its ceiling.
     pub fn book(
         &mut self,
         background: Seconds,
@@ -61,7 +61,10 @@ impl Unplanned {
         self.account.book(std::mem::take(&mut self.unbooked));
         let displaced = std::mem::take(&mut self.displaced);
         self.account.book(Charge { time: displaced, delay: displaced });
-        displace(displaced, budget);
+        // Every task begins here, and one that came once says nothing of what later cycles cost.
+        if self.is_expected(tick.now) {
+            displace(displaced, budget);
+        }
         // Later processes should not pay for long for earlier ones.
         self.account.limit(tick.quantum * 2.0, tick.savings());
         self.share = self.share.max(self.ran / tick.phase);
