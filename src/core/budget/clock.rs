@@ -293,13 +293,20 @@ mod tests {
     use super::*;
     use crate::{CpuSet, Knob};
 
+    fn with_steps(khz: [u32; 2]) -> Clock {
+        let steps = khz.map(Khz).to_vec();
+        Clock::new(&Domain {
+            cpus: CpuSet::default(),
+            kind: CoreKind(0),
+            steps,
+            knob: Knob::Ceiling,
+        })
+    }
+
     /// A clock of 1 to 3 GHz that was slowed and lifted, after 5 ms at each of these speeds.
     fn after(ghz: &[f64]) -> Clock {
-        let steps = vec![Khz(1_000_000), Khz(3_000_000)];
-        let domain =
-            Domain { cpus: CpuSet::default(), kind: CoreKind(0), steps, knob: Knob::Ceiling };
         let (mut clock, mut calibrator, span) =
-            (Clock::new(&domain), Calibrator::default(), Seconds(0.005));
+            (with_steps([1_000_000, 3_000_000]), Calibrator::default(), Seconds(0.005));
         clock.set(Khz(0));
         clock.set(LIFTED);
         ghz.iter().for_each(|ghz| clock.observe(span, span, Some(ghz * 1e9), &mut calibrator));
@@ -336,12 +343,9 @@ mod tests {
 
     #[test]
     fn a_small_lift_is_not_taken_for_stuck_once_noise_has_raised_full_speed() {
-        let steps = vec![Khz(3_700_000), Khz(3_800_000)];
-        let domain =
-            Domain { cpus: CpuSet::default(), kind: CoreKind(0), steps, knob: Knob::Ceiling };
         for (hz, is_stuck) in [(3.8e9, false), (3.7e9, true)] {
             let (mut clock, mut calibrator, span) =
-                (Clock::new(&domain), Calibrator::default(), Seconds(0.005));
+                (with_steps([3_700_000, 3_800_000]), Calibrator::default(), Seconds(0.005));
             clock.observe(span, span, Some(4.1e9), &mut calibrator);
             clock.set(Khz(0));
             clock.set(LIFTED);

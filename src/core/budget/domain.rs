@@ -143,9 +143,19 @@ impl DomainState {
         }
     }
 
-    /// The time that seeker took from some of the last reading's running that is in no sample.
-    pub fn displaced(&self, time: Seconds) -> Seconds {
-        self.unsampled.delay * (time / self.unsampled.time).min(1.0)
+    /// Adds some of the last reading's running that is in no sample to the unplanned work, with its
+    /// part of the time that seeker took. Returns its worst case.
+    pub fn add_unsampled(
+        &mut self,
+        time: Seconds,
+        budget: f64,
+        strict: bool,
+        tick: &Tick,
+    ) -> Charge {
+        let worst = self.worst(time, tick.tolerance);
+        let displaced = self.unsampled.delay * (time / self.unsampled.time).min(1.0);
+        self.unplanned[usize::from(strict)].add(worst, displaced, budget);
+        worst
     }
 
     /// Adds the needs of the work that is in no task's plan, for the cycle of this number.

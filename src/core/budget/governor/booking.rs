@@ -177,7 +177,7 @@ impl Governor {
             self.auditor.displace(sample.task, displaced);
             self.cycle.cost.displace(displaced * per_cycle, budget);
         }
-        for &(_, beside) in reading.contended.iter().filter(|(cpu, _)| *cpu == sample.cpu) {
+        for beside in on_siblings(load, reading) {
             charge += task.contend(Seconds::from(beside) * (work.time / span).min(1.0));
         }
         let fixed = task.fixed_need(&domain.clock);
@@ -253,13 +253,8 @@ impl Governor {
             }
             let Some(id) = self.topology.domain_of(work.cpu) else { continue };
             let (domain, budget) = (&mut self.domains[id.0], work.budget.unwrap_or(default));
-            let worst = domain.worst(work.total.time.into(), tick.tolerance);
-            let displaced = domain.displaced(worst.time);
-            domain.unplanned[usize::from(budget < default)].add(
-                worst,
-                displaced,
-                budget.fraction(),
-            );
+            let time = work.total.time.into();
+            let worst = domain.add_unsampled(time, budget.fraction(), budget < default, tick);
             domain.explained += worst.time;
             delay += worst.delay;
         }
@@ -275,10 +270,8 @@ impl Governor {
         for domain in &mut self.domains {
             let time = Seconds::from(domain.total.time);
             if time > domain.explained {
-                let worst = domain.worst(time - domain.explained, tick.tolerance);
-                let displaced = domain.displaced(worst.time);
-                domain.unplanned[0].add(worst, displaced, default.fraction());
-                delay += worst.delay;
+                let rest = time - domain.explained;
+                delay += domain.add_unsampled(rest, default.fraction(), false, tick).delay;
             }
             if let Some(speed) = domain.total.speed().filter(|_| span > Seconds::ZERO) {
                 let hz = domain.clock.denoise(speed.hz(), tick.tolerance);
@@ -311,10 +304,14 @@ fn share_of_the_rest(time: Seconds, load: &CpuLoad, span: Seconds) -> f64 {
     if time > Seconds::ZERO { time / (span - load.own.into()).max(time) } else { 0.0 }
 }
 
+/// Seeker's running on each other thread of a CPU's core.
+fn on_siblings(load: &CpuLoad, reading: &Reading) -> impl Iterator<Item = Duration> {
+    reading.contended.iter().filter(|(cpu, _)| *cpu == load.cpu).map(|&(_, time)| time)
+}
+
 /// The most that seeker took from some running on a CPU, there and on the other thread of its core.
 fn most_taken(time: Seconds, load: &CpuLoad, reading: &Reading) -> Seconds {
-    let contended = reading.contended.iter().filter(|(cpu, _)| *cpu == load.cpu);
-    let beside = Seconds::from(contended.map(|&(_, time)| time).sum::<Duration>());
+    let beside = Seconds::from(on_siblings(load, reading).sum::<Duration>());
     (Seconds::from(load.own) + beside * TUNING.sibling_loss)
         * share_of_the_rest(time, load, reading.span.into())
 }
