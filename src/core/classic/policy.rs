@@ -5,7 +5,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use super::assignment::{Assignment, is_full};
-use super::pool::{Member, Occupants, Pool};
+use super::pool::{Member, Occupants, Pool, Votes};
 use super::states::States;
 use super::task_table::{CpuMap, Location, TaskTable};
 use super::{Level, Mutator, Request, Scheduler, Settings, Slot};
@@ -151,9 +151,12 @@ impl Classic {
 
             let counts = take(&mut entry.total);
             entry.clean = <_>::default();
-            pool.everyone.vote(request.state, counts.time);
-            if entry.mobile && !(hint.is_some() && member.has_a_hinted_task_alone()) {
-                pool.bidders.vote(request.state, counts.time);
+            let vote = Votes::one(counts.time);
+            pool.everyone.cast(request.state, vote);
+            if entry.mobile && hint.is_some() {
+                entry.held_votes += vote;
+            } else if entry.mobile {
+                pool.bidders.cast(request.state, vote);
             } else if entry.ordinary && !entry.runnable {
                 member.light_request = member.light_request.max(Some(request.state));
             }
@@ -196,6 +199,20 @@ impl Classic {
         }
     }
 
+    /// A hinted task alone on its domain needs no auction. Any other bids with the votes of the
+    /// whole interval, however late its company came.
+    fn cast_held_votes(&mut self) {
+        for id in &self.table.listed {
+            let entry = &mut self.table.entries[id.0];
+            let votes = take(&mut entry.held_votes);
+            let (Some(location), Some(request)) = (entry.placed(), entry.request) else { continue };
+            let pool = &mut self.pools[location.pool];
+            if !pool.members[location.member].has_a_hinted_task_alone() {
+                pool.bidders.cast(request.state, votes);
+            }
+        }
+    }
+
     fn mutate(&mut self, now: Moment, plan: &mut Plan) {
         match self.settings.mutator {
             Mutator::Static => return,
@@ -229,6 +246,7 @@ impl Classic {
     }
 
     fn follow_demand(&mut self, now: Moment) {
+        self.cast_held_votes();
         // Nothing is known of short-lived, ignored or unseen work, so a domain full of it runs fast.
         let (much, top) = ((now - self.interval.start) / 2, State(self.states.count - 1));
         for member in self.pools.iter_mut().flat_map(|pool| &mut pool.members) {

@@ -1,5 +1,6 @@
 //! The domains of one kind of core, and how a mutator is applied to them.
 
+use std::ops::AddAssign;
 use std::time::Duration;
 
 use super::{Auction, Demand, Mutator, Optimal, Slot, cpu_demand, domain_demand};
@@ -53,6 +54,26 @@ impl Member {
     }
 }
 
+/// One task's votes, one for each quantum in which it was judged.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Votes {
+    count: u64,
+    run_time: Duration,
+}
+
+impl Votes {
+    pub fn one(run_time: Duration) -> Self {
+        Self { count: 1, run_time }
+    }
+}
+
+impl AddAssign for Votes {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.run_time += other.run_time;
+    }
+}
+
 /// The states asked for in an interval.
 #[derive(Debug)]
 pub(super) struct Ballot {
@@ -68,9 +89,9 @@ impl Ballot {
         Self { weights: vec![0; states], votes: 0, load: 0 }
     }
 
-    pub fn vote(&mut self, state: State, run_time: Duration) {
-        self.weights[state.0] += run_time.as_micros() as u64;
-        self.votes += 1;
+    pub fn cast(&mut self, state: State, votes: Votes) {
+        self.weights[state.0] += votes.run_time.as_micros() as u64;
+        self.votes += votes.count;
     }
 
     fn clear(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::pool::Votes;
 use super::{Level, Request};
 use crate::{Counts, CpuId, CpuSet, Hint, Reading, State, Task, TaskId};
 
@@ -54,6 +55,8 @@ pub(super) struct Entry {
     pub welcomed: bool,
     pub step: i32,
     pub request: Option<Request>,
+    /// A hinted task's votes in this interval, until it is known whether it needs the auction.
+    pub held_votes: Votes,
     pub level: Option<Level>,
     /// The state whose CPUs it is counted against.
     pub given: Option<State>,
@@ -175,7 +178,7 @@ impl TaskTable {
             entry.listed = entry.runnable || entry.ran();
             (entry.longest, entry.wanted) = Default::default();
             if !entry.listed {
-                entry.duty = 0.0;
+                (entry.duty, entry.held_votes) = Default::default();
             }
             entry.listed
         });

@@ -196,6 +196,28 @@ fn a_hint_overrules_the_ipc() {
 }
 
 #[test]
+fn a_hinted_task_keeps_its_speed_while_others_come_and_go() {
+    for (hint, work, mhz) in [(Hint::Low, Work::CPU, 1100), (Hint::High, Work::MEM, 2200)] {
+        for (domains, residents) in [(2, 0), (2, 1), (4, 3)] {
+            for (stay, away) in [(30, 170), (60, 310), (200, 430)] {
+                let hinted = Job { hint: Some(hint), ..Job::steady("hinted", 1, work) };
+                let visitor = Job {
+                    passes: Some(1),
+                    respawn: Some(ms(away)),
+                    jitter: 0.5,
+                    ..Job::new("visitor", vec![Phase::Timed(work, ms(stay))])
+                };
+                let jobs = vec![hinted, Job::steady("resident", residents, work), visitor];
+                let run = run(settings(), machine(domains, 1), jobs);
+                let asked = Khz(mhz * 1000);
+                let share = run.outcome.named("hinted").share_at(asked..=asked).unwrap();
+                assert!(share > 0.98, "{hint:?}, visits of {stay} ms\n{}", run.outcome);
+            }
+        }
+    }
+}
+
+#[test]
 fn no_task_stays_queued_beside_an_idle_cpu() {
     let bursts = |name, work| {
         let phases = vec![Phase::Timed(work, ms(30)), Phase::Sleep(ms(30))];
