@@ -1,6 +1,6 @@
 /* Spins under the name in argv[1]. Each further argument is a call to make, or a thread id to
  * send "low" for, as the library would if it could. After each, it prints its core's real speed
- * and the number of CPUs that it may use. */
+ * and the number of CPUs that it may use: the medians of readings over several intervals. */
 #define _GNU_SOURCE
 #include <err.h>
 #include <sched.h>
@@ -13,6 +13,8 @@
 #include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
+
+#define READINGS 5
 
 static const struct {
 	const char *name;
@@ -49,19 +51,48 @@ static double now(void)
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-static void report(void)
+static void spin(double seconds)
+{
+	for (double end = now() + seconds; now() < end;)
+		;
+}
+
+static long own_mhz(void)
 {
 	FILE *truth = fopen("/proc/lab_truth", "r");
 	char own[32], key[64];
 	long value = 0;
-	cpu_set_t mask;
 
 	snprintf(own, sizeof(own), "cpu%d.khz", sched_getcpu());
 	while (fscanf(truth, "%63s %ld", key, &value) == 2 && strcmp(key, own))
 		;
 	fclose(truth);
-	sched_getaffinity(0, sizeof(mask), &mask);
-	printf("%ld/%d\n", value / 1000, CPU_COUNT(&mask));
+	return value / 1000;
+}
+
+static int compare(const void *a, const void *b)
+{
+	return *(const long *)a - *(const long *)b;
+}
+
+static long median(long *readings)
+{
+	qsort(readings, READINGS, sizeof(*readings), compare);
+	return readings[READINGS / 2];
+}
+
+static void report(void)
+{
+	long mhz[READINGS], cpus[READINGS];
+	cpu_set_t mask;
+
+	for (int i = 0; i < READINGS; i++) {
+		spin(0.1);
+		mhz[i] = own_mhz();
+		sched_getaffinity(0, sizeof(mask), &mask);
+		cpus[i] = CPU_COUNT(&mask);
+	}
+	printf("%ld/%ld\n", median(mhz), median(cpus));
 }
 
 int main(int argc, char **argv)
@@ -70,8 +101,7 @@ int main(int argc, char **argv)
 	for (int i = 2; i < argc; i++) {
 		if (call(argv[i]))
 			err(1, "%s", argv[i]);
-		for (double end = now() + 1; now() < end;)
-			;
+		spin(0.7);
 		report();
 	}
 	return 0;

@@ -22,6 +22,10 @@ same "the speeds after high, mid, low, ignore and dynamic" "$(cut -d/ -f1 speeds
 	"2200 1700 1100 2200 1100"
 same "the CPUs of an ignored thread, and of a managed one" "$(tail -n 2 speeds | cut -d/ -f2 | xargs)" "2 1"
 
+# A kernel thread that a sample lands in may raise the clock for an interval, about once a minute.
+# So a share of 0.9 is judged over well more than ten intervals.
+watched=3
+
 spin cpu 600 &
 roots=$!
 sleep 1
@@ -29,12 +33,12 @@ as_nobody hinter other $roots >/dev/null
 watch_for 0.5
 within "root's task at the top after nobody's hint" "$(share cpu 2200)" 0.9 1
 hinter other $roots >/dev/null
-watch_for 0.5
+watch_for $watched
 within "root's task at the bottom after root's" "$(share cpu 1100)" 0.9 1
 kill $roots
 
-as_nobody seeker hint low -- spin cpu 2.5 &
+as_nobody seeker hint low -- spin cpu $((watched + 2)) &
 sleep 1.5
-watch_for 0.5
+watch_for $watched
 within "a command's time at the bottom under seeker hint" "$(share cpu 1100)" 0.9 1
 stop
