@@ -113,6 +113,12 @@ impl Clock {
         self.lift.map(|lift| lift.stuck)
     }
 
+    /// Takes the speed at which a lift has stopped for the full speed.
+    pub fn end_lift_short(&mut self) {
+        self.top_hz = self.last_hz.unwrap_or(self.top_hz);
+        self.lift = None;
+    }
+
     /// The least speed that it can have had since it was last seen.
     pub fn least_hz(&self) -> f64 {
         self.lift.map_or(self.ceiling().hz(), |lift| lift.from_hz).min(self.top_hz)

@@ -42,6 +42,7 @@ mod mix;
 mod parallel;
 mod planner;
 mod power;
+mod power_limit;
 mod promise;
 mod separate;
 mod service;

@@ -84,6 +84,9 @@ pub struct Tuning {
     pub busy_clock: f64,
     /// A clock that ignores a lift for longer than this cannot be governed.
     pub longest_stuck: Seconds,
+    /// From this share of the hardware's power limit, the limit may be what holds a clock back.
+    /// Its regulator moves by whole steps of speed, which are a few per cent of the power.
+    pub at_power_limit: f64,
     /// After this long, a stuck clock is at its new full speed. Firmware may refuse requests for 60
     /// s.
     pub longest_doubt: Seconds,
@@ -487,6 +490,7 @@ pub const TUNING: Tuning = Tuning {
     top_refutations: 3,
     busy_clock: 0.8,
     longest_stuck: Seconds(1.0),
+    at_power_limit: 0.95,
     longest_doubt: Seconds(90.0),
     most_probe_share: 0.06,
     own_share_of_budget: 0.2,

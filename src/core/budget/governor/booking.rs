@@ -132,6 +132,8 @@ impl Governor {
             }
         }
         self.fastest = fastest.unwrap_or(1.0).min(1.0);
+        self.power_limit.observe(reading);
+        self.power_limit.end_held_lifts(&mut self.domains, self.calibrator.tolerance());
     }
 
     fn note_unsampled(&mut self, load: &CpuLoad, samples: &[Sample], reading: &Reading) {

@@ -17,6 +17,7 @@ use super::gather::Gatherer;
 use super::parallel::Jobs;
 use super::planner::{Estimator, Prices};
 use super::power::Power;
+use super::power_limit::PowerLimit;
 use super::separate::Separator;
 use super::task::TaskState;
 use super::team::{TEAMS, Team};
@@ -63,6 +64,7 @@ pub struct Governor {
     prices: Prices,
     calibrator: Calibrator,
     bias: Biases,
+    power_limit: PowerLimit,
     /// See [`Tick`].
     fastest: f64,
     auditor: Auditor,
@@ -105,6 +107,7 @@ impl Governor {
             prices: Prices::new(Power::new(topology, settings.platform_watts), revise),
             calibrator: Calibrator::default(),
             bias: Biases::default(),
+            power_limit: PowerLimit::default(),
             fastest: 1.0,
             auditor: Auditor::default(),
             gatherer: Gatherer::new(topology),

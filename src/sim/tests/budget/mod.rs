@@ -11,6 +11,7 @@ mod promise;
 mod protection;
 mod separation;
 mod silicon;
+mod stuck;
 mod uncore;
 
 use std::time::Duration;
