@@ -31,8 +31,9 @@ cmp direct/mem.sch run1/mem.sch || fail "pull reads a binary log as it reads a d
 seeker maxmin band smooth0 smooth1 || fail maxmin
 same "the header" "$(head -n 1 band.max)" INSTR,RE_IPC,RF_IPC,STATE
 within "rows" "$(wc -l <band.max)" 20 60
-least() { tail -n +2 "$1" | cut -d, -f"$2" | sort | head -n 1; }
-within "the memory-bound task's lowest IPC" "$(least band.min 2)" 0.2 0.55
+# interp rises from zeros during the first quantum, and smooth spreads that over two more rows.
+least() { tail -n +8 "$1" | cut -d, -f"$2" | sort | head -n 1; }
+within "the memory-bound task's lowest IPC" "$(least band.min 2)" 0.24 0.55
 within "its lowest state" "$(least band.min 4)" 0 1
 same "rows whose minimum is over their maximum" \
 	"$(paste -d, band.min band.max | awk -F, 'NR > 1 && ($2 > $6 || $4 > $8)' | wc -l)" 0
