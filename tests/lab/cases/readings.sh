@@ -32,7 +32,8 @@ within "brief processes, over their cgroup's own account" \
 
 tune write_cost_us 500
 tune lag_us 7000
-observe 0 "10 write" "spin cpu 3"
+# The cost of a write is the median of seven traces, 3 s apart. A short run has only the first, cold ones.
+observe 0 "10 write" "spin cpu 24"
 tune write_cost_us 0
 tune lag_us 0
 within "its own time, over what it took from a task" "$(sum own_ns) / $(last class.cpu.displaced_ns)" 0.9 1.1
