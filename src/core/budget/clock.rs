@@ -101,6 +101,11 @@ impl Clock {
         Steps { core: self.ceiling(), uncore: self.uncore }
     }
 
+    /// The fastest speed that the driver lists, which turbo may pass and a limit may withhold.
+    pub fn top_step(&self) -> Khz {
+        self.steps[self.steps.len() - 1]
+    }
+
     /// The steps that are below its full speed.
     pub fn slower_steps(&self) -> &[Khz] {
         let steps = &self.steps[..self.steps.len() - 1];
@@ -262,6 +267,7 @@ impl Clock {
     }
 
     fn follow_lift(&mut self, span: Seconds, busy: Seconds, hz: f64, calibrator: &mut Calibrator) {
+        let top_step = self.top_step();
         let Some(lift) = &mut self.lift else { return };
         let tolerance = calibrator.tolerance();
         // A repeat goes by way of the step below the top, and only its first half may have worked.
@@ -274,7 +280,7 @@ impl Clock {
             lift.lag += span * ((self.top_hz - hz) / gap).min(1.0);
         }
         // The top step may itself be within noise of where the lift began.
-        let half_way = (lift.from_hz + self.steps[self.steps.len() - 1].hz()) / 2.0;
+        let half_way = (lift.from_hz + top_step.hz()) / 2.0;
         let unmoved = (hz / lift.from_hz - 1.0).abs() < tolerance
             && hz < half_way
             && self.age < TUNING.longest_doubt;

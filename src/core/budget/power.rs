@@ -43,7 +43,7 @@ fn prior(a: usize, b: usize) -> f64 {
 }
 
 fn bin(clock: &Clock, hz: f64) -> usize {
-    let top = clock.steps[clock.steps.len() - 1].hz();
+    let top = clock.top_step().hz();
     usize::from(clock.kind.0) * BINS + ((hz / top * BINS as f64).round() as usize).min(BINS - 1)
 }
 

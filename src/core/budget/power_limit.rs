@@ -15,7 +15,7 @@ pub struct PowerLimit {
 
 /// A domain's speed in the last reading, as a share of its top step.
 fn level(domain: &DomainState) -> Option<f64> {
-    Some(domain.total.speed()?.hz() / domain.clock.steps.last()?.hz())
+    Some(domain.total.speed()?.hz() / domain.clock.top_step().hz())
 }
 
 impl PowerLimit {
@@ -34,13 +34,13 @@ impl PowerLimit {
     /// Ends the lifts that have had their time, and that the limit holds back. A limit slows every
     /// clock alike, so it is no excuse for one that is behind another.
     pub fn end_held_lifts(&self, domains: &mut [DomainState], tolerance: f64) {
-        if self.used < TUNING.at_power_limit {
+        let overdue = |domain: &DomainState| domain.clock.stuck_for() > Some(TUNING.longest_stuck);
+        if self.used < TUNING.at_power_limit || !domains.iter().any(overdue) {
             return;
         }
         let least = domains.iter().filter_map(level).fold(0.0, f64::max) * (1.0 - tolerance);
         for domain in domains {
-            if domain.clock.stuck_for() > Some(TUNING.longest_stuck) && level(domain) >= Some(least)
-            {
+            if overdue(domain) && level(domain) >= Some(least) {
                 domain.clock.end_lift_short();
             }
         }

@@ -12,8 +12,6 @@
 # shellcheck source=/dev/null
 . classic-common
 
-as_nobody() { su nobody -c "PATH=$PATH $*"; }
-
 start --delta 4 --interval 125 --no-log
 as_nobody hinter mem high mid low ignore dynamic dynamic >all
 # From the top, the ladder needs most of the first second after "dynamic".

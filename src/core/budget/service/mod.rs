@@ -97,7 +97,7 @@ pub struct Services {
 
 impl Services {
     fn top_hz(&self, clock: &Clock, now: Moment) -> f64 {
-        let listed = clock.steps[clock.steps.len() - 1].hz();
+        let listed = clock.top_step().hz();
         self.top_hz.value(now).max(clock.top_hz).max(listed)
     }
 
