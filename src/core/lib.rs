@@ -10,6 +10,7 @@ mod audit;
 pub mod budget;
 pub mod classic;
 mod cpuset;
+mod node;
 mod plan;
 mod policy;
 mod ratio;
@@ -22,6 +23,7 @@ mod waiting;
 
 pub use audit::{Audit, Pairs, Progress};
 pub use cpuset::{CpuId, CpuSet, MAX_CPUS};
+pub use node::{Covers, NodeMeter, Rest};
 pub use plan::{Judgement, Move, Mutation, Pair, Plan, Reason, Settlement, State};
 pub use policy::{Policy, PolicySettings, SettingsError};
 pub use ratio::{Interval, Ratio};

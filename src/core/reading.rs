@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    CpuId, Joules, Khz, Moment, RankWindow, Slowdown, TaskId, Tasks, Waited, Waiting, Watts,
+    Covers, CpuId, Joules, Khz, Moment, NodeMeter, RankWindow, Rest, Slowdown, TaskId, Tasks,
+    Waited, Waiting, Watts,
 };
 
 /// Counters over some running time. Without hardware counters, only `time` is ever above zero,
@@ -128,11 +129,28 @@ pub struct Reading {
     pub power_limit: Option<Watts>,
     /// The speed of each uncore of the topology now, where its driver says.
     pub uncores: Vec<Option<Khz>>,
-    /// What the processor packages and memory used in `span`, where there is a counter.
+    /// What the energy counter gained in `span`, where there is one. That is RAPL, or else a slow
+    /// meter, which gains nothing between its updates and the whole step at each.
     pub energy: Option<Joules>,
+    /// The time between those updates, as far as it is known. Zero for RAPL.
+    pub energy_step: Duration,
+    pub energy_covers: Covers,
+    /// The widest meter that answers, even if it is also the counter.
+    pub node_meter: Option<NodeMeter>,
+    /// Each GPU's recent power, by its number, if it could be read.
+    pub gpus: Vec<Option<Watts>>,
+    /// The loop works this out from those, before the policy's step.
+    pub rest: Rest,
 }
 
 impl Reading {
+    /// The running time of all the CPUs together, counted or not.
+    pub fn busy(&self) -> Duration {
+        let counted = self.cpus.iter().map(|cpu| cpu.total.time);
+        let accounted = self.accounted.iter().map(|&(_, time)| time);
+        counted.chain(accounted).sum::<Duration>() + self.unwatched
+    }
+
     /// Forgets what belonged to the previous tick alone.
     pub fn turn_over(&mut self) {
         self.tasks.turn_over();

@@ -59,8 +59,8 @@ impl Daemon {
 
     /// Call it whenever the cap may have changed, and after a pause.
     pub fn renew_backstop(&mut self) {
-        let (cap, platform) = (self.engine.power_cap(), self.engine.platform_watts());
-        let counted = cap.map(|cap| Watts(cap.watts.0 - platform.unwrap_or_default().0));
+        let (cap, platform) = (self.engine.power_cap(), self.engine.capped_rest());
+        let counted = cap.map(|cap| Watts(cap.watts.0 - platform.0));
         if let Target::Real(host) = &mut self.target {
             host.set_backstop(counted.filter(|_| self.settings.power_backstop));
         }

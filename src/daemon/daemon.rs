@@ -69,6 +69,7 @@ impl Daemon {
         let fixed = &settings.fixed;
         let mut engine =
             Engine::new(&settings.policy, target.topology()).map_err(UsageError::from)?;
+        engine.set_platform(settings.platform);
         let (origin, started) =
             match (fixed.mode, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()) {
                 (Mode::Governing, now) => (Origin::Governed, now),

@@ -96,7 +96,9 @@ impl Daemon {
             .filter(|_| self.target.host().is_none()));
         let later =
             std::mem::replace(&mut new.fixed, self.settings.fixed.clone()) != self.settings.fixed;
-        if (&new.policy, &new.scope) == (&self.settings.policy, &self.settings.scope) {
+        if (&new.policy, &new.scope, new.platform)
+            == (&self.settings.policy, &self.settings.scope, self.settings.platform)
+        {
             self.settings = new;
         } else {
             self.change_policy(new)?;
@@ -122,6 +124,7 @@ impl Daemon {
         let fit = self.target.check_fit(&new);
         if fit.is_ok() {
             self.engine.reconfigure(&new.policy, self.target.topology())?;
+            self.engine.set_platform(new.platform);
             self.engine.info.options = new.listed();
             self.settings = new;
             self.renew_cap();

@@ -57,6 +57,10 @@ impl Machine for Simulated {
         self.paused.as_ref().unwrap_or(self.simulator.topology())
     }
 
+    fn cpus(&self) -> usize {
+        self.simulator.cpus()
+    }
+
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
         let sampled = self.simulator.sample(reading)?;
         self.now = reading.now;

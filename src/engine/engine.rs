@@ -12,9 +12,12 @@ use crate::cgroups::accumulate;
 use crate::full_speed::FullSpeed;
 use crate::ledger::Ledger;
 use crate::recorder::{self, record_mutation};
+use crate::rest::{Drawn, Platform, RestOfNode};
 use crate::speeds::Speeds;
 use crate::uncores::Uncores;
-use crate::{Covers, Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals};
+use crate::{
+    CoverTimes, Covers, Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals,
+};
 
 /// How often running totals go to the log.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -48,6 +51,7 @@ impl Default for RunInfo {
 struct Period {
     start: Moment,
     used: Option<Joules>,
+    rest: Joules,
     /// The time that `used` covers, which leaves out readings that the counter missed.
     metered: Duration,
     saved: Option<Joules>,
@@ -73,7 +77,11 @@ pub struct Engine {
     period: Period,
     previous_start: Moment,
     cgroups_logged: Moment,
+    rest: RestOfNode,
+    cover_times: CoverTimes,
+    /// In the last period: the counter's power, and that of all that is covered.
     watts: Option<Watts>,
+    node_watts: Option<Watts>,
     /// When the last stall ended, and its length.
     stall: Option<(Moment, Duration)>,
     pairs: Pairs,
@@ -113,7 +121,10 @@ impl Engine {
             period: Period::default(),
             previous_start: Moment::default(),
             cgroups_logged: Moment::default(),
+            rest: RestOfNode::default(),
+            cover_times: CoverTimes::default(),
             watts: None,
+            node_watts: None,
             stall: None,
             pairs: Pairs::default(),
         })
@@ -145,7 +156,7 @@ impl Engine {
             });
         };
         let settings = budget::Settings { power_cap: cap, ..settings.clone() };
-        settings.check()?;
+        self.rest.platform.check_cap(cap)?;
         let settings = PolicySettings::Budget(settings);
         self.build = Box::new(builder(&settings));
         self.settings = Some(settings);
@@ -156,10 +167,21 @@ impl Engine {
     /// The power cap, and how it stands. With no clock to govern, it holds nothing down.
     pub fn power_cap(&self) -> Option<budget::CapStatus> {
         let watts = self.budget_settings()?.power_cap?;
-        let platform = self.platform_watts().unwrap_or_default();
+        let platform = self.capped_rest();
         let drawn_watts = self.watts.map(|counted| Watts(counted.0 + platform.0));
         let idle = budget::CapStatus { watts, drawn_watts, binding: false };
         Some(self.policy.power_cap().unwrap_or(idle))
+    }
+
+    /// Until this is called, the rest of the node is measured or assumed.
+    pub fn set_platform(&mut self, platform: Platform) {
+        self.rest.platform = platform;
+    }
+
+    /// The part of the power cap that is not left for what the energy counter sees.
+    pub fn capped_rest(&self) -> Watts {
+        let given = self.rest.platform.watts.filter(|_| self.totals.ticks == 0);
+        given.unwrap_or(self.rest.rest().capped)
     }
 
     pub fn set_rules(&mut self, rules: Rules) {
@@ -203,6 +225,7 @@ impl Engine {
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
         untrack_ignored(&mut self.reading);
+        let drawn = self.rest.enter(&mut self.reading, machine.cpus());
 
         let undisturbed = self.plan.resting && is_housekeeping(&self.reading);
         let sample_period = self.plan.least_sample_period;
@@ -225,7 +248,7 @@ impl Engine {
             machine.place(&self.plan.moves, &self.plan.groups, &self.reading.tasks)?;
         }
 
-        self.record(log);
+        self.record(drawn, log);
         Ok(sampled)
     }
 
@@ -243,7 +266,7 @@ impl Engine {
         log.record(self.now(), &Record::Description(self.description()));
     }
 
-    fn record(&mut self, log: &mut dyn Recorder) {
+    fn record(&mut self, drawn: Option<Drawn>, log: &mut dyn Recorder) {
         let now = self.now();
         self.ledger.judged = self.misfit.is_none() && !self.plan.states.is_empty();
         self.plan.pair = self.plan.pair.filter(|_| self.is_audited());
@@ -258,17 +281,22 @@ impl Engine {
             self.pairs += pair.progress.pair(pair.energy);
             log.record(now, &recorder::audit(None, self.pairs.audit()));
         }
-        let platform = self.reading.energy.and(self.platform_watts());
-        accumulate(
-            &mut self.totals.platform_joules,
-            platform.map(|watts| watts * self.reading.span),
-        );
+        if let Some(drawn) = drawn {
+            self.cover_times.add(drawn.covers, self.reading.span);
+            self.period.rest += drawn.rest;
+            let has_rest = drawn.covers != Covers::Package;
+            accumulate(&mut self.totals.platform_joules, has_rest.then_some(drawn.rest));
+            accumulate(&mut self.totals.gpu_joules, Some(drawn.gpus).filter(|gpus| gpus.0 > 0.0));
+        }
         self.period.metered += self.reading.energy.map_or(Duration::ZERO, |_| self.reading.span);
         accumulate(&mut self.period.used, self.reading.energy);
         accumulate(&mut self.totals.measured_joules, self.reading.energy);
         accumulate(&mut self.period.saved, saved);
         accumulate(&mut self.totals.estimated_saved_joules, saved);
-        if now - self.period.start >= PERIOD {
+        // A period ends at a step of a slow counter, so that it holds whole steps.
+        let awaits_step = self.reading.energy == Some(Joules(0.0));
+        let slack = if awaits_step { 2 * self.reading.energy_step } else { Duration::ZERO };
+        if now - self.period.start >= PERIOD + slack {
             self.end_period(log);
         }
         if now - self.cgroups_logged >= CGROUP_PERIOD {
@@ -285,10 +313,6 @@ impl Engine {
         }
     }
 
-    pub fn platform_watts(&self) -> Option<Watts> {
-        self.budget_settings()?.platform_watts
-    }
-
     /// An observer's control spans are like all its others, so it has no audit.
     fn is_audited(&self) -> bool {
         let asked = self.budget_settings().map(|settings| settings.audit);
@@ -298,7 +322,7 @@ impl Engine {
 
     fn end_period(&mut self, log: &mut dyn Recorder) {
         let now = self.now();
-        let Period { start, used, metered, saved } =
+        let Period { start, used, rest, metered, saved } =
             std::mem::replace(&mut self.period, Period { start: now, ..Period::default() });
         self.previous_start = start;
         self.speeds.end_period(now, log);
@@ -306,6 +330,7 @@ impl Engine {
         self.ledger.end_period(&self.reading, log);
         let span = now - start;
         self.watts = used.and_then(|used| used.over(metered));
+        self.node_watts = used.and_then(|used| (used + rest).over(metered));
         if used.or(saved).is_some() {
             let (used_joules, saved_joules) = (used.map(|used| used.0), saved.map(|saved| saved.0));
             log.record(now, &Record::Energy(Energy { span, used_joules, saved_joules }));
@@ -359,7 +384,8 @@ impl Engine {
                 cap.watts.0
             )
         });
-        let own = misfit.into_iter().chain(stall).chain(uncapped);
+        let meters = self.rest.problems(self.now(), self.power_cap().is_some());
+        let own = misfit.into_iter().chain(stall).chain(uncapped).chain(meters);
         own.chain(self.policy.problem()).chain(self.speeds.problem())
     }
 
@@ -369,7 +395,7 @@ impl Engine {
             estimated_worst_slowdown: self.ledger.worst(),
             tasks_seen: self.ledger.tasks_seen,
             audit: self.is_audited().then(|| self.pairs.audit()),
-            saving_covers: Covers::given(self.platform_watts()),
+            saving_covers: self.cover_times.covers().unwrap_or(self.rest.covers()),
             mean_budget: self.ledger.mean_budget(),
             idle_joules: self.ledger.idle,
             other_joules: self.ledger.other,
@@ -389,6 +415,7 @@ impl Engine {
         Snapshot {
             totals: self.totals(),
             watts: self.watts,
+            node: self.rest.status(self.node_watts),
             power_cap: self.power_cap(),
             domains: self.speeds.status(recent),
             uncores: self.uncores.status(),

@@ -11,6 +11,7 @@ mod ledger;
 mod machine;
 mod overrun;
 mod recorder;
+mod rest;
 pub mod rules;
 mod sharing;
 mod speed_check;
@@ -20,6 +21,7 @@ mod uncores;
 pub use engine::{Engine, RunInfo};
 pub use machine::{Machine, MachineError, Sampled};
 pub use recorder::{NoLog, Recorder};
+pub use rest::Platform;
 pub use rules::{MAX_RULES, Rules, Subject};
 pub use seeker_status::*;
 

@@ -19,6 +19,11 @@ pub enum Sampled {
 pub trait Machine {
     fn topology(&self) -> &Topology;
 
+    /// How many CPUs are online, governed or not.
+    fn cpus(&self) -> usize {
+        self.topology().cpus().len()
+    }
+
     /// Brings `reading`, which is the same one at every call, up to the present.
     /// The machine keeps `reading.tasks`, and starts with [`Reading::turn_over`].
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError>;

@@ -4,8 +4,11 @@
 
 #![forbid(unsafe_code)]
 
+mod node;
 mod snapshot;
 mod wording;
 
+pub use node::*;
+pub use seeker_core::Covers;
 pub use snapshot::*;
 pub use wording::*;

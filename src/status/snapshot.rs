@@ -5,16 +5,21 @@
 
 use seeker_core::budget::{Calibration, CapStatus};
 use seeker_core::{
-    Audit, CoreKind, CpuId, CpuSet, Hint, Joules, Khz, Knob, Pairs, Reason, Slowdown, Tid, Watts,
+    Audit, CoreKind, Covers, CpuId, CpuSet, Hint, Joules, Khz, Knob, Pairs, Reason, Slowdown, Tid,
+    Watts,
 };
 use serde::{Deserialize, Serialize};
+
+use crate::NodeStatus;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     #[serde(flatten)]
     pub totals: Totals,
-    /// Measured over the last second or so.
+    /// The energy counter's, over the last second or so.
     pub watts: Option<Watts>,
+    #[serde(default)]
+    pub node: NodeStatus,
     pub power_cap: Option<CapStatus>,
     pub domains: Vec<DomainStatus>,
     /// Those that are governed.
@@ -45,8 +50,10 @@ pub struct Totals {
     /// The parts of that which are in no cgroup's: for idling, and for work of no known cgroup.
     pub idle_joules: Option<Joules>,
     pub other_joules: Option<Joules>,
-    /// What `--platform-watts` adds to the measured energy.
+    /// What the rest of the machine adds to the counter's energy: given or measured.
     pub platform_joules: Option<Joules>,
+    /// The part of those two that is GPUs'.
+    pub gpu_joules: Option<Joules>,
     pub estimated_saved_joules: Option<Joules>,
     pub estimated_worst_slowdown: Option<Worst>,
     pub tasks_seen: u64,
@@ -56,27 +63,16 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// As a share of what [`Self::saving_covers`] would have used.
+    /// What all that [`Self::saving_covers`] has used.
+    pub fn joules(&self) -> Option<Joules> {
+        Some(self.measured_joules? + self.platform_joules.unwrap_or_default())
+    }
+
+    /// As a share of what that would have used.
     pub fn estimated_saving(&self) -> Option<f64> {
         let saved = self.estimated_saved_joules?;
-        let whole = self.measured_joules? + self.platform_joules.unwrap_or_default() + saved;
+        let whole = self.joules()? + saved;
         (whole.0 > 0.0).then(|| saved.0 / whole.0)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Covers {
-    /// What the energy counter sees: the processor packages and memory.
-    #[default]
-    Package,
-    /// That, and the stated draw of the rest.
-    Machine,
-}
-
-impl Covers {
-    pub fn given<T>(platform_watts: Option<T>) -> Self {
-        if platform_watts.is_some() { Self::Machine } else { Self::Package }
     }
 }
 

@@ -1,10 +1,6 @@
 //! Figures and the audit in words, the same wherever they are shown.
 
-use std::fmt;
-
-use seeker_core::{Audit, Interval};
-
-use crate::Covers;
+use seeker_core::{Audit, Covers, Interval};
 
 /// Such as `4.2%`.
 pub fn percent_text(fraction: f64) -> String {
@@ -16,15 +12,6 @@ pub fn percent_text(fraction: f64) -> String {
 pub fn interval_text(interval: Interval) -> String {
     let [mean, low, high] = [interval.mean, interval.low, interval.high].map(percent_text);
     format!("{mean} ({low} to {high})")
-}
-
-impl fmt::Display for Covers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Package => "package",
-            Self::Machine => "machine",
-        })
-    }
 }
 
 /// The audit on one line.

@@ -67,11 +67,9 @@ pub struct Settings {
     pub max_slowdown: Slowdown,
     /// False under a cap alone. `max_slowdown` is then 0 %, but protects nobody from the cap.
     pub has_default: bool,
-    /// The most that the energy counter and `platform_watts` may come to.
+    /// The most that the energy counter and the capped rest of the node may come to.
     pub power_cap: Option<Watts>,
     pub quantum: Duration,
-    /// The draw that the energy counter does not see.
-    pub platform_watts: Option<Watts>,
     /// Whether to run control spans.
     pub audit: bool,
     /// Whether to lower the uncores too.
@@ -85,7 +83,6 @@ impl Settings {
             has_default: true,
             power_cap: None,
             quantum: Duration::from_millis(25),
-            platform_watts: None,
             audit: true,
             uncore: false,
         }
@@ -105,19 +102,7 @@ impl Settings {
         if self.quantum.is_zero() {
             return Err(SettingsError("--quantum must be above 0 ms".into()));
         }
-        if self.platform_watts.is_some_and(|watts| !(watts.0.is_finite() && watts.0 >= 0.0)) {
-            return Err(SettingsError("--platform-watts must be a number, 0 or more".into()));
-        }
-        let platform = self.platform_watts.unwrap_or_default().0;
-        match self.power_cap {
-            Some(Watts(cap)) if !(cap.is_finite() && cap > platform) => {
-                Err(SettingsError(format!(
-                    "a power cap of {cap} W leaves nothing for the processors; it must be above \
-                 --platform-watts, which is {platform}"
-                )))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }
 

@@ -14,7 +14,7 @@ use super::clock::{Clock, LIFTED};
 use super::curve::Estimate;
 use super::tuning::TUNING;
 use super::uncore::UncoreStep;
-use crate::{Joules, Khz, Seconds, Topology, Watts};
+use crate::{Joules, Khz, Rest, Seconds, Topology};
 
 /// Speeds are told apart to this many parts of the top step, for each kind of core.
 const BINS: usize = 64;
@@ -82,12 +82,11 @@ pub struct Power {
     top_watts: f64,
     /// `top_watts / busy` when the load last changed much; `None` until the counter is read.
     unit: Option<f64>,
-    platform: Option<Watts>,
-    cpus: f64,
+    pub rest: Rest,
 }
 
 impl Power {
-    pub fn new(topology: &Topology, platform: Option<Watts>) -> Self {
+    pub fn new(topology: &Topology) -> Self {
         let (bins, size) = (bins(topology), bins(topology) + 1);
         let (core_bins, cpus) = (core_bins(topology), topology.cpus().len() as f64);
         let uncores = topology.uncores().len() as f64;
@@ -117,18 +116,15 @@ impl Power {
             busy: 0.0,
             top_watts: 0.0,
             unit: None,
-            platform,
-            cpus,
+            rest: Rest::default(),
         }
     }
 
-    pub fn adapt(&mut self, topology: &Topology, platform: Option<Watts>) {
+    pub fn adapt(&mut self, topology: &Topology) {
         if (core_bins(topology), topology.uncores().len() as f64) != (self.core_bins, self.uncores)
         {
-            *self = Self::new(topology, platform);
+            *self = Self::new(topology);
         }
-        self.platform = platform;
-        self.cpus = topology.cpus().len() as f64;
     }
 
     /// Counts `busy` CPUs of a domain that ran at `hz` into the current reading.
@@ -162,11 +158,10 @@ impl Power {
         let watts = energy.map(|energy| energy.0 / span.0);
         let spared: f64 =
             self.slowed.iter().zip(&self.savings).map(|(cpus, each)| cpus * each).sum();
-        let fixed = self.platform.map_or(self.cpus * TUNING.fixed_watts.0, |_| 0.0);
         let top_watts = match (watts, self.unit) {
             (Some(watts), _) => watts + spared,
             (None, Some(_)) => self.top_watts,
-            (None, None) => self.busy_now * TUNING.busy_watts.0 + fixed,
+            (None, None) => self.busy_now * TUNING.busy_watts.0,
         };
         // The draw says nothing of the work if the machine was nearly idle, or seeker was much of it.
         let telling = own / span < TUNING.most_own_power * self.busy_now;
@@ -187,12 +182,12 @@ impl Power {
         self.slowed.fill(0.0);
         Joules(
             (spared - doubt).max(0.0) * span.0
-                - self.whole_watts() / self.busy.max(1.0) * (delay + own).0,
+                - (self.top_watts + self.rest.audited.0) / self.busy.max(1.0) * (delay + own).0,
         )
     }
 
     fn whole_watts(&self) -> f64 {
-        self.top_watts + self.platform.unwrap_or_default().0
+        self.top_watts + self.rest.priced.0
     }
 
     fn error(&self, bin: usize) -> f64 {
@@ -325,7 +320,7 @@ mod tests {
             Domain { cpus: "0".parse().unwrap(), kind: CoreKind(0), steps, knob: Knob::Ceiling };
         let mut clock = Clock::new(&domain);
         clock.pace = Pace::Slowed;
-        let mut power = Power::new(&Topology::new(vec![domain]), None);
+        let mut power = Power::new(&Topology::new(vec![domain]));
         for tick in 0..400 {
             let (hz, saved) = if tick % 8 == 0 { (2e9, 0.0) } else { (1e9, 5.0) };
             power.add(&clock, 1.0, hz);

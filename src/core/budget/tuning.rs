@@ -366,7 +366,7 @@ pub struct Tuning {
     // Power.
     /// Without a counter, the draw of a busy CPU at the top speed: typical of a server's core.
     pub busy_watts: Watts,
-    /// Without a counter or `--platform-watts`, the fixed draw for each CPU.
+    /// Until the counter shows otherwise, the fixed draw for each CPU.
     pub fixed_watts: Watts,
     /// Without a counter, the share of the modelled saving that is counted on. Real voltages have a
     /// floor.

@@ -44,6 +44,13 @@ Examples:
   seekerd --observe --duration 10s               measure, and change nothing
   seekerd --check --config seekerd.toml          judge a configuration without running";
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum CapCovers {
+    /// The energy counter, plus --platform-watts (the default)
+    Counter,
+    Machine,
+}
+
 /// Save CPU energy by slowing only the cores whose work waits on memory.
 ///
 /// Runs in the foreground until a signal or --duration, then gives back every setting that it
@@ -66,7 +73,10 @@ pub struct Options {
     /// Also lower Intel's uncore, within the same budgets; this may also slow network and disk traffic, which no budget covers
     #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY, conflicts_with = "observe")]
     uncore: bool,
-    /// The machine's draw that the energy counter does not see
+    /// What the power cap covers; `machine` holds it against the node's meter
+    #[arg(long, value_name = "PART", value_enum, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
+    cap_covers: Option<CapCovers>,
+    /// The machine's draw that the energy counter does not see [default: measured, or else assumed]
     #[arg(long, value_name = "W", value_parser = Watts::parse, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     platform_watts: Option<Watts>,
     /// Skip the brief runs at full speed that measure the saving and the slowdown, and only estimate them

@@ -8,13 +8,13 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use seeker_control::{Mode, fraction_warning};
 use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
-use seeker_engine::Rules;
+use seeker_engine::{Platform, Rules};
 use seeker_linux::{Cadence, HostSettings, Scope};
 use seeker_log::Limits;
 use seeker_sim::Preset;
 
 use super::config::Config;
-use super::{CLASSIC_ONLY, Options};
+use super::{CLASSIC_ONLY, CapCovers, Options};
 
 const LOG_TOTAL_BYTES: u64 = 1 << 30;
 const LONGEST_QUANTUM: Duration = Duration::from_secs(2);
@@ -39,6 +39,7 @@ impl From<clap::Error> for UsageError {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub policy: PolicySettings,
+    pub platform: Platform,
     pub scope: Scope,
     pub rules: Rules,
     pub no_hints: bool,
@@ -114,8 +115,12 @@ impl Settings {
         if scope.cpus.as_ref().is_some_and(CpuSet::is_empty) {
             return Err(UsageError("--cpus must name a CPU, as in 0-3,8".into()));
         }
+        let capped = options.cap_covers == Some(CapCovers::Machine);
+        let platform = Platform { watts: options.platform_watts, capped };
+        platform.check_cap(options.power_cap)?;
         Ok(Self {
             policy: policy(&options, confine)?,
+            platform,
             scope,
             rules,
             no_hints: options.no_hints,
@@ -155,7 +160,8 @@ impl Settings {
                 ("power-cap", budget.power_cap.map(|watts| watts.0.to_string())),
                 ("power-backstop", self.power_backstop.then(|| "true".into())),
                 ("uncore", budget.uncore.then(|| "true".into())),
-                ("platform-watts", budget.platform_watts.map(|watts| watts.0.to_string())),
+                ("cap-covers", self.platform.capped.then(|| "machine".into())),
+                ("platform-watts", self.platform.watts.map(|watts| watts.0.to_string())),
                 ("no-audit", (!budget.audit).then(|| "true".into())),
             ],
             PolicySettings::Classic(classic) => vec![
@@ -187,16 +193,16 @@ fn policy(options: &Options, confine: Option<CpuSet>) -> Result<PolicySettings, 
         let quantum = options.quantum.unwrap_or(usual.quantum);
         return Ok(PolicySettings::Budget(budget::Settings {
             quantum,
-            platform_watts: options.platform_watts,
             power_cap: options.power_cap,
             audit: !options.no_audit,
             uncore: options.uncore,
             ..usual
         }));
     }
-    if options.platform_watts.is_some() {
+    if options.platform_watts.is_some() || options.cap_covers.is_some() {
         return Err(UsageError(
-            "--platform-watts serves only the budget policy; add --max-slowdown 5%".into(),
+            "--platform-watts and --cap-covers serve only the budget policy; add --max-slowdown 5%"
+                .into(),
         ));
     }
     let usual = classic::Settings::default();
@@ -429,7 +435,7 @@ mod tests {
                 .find(|line| line.starts_with(&format!("{option} =")));
             let needs = match option {
                 "platform-watts" | "uncore" => "--max-slowdown 5",
-                "power-backstop" => "--power-cap 400",
+                "power-backstop" | "cap-covers" => "--power-cap 400",
                 "realtime" | "preset" => "--simulate",
                 _ => "",
             };

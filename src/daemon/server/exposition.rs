@@ -41,7 +41,7 @@ impl Page {
             &format!("{prefix}measured_saving_ratio"),
             "The audit's saving since the start, and the ends of its 95 % interval.",
             audits.iter().flat_map(|(labels, audit)| {
-                bounds(format!("{labels}covers=\"{covers}\","), audit.saving)
+                bounds(format!("{labels}covers=\"{}\",", covers.word()), audit.saving)
             }),
         );
         self.family(

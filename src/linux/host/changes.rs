@@ -51,6 +51,10 @@ impl Changes {
         }
     }
 
+    pub fn online(&self) -> &CpuSet {
+        &self.list
+    }
+
     pub fn has_slept(&mut self) -> bool {
         let before = self.asleep;
         self.asleep = asleep().max(before);

@@ -290,6 +290,10 @@ impl Machine for Host {
         &self.topology
     }
 
+    fn cpus(&self) -> usize {
+        self.changes.online().len()
+    }
+
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
         let at = monotonic();
         let now = self.waiter.moment(at);

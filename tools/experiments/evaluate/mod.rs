@@ -178,7 +178,6 @@ impl Evaluate {
     ) -> anyhow::Result<Row> {
         let policy = PolicySettings::Budget(budget::Settings {
             uncore: true,
-            platform_watts: self.platform_watts,
             ..budget::Settings::new(budget)
         });
         let Replayed { shares, outcome } = replay(workload, &policy, conditions)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use seeker_core::{Moment, PolicySettings};
-use seeker_engine::{Engine, Machine, NoLog};
+use seeker_engine::{Engine, Machine, NoLog, Platform};
 use seeker_sim::{Hardware, Job, Phase, Preset, Rhythm, Scenario, Simulator, TaskOutcome, Work};
 use serde::Serialize;
 
@@ -73,6 +73,7 @@ pub fn replay(
     let end = Moment(conditions.barrier.map_or(conditions.duration, |_| Duration::MAX));
     let mut machine = Simulator::new(&scenario, policy.knob());
     let mut engine = Engine::new(policy, machine.topology())?;
+    engine.set_platform(Platform::given(workload.platform));
     engine.run(&mut machine, &mut NoLog, end).map_err(anyhow::Error::from_boxed)?;
     let governed = machine.outcome();
     let (slowdown, energy) = if conditions.barrier.is_some() {

@@ -2,7 +2,7 @@
 
 use anyhow::anyhow;
 use seeker_core::{Knob, Moment};
-use seeker_engine::{Engine, Machine, NoLog};
+use seeker_engine::{Engine, Machine, NoLog, Platform};
 use seeker_sim::{Outcome, Scenario, Simulator};
 
 use super::{Figures, Point, Workload};
@@ -32,6 +32,7 @@ impl Workload for Scenario {
         let knob = if point.0.max_slowdown().is_some() { Knob::Ceiling } else { Knob::Userspace };
         let mut machine = machine(self, repeat, knob);
         let mut engine = Engine::new(&point.0, machine.topology())?;
+        engine.set_platform(Platform::NONE);
         engine
             .run(&mut machine, &mut NoLog, Moment(self.length))
             .map_err(|cause| anyhow!(cause))?;

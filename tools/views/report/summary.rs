@@ -106,7 +106,7 @@ fn audit(run: &Digest) -> Markup {
         }
         p.note {
             "The audit compared " (run.audit.pairs) " pairs of control and governed spans; its intervals are of 95%. "
-            "Savings are shares of the " (Covers::given(run.platform_joules)) "'s energy."
+            "Savings are shares of the " (if run.platform_joules.is_some() { Covers::Machine } else { Covers::Package }) "'s energy."
         }
         @for (path, audit) in cgroups.into_iter().take(CGROUPS) {
             p.note {

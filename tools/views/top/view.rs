@@ -30,7 +30,7 @@ pub struct View {
 
 impl View {
     pub fn covers(&self) -> Covers {
-        Covers::given(self.platform_joules)
+        if self.platform_joules.is_some() { Covers::Machine } else { Covers::Package }
     }
 }
 

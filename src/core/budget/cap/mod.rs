@@ -55,9 +55,9 @@ pub struct Cap {
 }
 
 impl Cap {
-    pub fn new(watts: Watts, platform: Watts, domains: usize) -> Self {
+    pub fn new(watts: Watts, domains: usize) -> Self {
         Self {
-            regulator: Regulator::new(watts, platform),
+            regulator: Regulator::new(watts, Watts(0.0)),
             limits: vec![Limit::default(); domains],
             pressure: Pressure::NONE,
             sustained: 1.0,
@@ -79,6 +79,7 @@ impl Cap {
     /// Takes in the power and the load of a reading.
     pub fn observe(&mut self, reading: &Reading, domains: &[DomainState]) {
         self.now = reading.now;
+        self.regulator.platform = reading.rest.capped;
         let span = Seconds::from(reading.span);
         if span == Seconds::ZERO {
             return;

@@ -10,7 +10,7 @@ use crate::{Joules, Seconds, Watts};
 #[derive(Debug)]
 pub struct Regulator {
     cap: Watts,
-    platform: Watts,
+    pub platform: Watts,
     debt: Seconds,
     /// Running means over the last few ticks: the counter's watts, and the model's draw.
     recent: Option<(Watts, f64)>,

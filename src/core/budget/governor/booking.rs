@@ -16,7 +16,8 @@ use crate::{
 
 impl Governor {
     pub(super) fn book(&mut self, reading: &Reading, plan: &mut Plan) {
-        self.auditor.enter(reading, self.settings.platform_watts.unwrap_or_default());
+        self.auditor.enter(reading, reading.rest.audited);
+        self.prices.power.rest = reading.rest;
         self.follow_tasks(reading, plan);
         self.read_uncores(reading);
         self.read_clocks(reading);

@@ -17,11 +17,10 @@ const STAGGER: Duration = Duration::from_micros(43_672);
 
 impl Governor {
     pub(super) fn set_cap(&mut self, watts: Option<Watts>) {
-        let platform = self.settings.platform_watts.unwrap_or_default();
         self.settings.power_cap = watts;
         match (&mut self.cap, watts) {
             (Some(cap), Some(watts)) => cap.set(watts),
-            (cap, _) => *cap = watts.map(|watts| Cap::new(watts, platform, self.domains.len())),
+            (cap, _) => *cap = watts.map(|watts| Cap::new(watts, self.domains.len())),
         }
     }
 

@@ -104,7 +104,7 @@ impl Governor {
             listed: Vec::new(),
             teams: vec![Team::default(); TEAMS],
             jobs: Jobs::default(),
-            prices: Prices::new(Power::new(topology, settings.platform_watts), revise),
+            prices: Prices::new(Power::new(topology), revise),
             calibrator: Calibrator::default(),
             bias: Biases::default(),
             power_limit: PowerLimit::default(),
@@ -223,7 +223,7 @@ impl Policy for Governor {
                 id.filter(|&id| self.topology[id] == *domain).and_then(|id| old[id.0].take());
             self.domains.push(same.unwrap_or_else(|| DomainState::new(domain)));
         }
-        self.prices.power.adapt(topology, settings.platform_watts);
+        self.prices.power.adapt(topology);
         self.gatherer = Gatherer::new(topology);
         self.separator = Separator::new(topology);
         self.topology = topology.clone();

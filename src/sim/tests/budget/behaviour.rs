@@ -75,11 +75,8 @@ fn a_high_fixed_draw_keeps_compute_bound_work_at_the_top() {
     let jobs = || vec![Job::steady("cpu", 1, Work::CPU)];
     let seen = run(Hardware { fixed: Watts(100.0), ..cores(1) }, jobs());
     assert_within("seen by the counter", seen.slowdown, 0.0, 0.005);
-    let told = budget::Settings {
-        platform_watts: Some(Watts(100.0)),
-        ..budget::Settings::new(percent(5.0))
-    };
-    let (mut machine, mut engine) = rig(cores(1), jobs(), &PolicySettings::Budget(told));
+    let (mut machine, mut engine) = rig(cores(1), jobs(), &settings(5.0));
+    engine.set_platform(Platform::given(Watts(100.0)));
     assert_within("told", run_to(&mut machine, &mut engine, 20).slowdown, 0.0, 0.005);
 }
 

@@ -57,6 +57,6 @@ pub fn govern(scenario: &Scenario, nodes: usize) -> Outcome {
         Ok(Box::new(Cluster { nodes: all.collect::<Result<_, _>>()? }) as Box<dyn Policy>)
     };
     let mut machine = Simulator::new(scenario, Knob::Ceiling);
-    let mut engine = Engine::with_policy(cluster, machine.topology()).unwrap();
+    let mut engine = told(Engine::with_policy(cluster, machine.topology()).unwrap(), &machine);
     run_to(&mut machine, &mut engine, HOUR)
 }

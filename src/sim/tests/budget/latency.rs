@@ -185,7 +185,7 @@ fn after_a_step(case: Case, seed: u64) -> [f64; 2] {
     let job = case.service(&[(0.2, 10_000), (0.8, 60_000)]);
     let scenario = Scenario { seed, ..Scenario::new(case.hardware(), vec![job]) };
     let mut machine = Simulator::new(&scenario, Knob::Ceiling);
-    let mut engine = Engine::new(&policy(), machine.topology()).unwrap();
+    let mut engine = told(Engine::new(&policy(), machine.topology()).unwrap(), &machine);
     engine.run(&mut machine, &mut NoLog, Moment(ms(10_500))).unwrap();
     machine.forget_responses();
     engine.run(&mut machine, &mut NoLog, Moment(ms(12_500))).unwrap();

@@ -17,7 +17,7 @@ mod uncore;
 use std::time::Duration;
 
 use seeker_core::{CpuSet, DomainId, Khz, Knob, Moment, PolicySettings, Slowdown, budget};
-use seeker_engine::{Engine, Machine, NoLog, Rules, Subject};
+use seeker_engine::{Engine, Machine, NoLog, Platform, Rules, Subject};
 use seeker_sim::{Hardware, Job, Outcome, Scenario, Simulator};
 
 const MHZ: [u32; 5] = [1100, 1400, 1700, 2000, 2200];
@@ -35,11 +35,19 @@ fn settings(budget: f64) -> PolicySettings {
     PolicySettings::Budget(budget::Settings::new(percent(budget)))
 }
 
+/// The truth has nothing that the simulated counter does not see, and the engine is told so.
+fn told(mut engine: Engine, machine: &Simulator) -> Engine {
+    if machine.has_energy_counter() {
+        engine.set_platform(Platform::NONE);
+    }
+    engine
+}
+
 fn rig(hardware: Hardware, jobs: Vec<Job>, settings: &PolicySettings) -> (Simulator, Engine) {
     let mut rules = Rules::default();
     jobs.iter().for_each(|job| rules.set(Subject::Program(&job.name), job.budget).unwrap());
     let machine = Simulator::new(&Scenario::new(hardware, jobs), Knob::Ceiling);
-    let mut engine = Engine::new(settings, machine.topology()).unwrap();
+    let mut engine = told(Engine::new(settings, machine.topology()).unwrap(), &machine);
     engine.set_rules(rules);
     (machine, engine)
 }
@@ -52,7 +60,7 @@ fn misled(
 ) -> Engine {
     let settings = budget::Settings::new(percent(budget));
     let build = move |topology: &_| budget::build_with_estimator(&settings, topology, lie.clone());
-    Engine::with_policy(build, machine.topology()).unwrap()
+    told(Engine::with_policy(build, machine.topology()).unwrap(), machine)
 }
 
 fn run_to(machine: &mut Simulator, engine: &mut Engine, seconds: u64) -> Outcome {
@@ -98,7 +106,7 @@ fn hold(scenario: &Scenario, share_of_top: f64, seconds: u64) -> Outcome {
 /// At 5 %, for at most so many seconds.
 fn govern(scenario: &Scenario, seconds: u64) -> Outcome {
     let mut machine = Simulator::new(scenario, Knob::Ceiling);
-    let mut engine = Engine::new(&settings(5.0), machine.topology()).unwrap();
+    let mut engine = told(Engine::new(&settings(5.0), machine.topology()).unwrap(), &machine);
     run_to(&mut machine, &mut engine, seconds)
 }
 

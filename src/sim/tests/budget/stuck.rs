@@ -8,7 +8,7 @@ use super::*;
 /// When the daemon first gave up on a clock that stayed slow, if it did within two minutes.
 fn gave_up(scenario: &Scenario, budget: f64) -> Option<u64> {
     let mut machine = Simulator::new(scenario, Knob::Ceiling);
-    let mut engine = Engine::new(&settings(budget), machine.topology()).unwrap();
+    let mut engine = told(Engine::new(&settings(budget), machine.topology()).unwrap(), &machine);
     (10..=120).step_by(10).find(|&seconds| {
         run_to(&mut machine, &mut engine, seconds);
         engine.problems().any(|problem| problem.contains("stayed slow"))
