@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use seeker_log::{Description, Entry, Record};
+use seeker_log::{Description, Energy, Entry, Record, Rest};
 
 /// The run, the machine and the live tasks' names, as of the last entry noted.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,7 @@ pub struct Context {
     owners: HashMap<u32, (u32, u32, String)>,
     /// The task of the last entry, if that was its exit. It keeps its name until the next.
     leaving: Option<u32>,
+    rest: Option<Rest>,
 }
 
 impl Context {
@@ -31,6 +32,7 @@ impl Context {
             Record::Owner(r) => {
                 drop(self.owners.insert(r.tid, (r.pid, r.uid, r.cgroup.to_string())))
             }
+            Record::Rest(rest) => self.rest = Some(rest.clone()),
             Record::Exit { tid } => self.leaving = Some(*tid),
             _ => {}
         }
@@ -44,6 +46,7 @@ impl Context {
             self.run += 1;
             self.names.clear();
             self.owners.clear();
+            self.rest = None;
         }
         let domains = new.domains.iter().enumerate();
         self.domains = domains.flat_map(|(n, d)| d.cpus.iter().map(move |&cpu| (cpu, n))).collect();
@@ -72,9 +75,22 @@ impl Context {
     }
 
     /// The draw that the run was told its energy counter does not see.
-    pub fn platform_watts(&self) -> Option<f64> {
+    fn platform_watts(&self) -> Option<f64> {
         let mut options = self.description()?.options.iter();
         options.find(|(name, _)| name == "platform-watts")?.1.parse().ok()
+    }
+
+    /// What the run's savings cover, in one word.
+    pub fn covers(&self) -> &str {
+        let given = if self.platform_watts().is_some() { "machine" } else { "package" };
+        self.rest.as_ref().map_or(given, |rest| &rest.covers)
+    }
+
+    /// What the machine used beside the counter's `energy`, which is the last entry noted.
+    /// Logs from before there were records of that have only the option.
+    pub fn rest_joules(&self, energy: &Energy) -> Option<f64> {
+        let given = || Some(self.platform_watts()? * energy.span.as_secs_f64());
+        energy.used_joules.and(self.rest.as_ref().map(|rest| rest.joules).or_else(given))
     }
 
     /// An index into the description's domains.

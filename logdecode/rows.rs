@@ -109,6 +109,7 @@ pub fn rows<E>(
         }
         Record::Health(r) => row!(Health: us(r.cpu_time), r.ticks, r.late_ticks),
         Record::Uncore(r) => row!(Uncore: r.package, us(r.span), r.mean_khz, r.top_khz),
+        Record::Rest(r) => row!(Rest: r.joules, r.gpu_joules, &printable(&r.covers)),
         Record::Exit { tid } => row!(Exit: *tid, context.name(*tid)),
         Record::Notice(text) => row!(Notice: &printable(text)),
         Record::Dropped(count) => row!(Dropped: *count),
@@ -116,7 +117,7 @@ pub fn rows<E>(
         Record::Audit(r) => {
             let [slowdown, saving] =
                 [r.slowdown, r.saving].map(|all| all.map_or([None; 3], |all| all.map(Some)));
-            let covers = if context.platform_watts().is_some() { "machine" } else { "package" };
+            let covers = &printable(context.covers());
             row!(Audit: r.cgroup.as_ref().map(Name::to_string).as_ref(), r.pairs, slowdown[0],
                 slowdown[1], slowdown[2], saving[0], saving[1], saving[2], covers)
         }

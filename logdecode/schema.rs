@@ -40,6 +40,7 @@ pub enum Kind {
     Audit,
     Waiting,
     Uncore,
+    Rest,
 }
 
 /// A table's columns, after the two that every table starts with.
@@ -53,6 +54,7 @@ macro_rules! columns {
     };
 }
 
+const COVERS: &str = "package, package_and_gpus, machine or mixed";
 const TID: &str = "the thread's id";
 const NAME: &str = "the thread's name, escaped";
 const PID: &str = "its process's id";
@@ -61,8 +63,17 @@ const CGROUP: &str = "its cgroup's path, escaped";
 
 /// Columns that were added later. Where all kinds share a header these come last,
 /// so that no older column moves.
-pub const ADDED: [&str; 7] =
-    ["pid", "uid", "cgroup", "waiting", "package", "uncore_khz", "uncore_top_khz"];
+pub const ADDED: [&str; 9] = [
+    "pid",
+    "uid",
+    "cgroup",
+    "waiting",
+    "package",
+    "uncore_khz",
+    "uncore_top_khz",
+    "rest_joules",
+    "gpu_joules",
+];
 
 impl Kind {
     pub fn all() -> &'static [Self] {
@@ -175,13 +186,18 @@ impl Kind {
                 saving: Real "measured, as a fraction",
                 saving_low: Real "the low end of its 95 % interval",
                 saving_high: Real "the high end",
-                saving_covers: Text "package, or with --platform-watts machine",
+                saving_covers: Text COVERS,
             }),
             Self::Uncore => ("uncore", columns! {
                 package: Integer "the package whose uncore it is",
                 span_us: Integer "the microseconds that the row covers",
                 uncore_khz: Integer "its mean ceiling in that time",
                 uncore_top_khz: Integer "its top speed",
+            }),
+            Self::Rest => ("rest", columns! {
+                rest_joules: Real "used beside the counter's, in the span of the next energy row",
+                gpu_joules: Real "the part of those two that is GPUs'",
+                saving_covers: Text COVERS,
             }),
             Self::Waiting => ("waiting", columns! {
                 tid: Integer TID,

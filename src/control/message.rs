@@ -35,6 +35,11 @@ pub enum Request {
     Cap {
         watts: Option<Watts>,
     },
+    /// What `seeker feed` has just read: the BMC's power, and that of each NVIDIA GPU.
+    Power {
+        bmc_watts: Option<Watts>,
+        gpu_watts: Vec<Option<Watts>>,
+    },
     /// Lists every rule, with what it matches now.
     Budgets,
     Hint {

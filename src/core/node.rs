@@ -20,6 +20,11 @@ pub enum Covers {
 impl Covers {
     pub const ALL: [Self; 4] = [Self::Package, Self::PackageAndGpus, Self::Machine, Self::Mixed];
 
+    /// A word from a later release is taken to be a mixture.
+    pub fn of_word(word: &str) -> Self {
+        Self::ALL.into_iter().find(|covers| covers.word() == word).unwrap_or(Self::Mixed)
+    }
+
     /// As JSON, logs and metrics spell it.
     pub fn word(self) -> &'static str {
         match self {

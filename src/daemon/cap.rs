@@ -16,7 +16,7 @@ impl Target {
         };
         ensure!(
             metered || cap.is_none(),
-            "a power cap needs an energy counter, and this machine has none; {cure}"
+            "a power cap needs an energy counter or a power meter, and this machine has none; {cure}"
         );
         Ok(())
     }
@@ -60,7 +60,7 @@ impl Daemon {
     /// Call it whenever the cap may have changed, and after a pause.
     pub fn renew_backstop(&mut self) {
         let (cap, platform) = (self.engine.power_cap(), self.engine.capped_rest());
-        let counted = cap.map(|cap| Watts(cap.watts.0 - platform.0));
+        let counted = cap.map(|cap| Watts(cap.watts.0 - platform.0)).filter(|left| left.0 > 0.0);
         if let Target::Real(host) = &mut self.target {
             host.set_backstop(counted.filter(|_| self.settings.power_backstop));
         }

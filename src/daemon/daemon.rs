@@ -223,6 +223,11 @@ impl Daemon {
                 host.hint(hint);
             }
         }
+        for fed in self.inbox.fed.try_iter().take(self.inbox.fed.len()) {
+            if let Target::Real(host) = &mut self.target {
+                host.feed(fed);
+            }
+        }
         let sampled = self
             .engine
             .tick(self.target.machine(), &mut self.output)
@@ -242,6 +247,10 @@ impl Daemon {
         self.keep_reviewing();
         if now - self.health_logged >= HEALTH_PERIOD {
             self.log_health();
+            // The rest of the machine, and so the processors' part of the cap, may have changed.
+            if self.settings.power_backstop && self.settings.platform.capped {
+                self.renew_backstop();
+            }
         }
         self.output.end_tick(now, self.engine.resting());
         Ok(sampled)

@@ -88,7 +88,9 @@ impl Daemon {
                 self.set_budget(&cgroup, budget.map(|budget| budget.with_latency(latency)))
             }
             Request::Cap { watts } => self.order_cap(watts),
-            Request::Status | Request::Budgets | Request::Hint { .. } => bail!("that is no order"),
+            Request::Status | Request::Budgets | Request::Hint { .. } | Request::Power { .. } => {
+                bail!("that is no order")
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use seeker_control::{CgroupStatus, Covers, Mode, Status, Totals, audit_text};
+use seeker_control::{CgroupStatus, Covers, Mode, NodeStatus, Status, Totals, audit_text};
 use seeker_core::budget::{Calibration, CapStatus};
 use seeker_core::{Audit, Slowdown, Watts};
 use seeker_linux::Restored;
@@ -31,6 +31,9 @@ enum Figures {
         policy: String,
         audit: Option<Audit>,
         saving_covers: Covers,
+        /// The true saving, as a share of that.
+        covered_saving: Option<f64>,
+        node: Box<NodeStatus>,
         calibration: Option<Box<Calibration>>,
         power_cap: Option<CapStatus>,
         problems: Vec<String>,
@@ -56,6 +59,8 @@ impl Summary {
                 policy: status.policy,
                 audit: status.snapshot.totals.audit,
                 saving_covers: status.snapshot.totals.saving_covers,
+                covered_saving: covered_saving(&outcome, &status.snapshot.totals),
+                node: Box::new(status.snapshot.node),
                 calibration: status.snapshot.totals.calibration.map(Box::new),
                 power_cap: status.snapshot.power_cap,
                 problems: status.problems,
@@ -85,6 +90,8 @@ impl fmt::Display for Summary {
                 outcome,
                 audit,
                 saving_covers,
+                covered_saving,
+                node,
                 problems,
                 dropped_records,
                 budget,
@@ -98,8 +105,17 @@ impl fmt::Display for Summary {
                     writeln!(f, "  audit: {}", audit_text(audit, *saving_covers))?;
                 }
                 writeln!(f, "{}", truth.trim_end())?;
+                if budget.is_some() || power_cap.is_some() {
+                    writeln!(f, "  the rest of the machine: {}", node.rest_text())?;
+                }
                 problems.iter().try_for_each(|problem| writeln!(f, "  problem: {problem}"))?;
-                verdict(outcome, *budget, *power_cap, f)?;
+                verdict(
+                    outcome,
+                    covered_saving.map(|it| (it, *saving_covers)),
+                    *budget,
+                    *power_cap,
+                    f,
+                )?;
                 if *dropped_records > 0 {
                     writeln!(f, "The log lacks {dropped_records} records that the disk refused.")?;
                 }
@@ -118,16 +134,24 @@ impl fmt::Display for Summary {
     }
 }
 
+/// The outcome's energy is the counter's. The rest of the machine stays on for as long as the work takes.
+fn covered_saving(outcome: &Outcome, totals: &Totals) -> Option<f64> {
+    let rest = totals.platform_joules.unwrap_or_default().0;
+    let full = outcome.full_speed_joules.0 + rest * outcome.full_speed_seconds / outcome.seconds;
+    outcome.saving.map(|_| 1.0 - (outcome.joules.0 + rest) / full)
+}
+
 /// A simulated budget or power cap in plain words.
 fn verdict(
     outcome: &Outcome,
+    saving: Option<(f64, Covers)>,
     budget: Option<Slowdown>,
     cap: Option<CapStatus>,
     f: &mut fmt::Formatter<'_>,
 ) -> fmt::Result {
     let cap = cap.map(|cap| cap.watts);
     let worst = outcome.tasks.iter().filter_map(|task| task.slowdown).reduce(f64::max);
-    let (Some(terms), Some(saving), Some(worst)) = (terms(budget, cap), outcome.saving, worst)
+    let (Some(terms), Some((saving, covers)), Some(worst)) = (terms(budget, cap), saving, worst)
     else {
         return Ok(());
     };
@@ -140,7 +164,7 @@ fn verdict(
     let change = if saving >= 0.0 { "saved" } else { "wasted" };
     writeln!(
         f,
-        "On this model, {terms} {change} {:.1}% of the energy, and {effect} by more than {:.1}%.",
+        "On this model, {terms} {change} {:.1}% of the energy of the {covers}, and {effect} by more than {:.1}%.",
         100.0 * saving.abs(),
         100.0 * worst.max(0.0)
     )?;
@@ -153,7 +177,11 @@ fn verdict(
             f,
             "To measure it on a real machine: sudo seeker trial --max-slowdown {budget} --for 1h"
         ),
-        _ => writeln!(f, "The mean power was {:.1} W.", outcome.joules.0 / outcome.seconds),
+        _ => writeln!(
+            f,
+            "The energy counter's mean power was {:.1} W.",
+            outcome.joules.0 / outcome.seconds
+        ),
     }
 }
 
@@ -188,9 +216,15 @@ fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::
              `seeker trial` measures it"
         )?,
     }
-    match totals.measured_joules {
+    match totals.joules() {
         Some(used) => {
-            writeln!(f, "  energy used     {:.1} J, {:.1} W (measured)", used.0, used.0 / seconds)?
+            let (watts, covers) = (used.0 / seconds, totals.saving_covers);
+            writeln!(
+                f,
+                "  energy used     {:.1} J, {watts:.1} W, for the {covers} (measured)",
+                used.0
+            )?;
+            writeln!(f, "  the rest        {}", status.snapshot.node.rest_text())?;
         }
         None => writeln!(f, "  energy used     unknown: no counter")?,
     }
@@ -198,7 +232,7 @@ fn real(status: &Status, unrestored: usize, f: &mut fmt::Formatter<'_>) -> fmt::
         match (totals.estimated_saved_joules, status.max_slowdown) {
             (Some(saved), _) => {
                 let share = totals.estimated_saving().map(|share| {
-                    format!(", {:.1} % of the {}'s", 100.0 * share, totals.saving_covers)
+                    format!(", {:.1} % of the {}", 100.0 * share, totals.saving_covers)
                 });
                 writeln!(
                     f,

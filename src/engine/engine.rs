@@ -6,7 +6,7 @@ use seeker_core::{
     CpuLoad, Hint, Joules, Moment, Pairs, Plan, Policy, PolicySettings, Reading, Seconds,
     SettingsError, Topology, Untracked, Watts, budget,
 };
-use seeker_log::{Description, Energy, Origin, Record};
+use seeker_log::{Description, Energy, Origin, Record, Rest};
 
 use crate::cgroups::accumulate;
 use crate::full_speed::FullSpeed;
@@ -52,6 +52,7 @@ struct Period {
     start: Moment,
     used: Option<Joules>,
     rest: Joules,
+    gpus: Option<Joules>,
     /// The time that `used` covers, which leaves out readings that the counter missed.
     metered: Duration,
     saved: Option<Joules>,
@@ -286,7 +287,9 @@ impl Engine {
             self.period.rest += drawn.rest;
             let has_rest = drawn.covers != Covers::Package;
             accumulate(&mut self.totals.platform_joules, has_rest.then_some(drawn.rest));
-            accumulate(&mut self.totals.gpu_joules, Some(drawn.gpus).filter(|gpus| gpus.0 > 0.0));
+            let gpus = Some(drawn.gpus).filter(|gpus| gpus.0 > 0.0);
+            accumulate(&mut self.period.gpus, gpus);
+            accumulate(&mut self.totals.gpu_joules, gpus);
         }
         self.period.metered += self.reading.energy.map_or(Duration::ZERO, |_| self.reading.span);
         accumulate(&mut self.period.used, self.reading.energy);
@@ -322,7 +325,7 @@ impl Engine {
 
     fn end_period(&mut self, log: &mut dyn Recorder) {
         let now = self.now();
-        let Period { start, used, rest, metered, saved } =
+        let Period { start, used, rest, gpus, metered, saved } =
             std::mem::replace(&mut self.period, Period { start: now, ..Period::default() });
         self.previous_start = start;
         self.speeds.end_period(now, log);
@@ -331,6 +334,10 @@ impl Engine {
         let span = now - start;
         self.watts = used.and_then(|used| used.over(metered));
         self.node_watts = used.and_then(|used| (used + rest).over(metered));
+        if used.and(self.totals.platform_joules).is_some() {
+            let (gpu_joules, covers) = (gpus.map(|gpus| gpus.0), self.covers().word().into());
+            log.record(now, &Record::Rest(Rest { joules: rest.0, gpu_joules, covers }));
+        }
         if used.or(saved).is_some() {
             let (used_joules, saved_joules) = (used.map(|used| used.0), saved.map(|saved| saved.0));
             log.record(now, &Record::Energy(Energy { span, used_joules, saved_joules }));
@@ -389,13 +396,18 @@ impl Engine {
         own.chain(self.policy.problem()).chain(self.speeds.problem())
     }
 
+    /// What the totals cover.
+    fn covers(&self) -> Covers {
+        self.cover_times.covers().unwrap_or(self.rest.covers())
+    }
+
     pub fn totals(&self) -> Totals {
         Totals {
             seconds: self.now().0.as_secs_f64(),
             estimated_worst_slowdown: self.ledger.worst(),
             tasks_seen: self.ledger.tasks_seen,
             audit: self.is_audited().then(|| self.pairs.audit()),
-            saving_covers: self.cover_times.covers().unwrap_or(self.rest.covers()),
+            saving_covers: self.covers(),
             mean_budget: self.ledger.mean_budget(),
             idle_joules: self.ledger.idle,
             other_joules: self.ledger.other,

@@ -26,7 +26,7 @@ pub use counters::Cadence;
 pub use cpufreq::{Policy, Scope, Survey};
 pub use custody::Custody;
 pub use diagnosis::{Diagnosis, Problem, Severity};
-pub use host::{HintRequest, Host, HostSettings};
+pub use host::{Fed, HintRequest, Host, HostSettings};
 pub use journal::{CustodyError, Restored, RuntimeDir};
 pub use manual::{Manual, ManualError};
 pub use sysfs::FileError;

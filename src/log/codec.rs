@@ -25,11 +25,12 @@ const OWNER: u8 = 12;
 const AUDIT: u8 = 13;
 const WAITING: u8 = 14;
 const UNCORE: u8 = 15;
+const REST: u8 = 16;
 
 const ORIGINS: [Origin; 3] = [Origin::Governed, Origin::Observed, Origin::Simulated];
 
 pub fn is_known(kind: u8) -> bool {
-    kind <= UNCORE
+    kind <= REST
 }
 
 pub fn kind(record: &Record) -> u8 {
@@ -50,6 +51,7 @@ pub fn kind(record: &Record) -> u8 {
         Record::Audit(_) => AUDIT,
         Record::Waiting(_) => WAITING,
         Record::Uncore(_) => UNCORE,
+        Record::Rest(_) => REST,
     }
 }
 
@@ -95,6 +97,7 @@ pub fn encode(record: &Record, history: &mut History, out: &mut Vec<u8>) {
         }
         Record::Waiting(r) => put(out, (r.tid, r.observed, r.waiting)),
         Record::Uncore(r) => put(out, (r.package, r.span, r.mean_khz, r.top_khz)),
+        Record::Rest(r) => put(out, (r.joules, r.gpu_joules, &r.covers)),
     }
 }
 
@@ -164,6 +167,10 @@ fn decode_bincode(kind: u8, input: &mut &[u8]) -> Option<Record> {
         UNCORE => {
             let (package, span, mean_khz, top_khz) = take(input)?;
             Record::Uncore(Uncore { package, span, mean_khz, top_khz })
+        }
+        REST => {
+            let (joules, gpu_joules, covers) = take(input)?;
+            Record::Rest(Rest { joules, gpu_joules, covers })
         }
         _ => return None,
     })

@@ -124,6 +124,17 @@ pub struct Energy {
     pub saved_joules: Option<f64>,
 }
 
+/// What the machine used beside the energy counter, in the span of the [`Energy`] that follows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rest {
+    /// Measured or given.
+    pub joules: f64,
+    /// The part of that and the counter's which is GPUs'.
+    pub gpu_joules: Option<f64>,
+    /// What the run's savings have covered so far, in one word.
+    pub covers: String,
+}
+
 /// A cgroup's totals since the run began. Its energy and slowdown are estimates.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cgroup {
@@ -195,4 +206,5 @@ pub enum Record {
     Audit(Audit),
     Waiting(Waiting),
     Uncore(Uncore),
+    Rest(Rest),
 }

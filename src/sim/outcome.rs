@@ -24,6 +24,9 @@ pub struct Outcome {
     pub joules: Joules,
     /// What the same work would have taken at full speed.
     pub full_speed_joules: Joules,
+    /// And for how long.
+    #[serde(skip)]
+    pub full_speed_seconds: f64,
     /// As fractions: of that energy, and of all the tasks' base time.
     pub saving: Option<f64>,
     pub slowdown: Option<f64>,
@@ -163,6 +166,7 @@ impl Outcome {
             seconds: seconds(kernel.now),
             joules: Joules(joules),
             full_speed_joules: Joules(full),
+            full_speed_seconds: seconds(kernel.now) * (1.0 - sooner),
             saving: ratio(full - joules, full),
             slowdown: all.slowdown,
             tasks,

@@ -2,6 +2,8 @@
 
 use seeker_core::{Audit, Covers, Interval};
 
+use crate::{NodeStatus, RestSource};
+
 /// Such as `4.2%`.
 pub fn percent_text(fraction: f64) -> String {
     // Adding zero turns a rounded -0.0 into 0.0.
@@ -24,6 +26,27 @@ pub fn audit_text(audit: &Audit, covers: Covers) -> String {
         |saving| format!("saved {} of the {covers}", interval_text(saving)),
     );
     format!("{saved}, slowed {slowdown}; {} pairs, 95% intervals", audit.pairs)
+}
+
+impl NodeStatus {
+    /// What seeker takes the rest of the machine to draw, and why.
+    pub fn rest_text(&self) -> String {
+        let rest = self.rest_watts.0;
+        let mut text = match (self.rest_source, &self.meter) {
+            (RestSource::Measured, Some(meter)) if rest == 0.0 => {
+                format!("none, since the {meter} meter counts the whole machine")
+            }
+            (RestSource::Measured, Some(meter)) => format!("{rest:.0} W, by the {meter} meter"),
+            (RestSource::Measured, None) => format!("{rest:.0} W, measured"),
+            (RestSource::Given, _) => format!("{rest:.0} W, from --platform-watts"),
+            (RestSource::Assumed, _) if self.covers == Covers::Package => {
+                format!("{rest:.0} W, assumed; it guides the choice of speeds, and is in no figure")
+            }
+            (RestSource::Assumed, _) => format!("{rest:.0} W, assumed but for the GPUs"),
+        };
+        text.extend(self.gpu_watts.map(|gpus| format!("; the GPUs now draw {:.0} W", gpus.0)));
+        text
+    }
 }
 
 /// Options as they would be typed. A flag has the value `true`.

@@ -9,3 +9,4 @@ mod start;
 #[path = "../logs/support.rs"]
 mod support;
 mod surface;
+mod whole_machine;

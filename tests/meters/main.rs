@@ -1,6 +1,7 @@
 //! The meters, run as programs against the real kernel and against copied trees.
 
 mod monitor;
+mod node;
 mod plog;
 mod power;
 mod ptop;

@@ -15,6 +15,8 @@ use seeker_linux::{Diagnosis, Problem, Scope, Severity};
 use seeker_log::Name;
 use serde::Serialize;
 
+use crate::node_meters::NodeMeters;
+
 /// Say what this machine offers, what seeker would do on it, and how to cure each obstacle
 ///
 /// Without --measure it needs no root and changes nothing. Exits 0 if the machine can be governed, else 1.
@@ -53,6 +55,7 @@ struct Report {
     /// `kernel.perf_event_max_sample_rate`.
     max_sample_rate: Option<u32>,
     energy: Option<&'static str>,
+    node: NodeMeters,
     uncores: Vec<UncoreReport>,
     can_govern: bool,
     problems: Vec<Problem>,
@@ -163,6 +166,7 @@ impl Report {
             counters,
             max_sample_rate,
             energy: meter.as_ref().ok().map(EnergyMeter::backend),
+            node: NodeMeters::of(root),
             uncores: uncore::packages(root).iter().map(UncoreReport::new).collect(),
             can_govern,
             problems,
@@ -235,13 +239,21 @@ impl fmt::Display for Report {
             writeln!(f, "Sampling   the kernel allows {rate} samples a second on each CPU")?;
         }
         match self.energy {
-            Some(backend) => writeln!(f, "Energy     RAPL, through {backend}")?,
+            Some(backend) => {
+                writeln!(f, "Energy     RAPL, through {backend}; it covers the package")?
+            }
+            None if self.node.has_any() => writeln!(
+                f,
+                "Energy     no RAPL, so a slow meter stands in ({})",
+                self.why_no_energy
+            )?,
             None => writeln!(
                 f,
                 "Energy     unavailable, which does not stop governing ({})",
                 self.why_no_energy
             )?,
         }
+        write!(f, "{}", self.node)?;
         for UncoreReport { package, min_khz, top_khz, obstacle } in &self.uncores {
             let range =
                 format!("package {package}: {min_khz} to {top_khz}, which `--uncore` can lower");

@@ -5,6 +5,7 @@
 mod control;
 mod doctor;
 mod manual;
+mod node_meters;
 #[cfg(feature = "kubernetes")]
 mod pods;
 mod status;

@@ -35,7 +35,12 @@ pub fn cap_text(status: &Status) -> Option<String> {
         1 => "; it has taken 1 task past its budget".into(),
         tasks => format!("; it has taken {tasks} tasks past their budgets"),
     };
-    Some(format!("{} W, {binding}{}{past}", cap.watts.0, drawn.unwrap_or_default()))
+    let covers = status.snapshot.node.cap_covers;
+    Some(format!(
+        "{} W for the {covers}, {binding}{}{past}",
+        cap.watts.0,
+        drawn.unwrap_or_default()
+    ))
 }
 
 impl fmt::Display for StatusText<'_> {
@@ -121,7 +126,7 @@ impl fmt::Display for StatusText<'_> {
         if !cgroups.is_empty() {
             writeln!(
                 f,
-                "\nA task's sensitivity and slowdown, and a cgroup's joules, are estimates. Tasks under 1% busy are only in --json."
+                "\nA task's sensitivity and slowdown, and a cgroup's share of the energy counter, are estimates. Tasks under 1% busy are only in --json."
             )?;
         }
         if snapshot.tasks.iter().any(|it| it.latency) || cgroups.iter().any(|it| it.latency) {
@@ -157,7 +162,7 @@ impl StatusText<'_> {
 
     fn head(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Status { version, pid, mode, policy, snapshot, .. } = self.0;
-        let Totals { seconds, ticks, late_ticks, measured_joules, estimated_saved_joules, .. } =
+        let Totals { seconds, ticks, late_ticks, saving_covers, estimated_saved_joules, .. } =
             snapshot.totals;
         let paused = if self.0.paused { ", now PAUSED" } else { "" };
         writeln!(f, "seekerd {version} (process {pid}): {mode} for {seconds:.0} s{paused}")?;
@@ -177,12 +182,15 @@ impl StatusText<'_> {
         cap_text(self.0).iter().try_for_each(|cap| writeln!(f, "Cap       {cap}"))?;
         writeln!(f, "Counting  {}", self.0.counters.as_deref().unwrap_or("nothing"))?;
         let source = if *mode == Mode::Simulating { "simulated" } else { "measured" };
-        let now = snapshot.watts.map(|watts| format!(", now {:.1} W", watts.0)).unwrap_or_default();
-        let used = measured_joules
-            .map_or("unknown".into(), |used| format!("{:.0} J{now} ({source})", used.0));
+        let now =
+            snapshot.node.watts.map(|watts| format!(", now {:.1} W", watts.0)).unwrap_or_default();
+        let used = snapshot.totals.joules().map_or("unknown".into(), |used| {
+            format!("{:.0} J{now}, for the {saving_covers} ({source})", used.0)
+        });
         let saved =
             estimated_saved_joules.map(|saved| format!("; {:.0} J saved (estimated)", saved.0));
         writeln!(f, "Energy    {used}{}", saved.unwrap_or_default())?;
+        writeln!(f, "The rest  {}", snapshot.node.rest_text())?;
         writeln!(
             f,
             "Own cost  {:.2} s of CPU; {late_ticks} of {ticks} ticks late",

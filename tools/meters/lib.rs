@@ -9,6 +9,7 @@ macro_rules! note {
     };
 }
 
+mod feed;
 mod ipc;
 mod kernel;
 mod monitor;
@@ -29,6 +30,8 @@ pub use plog::exit_with_usage;
 pub enum Command {
     /// Measure energy and power, of the machine or of one command
     Power(Box<power::Options>),
+    /// Keep telling the daemon the power of NVIDIA's GPUs and of the BMC; the service starts this
+    Feed(feed::Options),
     /// Show the energy of each process, user or cgroup
     Ptop(Box<ptop::Options>),
     /// Watch the cache, memory traffic and IPC of cores or processes
@@ -40,6 +43,7 @@ pub enum Command {
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Power(options) => power::run(*options),
+        Command::Feed(options) => feed::run(options),
         Command::Ptop(options) => ptop::run(*options),
         Command::Monitor(options) => monitor::run(*options),
         Command::Plog(options) => plog::run(*options),

@@ -12,7 +12,7 @@ use nix::sys::socket::sockopt::PeerCredentials;
 use seeker_control::server::Server;
 use seeker_control::{Budgets, Client, Reply, Request, SOCKET};
 use seeker_core::Tid;
-use seeker_linux::{HintRequest, RuntimeDir};
+use seeker_linux::{Fed, HintRequest, RuntimeDir};
 
 use super::link::{InForce, Link};
 use crate::budgets::{self, Population};
@@ -113,6 +113,9 @@ impl Control {
                         .order(request)
                         .unwrap_or_else(|| Reply::Done("seekerd has stopped".into())),
                 )
+            }
+            Request::Power { bmc_watts, gpu_watts } => {
+                self.link.feed(Fed::now(bmc_watts, gpu_watts)).then(|| Reply::Done("taken".into()))
             }
             // A census is slow, so it is taken here and not in the loop.
             Request::Budgets => {

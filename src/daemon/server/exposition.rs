@@ -124,9 +124,10 @@ pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
         ),
         (
             "energy_joules_total",
-            "Measured energy of the packages and memory.",
+            "The energy counter's: the packages and memory, or with no RAPL what a slow meter sees.",
             totals.measured_joules.map(|j| j.0),
         ),
+        ("gpu_energy_joules_total", "Measured energy of the GPUs.", totals.gpu_joules.map(|j| j.0)),
         (
             "estimated_saved_joules",
             "Estimated saving since the start. It can fall.",
@@ -175,6 +176,22 @@ pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
     ] {
         page.family(name, help, [(String::new(), value)]);
     }
+    page.family(
+        "node_energy_joules_total",
+        "The counter's energy, with the rest of the machine as far as that is measured or given.",
+        [(String::new(), totals.joules().map(|j| j.0))],
+    );
+    let node = &snapshot.node;
+    page.family(
+        "node_watts",
+        "The power of that, lately, with what it covers now.",
+        [(format!("{{covers=\"{}\"}}", node.covers.word()), node.watts.map(|watts| watts.0))],
+    );
+    page.family(
+        "rest_watts",
+        "What the machine is taken to draw beside the counter: measured, given or assumed.",
+        [(format!("{{source=\"{}\"}}", node.rest_source.word()), Some(node.rest_watts.0))],
+    );
     let each = |value: fn(&DomainStatus) -> Option<f64>| {
         snapshot
             .domains

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use seeker_control::{Budgets, Reply, Request, Status};
 use seeker_engine::Rules;
-use seeker_linux::{HintRequest, Interrupts};
+use seeker_linux::{Fed, HintRequest, Interrupts};
 
 /// However often clients ask, the loop makes a status no more often than this.
 const FRESH: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(25);
 /// The most hints that one tick takes in.
 const HINTS: usize = 8192;
+/// The same for readings from `seeker feed`, which come once a second.
+const FED: usize = 16;
 
 type Order = (Request, Sender<Reply>);
 
@@ -31,6 +33,7 @@ pub struct Link {
     in_force: Arc<Mutex<InForce>>,
     orders: Sender<Order>,
     hints: Sender<HintRequest>,
+    fed: Sender<Fed>,
     interrupts: Arc<Interrupts>,
     status: Arc<Mutex<Option<(Instant, Status)>>>,
 }
@@ -39,6 +42,7 @@ pub struct Inbox {
     pub orders: Receiver<Order>,
     /// These ring no bell: they wait for the next tick.
     pub hints: Receiver<HintRequest>,
+    pub fed: Receiver<Fed>,
     in_force: Arc<Mutex<InForce>>,
 }
 
@@ -51,15 +55,17 @@ impl Inbox {
 
 pub fn link(interrupts: &Arc<Interrupts>, in_force: InForce) -> (Link, Inbox) {
     let ((orders, order_queue), (hints, hint_queue)) = (bounded(4), bounded(HINTS));
+    let (fed, fed_queue) = bounded(FED);
     let in_force = Arc::new(Mutex::new(in_force));
     let link = Link {
         in_force: Arc::clone(&in_force),
         orders,
         hints,
+        fed,
         interrupts: Arc::clone(interrupts),
         status: Arc::default(),
     };
-    (link, Inbox { orders: order_queue, hints: hint_queue, in_force })
+    (link, Inbox { orders: order_queue, hints: hint_queue, fed: fed_queue, in_force })
 }
 
 impl Link {
@@ -88,6 +94,10 @@ impl Link {
 
     pub fn in_force(&self) -> InForce {
         self.in_force.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn feed(&self, fed: Fed) -> bool {
+        self.fed.try_send(fed).is_ok()
     }
 
     pub fn hint(&self, hint: HintRequest) -> bool {

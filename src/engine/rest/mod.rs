@@ -314,10 +314,12 @@ impl RestOfNode {
             let what = match fault {
                 Fault::Lost => "has stopped giving readings".into(),
                 Fault::Stuck => format!("stays at {watts:.0} W while the load changes"),
-                Fault::TooLow => format!("says {watts:.0} W, less than the processors and GPUs draw"),
+                Fault::TooLow => {
+                    format!("says {watts:.0} W, less than the processors and GPUs draw")
+                }
             };
             format!(
-                "the {name} power meter {what}, so seeker goes on without it and assumes {rest:.0} W \
+                "the {name} power meter is left out: it {what}, so seeker assumes {rest:.0} W \
                  for the rest of the machine; see `seeker doctor`, or set --platform-watts"
             )
         });
@@ -331,7 +333,7 @@ impl RestOfNode {
         let is_guessed = has_cap && self.platform.capped && self.source == RestSource::Assumed;
         let cap = (is_guessed && meter.is_none() && now.0 >= PATIENCE).then(|| {
             format!(
-                "the power cap is to cover the machine, which no meter does, so it assumes \
+                "the power cap is to cover the machine, which no meter does: it assumes \
                  {rest:.0} W for the rest; see `seeker doctor`, or set --platform-watts"
             )
         });

@@ -25,6 +25,7 @@ use self::cgroups::Cgroups;
 use self::changes::Changes;
 use self::cpu_stat::CpuStat;
 use self::energy::Energy;
+pub use self::energy::Fed;
 pub use self::hints::HintRequest;
 use self::overhead::Overhead;
 use self::siblings::Siblings;
@@ -102,7 +103,7 @@ impl Host {
             unwatched: Unwatched::default(),
             overhead: Overhead::default(),
             siblings: Siblings::default(),
-            energy: Energy::open(&mut notices),
+            energy: Energy::open(Path::new("/"), &mut notices),
             changes: Changes::new(),
             waiter,
             process: Tid(std::process::id()),
@@ -261,7 +262,11 @@ impl Host {
     }
 
     pub fn has_energy_counter(&self) -> bool {
-        self.energy.has_counter()
+        self.energy.has_counter
+    }
+
+    pub fn feed(&mut self, fed: Fed) {
+        self.energy.feed(fed);
     }
 
     /// What is measured, in words; `None` while paused.
@@ -304,7 +309,7 @@ impl Machine for Host {
         let adoptions = 32 + 2 * self.topology.cpus().len();
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
         self.follow_changes(now)?;
-        reading.energy = self.energy.used(&mut self.notices);
+        self.energy.read(at, reading, &mut self.notices);
         if let Some(Steering { uncores, backstop, .. }) = &self.steering {
             reading.power_limit = backstop.own_limit;
             let speeds = self.topology.uncores().iter().map(|uncore| uncores.speed(uncore.package));

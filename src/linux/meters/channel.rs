@@ -43,6 +43,8 @@ pub enum Scope {
     Dram,
     /// A sensor that stands for the machine where there is no RAPL.
     Machine,
+    /// A part of the total that may draw nothing for a while: a GPU, or one of several batteries.
+    Intermittent,
     /// It overlaps others, so adding it would count energy twice.
     Overlapping,
 }
@@ -54,7 +56,7 @@ impl Scope {
         match self {
             Self::Package | Self::Dram => Some(Duration::from_millis(250)),
             Self::Machine => Some(Duration::from_secs(10)),
-            Self::Overlapping => None,
+            Self::Intermittent | Self::Overlapping => None,
         }
     }
 }
@@ -214,7 +216,7 @@ impl Channel {
         let missing = matches!(self.fault, Some(Fault::Unreadable | Fault::Still));
         // The first step after such a time may hold all of that time's energy.
         let next = if missing { SpanEnergy::Missing } else { SpanEnergy::Used(Joules(0.0)) };
-        let unproven = self.total == Joules(0.0) && self.scope != Scope::Overlapping;
+        let unproven = self.total == Joules(0.0) && self.scope.longest_standstill().is_some();
         match std::mem::replace(&mut self.span, next) {
             SpanEnergy::Used(_) if missing || unproven => SpanEnergy::Missing,
             span => span,

@@ -5,7 +5,11 @@
 //! `package-0/dram`, `psys`.
 
 mod channel;
+pub mod cray;
 pub mod files;
+pub mod gauge;
+pub mod hwmon;
+pub mod node;
 mod perf;
 mod powercap;
 pub mod rapl;
@@ -16,7 +20,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use seeker_core::Joules;
+use seeker_core::{Covers, Joules};
 
 pub use channel::{Channel, MACHINE_POWER, PART_POWER, Scope, Source, SpanEnergy};
 
@@ -49,6 +53,7 @@ pub type Parts = Vec<Result<Channel, MeterError>>;
 /// The channels of one back end. Their descriptors stay open, so privilege is needed only to open it.
 pub struct EnergyMeter {
     backend: &'static str,
+    covers: Option<Covers>,
     channels: Vec<Channel>,
     left_out: Vec<String>,
 }
@@ -94,7 +99,22 @@ impl EnergyMeter {
         channels.sort_by(|a, b| a.name.cmp(&b.name));
         channels.dedup_by(|a, b| a.name == b.name);
         let left_out = errors.iter().map(|error| format!("the energy leaves out a part: {error}"));
-        Ok(Self { backend, channels, left_out: left_out.collect() })
+        let covers =
+            channels.iter().any(|it| it.scope == Scope::Package).then_some(Covers::Package);
+        Ok(Self { backend, covers, channels, left_out: left_out.collect() })
+    }
+
+    pub fn covering(self, covers: Option<Covers>) -> Self {
+        Self { covers, ..self }
+    }
+
+    /// What its total covers, unless that is just some sensors.
+    pub fn covers(&self) -> Option<Covers> {
+        self.covers
+    }
+
+    pub fn into_channels(self) -> impl Iterator<Item = Channel> {
+        self.channels.into_iter()
     }
 
     pub fn backend(&self) -> &'static str {

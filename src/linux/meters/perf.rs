@@ -1,4 +1,4 @@
-//! RAPL through perf's `power` PMU, where the kernel handles wraps and units.
+//! RAPL through perf's `power` PMU.
 
 use std::io;
 use std::path::Path;
@@ -7,7 +7,7 @@ use perf_event::events::Dynamic;
 use perf_event::{Builder, Counter};
 use seeker_core::{CpuId, Joules};
 
-use super::rapl::{self, Part, Wrapping};
+use super::rapl::{self, Part};
 use super::{EnergyMeter, MeterError, PERF_CURE, Source, files};
 
 const EVENTS: [(&str, Part); 5] = [
@@ -21,7 +21,7 @@ const EVENTS: [(&str, Part); 5] = [
 struct Event {
     name: &'static str,
     counter: Counter,
-    count: Wrapping,
+    count: u64,
     joules_per_count: f64,
 }
 
@@ -40,20 +40,33 @@ impl Event {
             builder.enabled(true).build()
         };
         let counter = open().map_err(|cause| failure(name, cause))?;
-        Ok(Self {
-            name,
-            counter,
-            count: Wrapping { range: Some(u64::MAX), last: 0 },
-            joules_per_count,
-        })
+        Ok(Self { name, counter, count: 0, joules_per_count })
     }
 }
 
 impl Source for Event {
     fn step(&mut self) -> Result<Option<Joules>, MeterError> {
         let count = self.counter.read().map_err(|cause| failure(self.name, cause))?;
-        Ok(self.count.step(count).map(|step| Joules(step as f64 * self.joules_per_count)))
+        let step = count.wrapping_sub(std::mem::replace(&mut self.count, count));
+        Ok(across_wrap(step.cast_signed()).map(|step| Joules(step as f64 * self.joules_per_count)))
     }
+}
+
+/// The true step, in the PMU's units of 2^-32 J.
+///
+/// The PMU of `intel_rapl_common.c`, which TPMI machines have, subtracts raw readings of a 32-bit
+/// counter. So at a wrap the count falls by the counter's range, less the step. The fall shows the
+/// counter's unit, a power of two, which the kernel rounds down to a whole nanojoule.
+fn across_wrap(step: i64) -> Option<u64> {
+    const NANOJOULES: u64 = 1_000_000_000;
+    /// Units from 2^-20 to 2^-4 J, which is wider than any processor's.
+    const UNITS: std::ops::RangeInclusive<u32> = 4..=20;
+    u64::try_from(step).ok().or_else(|| {
+        let fall = step.unsigned_abs();
+        let unit = Some(fall.leading_zeros()).filter(|unit| UNITS.contains(unit))?;
+        let range = (((NANOJOULES >> unit) << 32) / NANOJOULES) << 32;
+        range.checked_sub(fall)
+    })
 }
 
 pub fn open(sysroot: &Path) -> Result<EnergyMeter, MeterError> {
@@ -76,4 +89,15 @@ pub fn open(sysroot: &Path) -> Result<EnergyMeter, MeterError> {
         }
     }
     EnergyMeter::new("perf", parts, rapl::is_enough, absent)
+}
+
+#[test]
+fn a_wrap_that_the_kernel_does_not_handle_loses_no_energy() {
+    // The kernel's scales for units of 2^-14 and 2^-16 J, and a step of 0.25 J or less.
+    for scale in [262_143, 65_532] {
+        let (before, after) = ((1_i64 << 32) - 1000, 3096);
+        assert_eq!(across_wrap((after - before) * scale), Some(4096 * scale as u64));
+        assert_eq!(across_wrap(4096 * scale), Some(4096 * scale as u64));
+    }
+    assert_eq!(across_wrap(-1 << 32), None, "a fall of a joule is no wrap");
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use proptest::prelude::*;
 use seeker_log::*;
 
-use crate::samples::{at, entries, version_1, with_audit, with_uncore, with_waiting};
+use crate::samples::{at, entries, version_1, with_audit, with_rest, with_uncore, with_waiting};
 use crate::writer::state;
 
 const VERSION_1: &[u8] = include_bytes!("version-1.log");
@@ -66,6 +66,12 @@ fn a_version_1_log_with_an_audit_opens() {
 fn a_version_1_log_with_waiting_opens() {
     let (entries, errors) = read(&include_bytes!("version-1-waiting.log")[..]);
     assert_eq!((entries, errors.len()), (with_waiting(), 0));
+}
+
+#[test]
+fn a_version_1_log_with_the_rest_of_the_machine_opens() {
+    let (entries, errors) = read(&include_bytes!("version-1-rest.log")[..]);
+    assert_eq!((entries, errors.len()), (with_rest(), 0));
 }
 
 #[test]

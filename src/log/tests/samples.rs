@@ -100,6 +100,12 @@ pub fn with_uncore() -> Vec<Entry> {
     )]
 }
 
+/// What `version-1-rest.log` holds. Never change this.
+pub fn with_rest() -> Vec<Entry> {
+    let rest = Rest { joules: 812.5, gpu_joules: Some(600.0), covers: "machine".into() };
+    vec![at(7, Record::Rest(rest))]
+}
+
 fn count() -> impl Strategy<Value = u64> {
     prop_oneof![0..3_u64, 9_000_000..11_000_000_u64, any::<u64>(), Just(u64::MAX)]
 }

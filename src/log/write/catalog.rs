@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::payload::Packer;
-use crate::{Description, Record};
+use crate::{Description, Record, Rest};
 
 /// The description and the live tasks' names and owners, as they were when the current batch began.
 #[derive(Debug)]
@@ -12,6 +12,8 @@ pub struct Catalog {
     description: Record,
     names: BTreeMap<u32, Record>,
     owners: BTreeMap<u32, Record>,
+    /// What the savings cover, with no energy.
+    rest: Option<Record>,
     /// The current batch's changes to them.
     changes: Vec<Record>,
 }
@@ -19,7 +21,8 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(description: Description) -> Self {
         let description = Record::Description(description);
-        Self { description, names: BTreeMap::new(), owners: BTreeMap::new(), changes: Vec::new() }
+        let (names, owners, rest, changes) = Default::default();
+        Self { description, names, owners, rest, changes }
     }
 
     pub fn note(&mut self, record: &Record) {
@@ -27,6 +30,9 @@ impl Catalog {
             record
         {
             self.changes.push(record.clone());
+        }
+        if let Record::Rest(rest) = record {
+            self.changes.push(Record::Rest(Rest { joules: 0.0, gpu_joules: None, ..rest.clone() }));
         }
     }
 
@@ -39,6 +45,7 @@ impl Catalog {
                     self.names.remove(tid);
                     self.owners.remove(tid);
                 }
+                Record::Rest(_) => self.rest = Some(record),
                 _ => self.description = record,
             }
         }
@@ -49,7 +56,8 @@ impl Catalog {
         let (mut packer, mut bytes) = (Packer::default(), Vec::new());
         let dropped = (dropped > 0).then_some(Record::Dropped(dropped));
         let tasks = self.owners.values().chain(self.names.values());
-        for record in [&self.description].into_iter().chain(&dropped).chain(tasks) {
+        for record in [&self.description].into_iter().chain(&dropped).chain(&self.rest).chain(tasks)
+        {
             packer.push(at, record, &mut bytes);
         }
         packer.end_frame(&mut bytes);

@@ -4,18 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use seeker_linux::meters::{EnergyMeter, MeterError};
+use seeker_linux::meters::{EnergyMeter, MeterError, cray};
 
-use super::{ipmi, msr, sensors};
+use super::{ipmi, msr, nvidia, sensors};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Backend {
     Perf,
     Powercap,
     Msr,
+    Cray,
     Hwmon,
     Battery,
     Ipmi,
+    Nvml,
 }
 
 impl Backend {
@@ -25,6 +27,14 @@ impl Backend {
 
     fn is_rapl(self) -> bool {
         matches!(self, Self::Perf | Self::Powercap | Self::Msr)
+    }
+
+    pub fn stands_for_machine(self) -> bool {
+        self != Self::Nvml
+    }
+
+    fn has_sensors(self) -> bool {
+        matches!(self, Self::Hwmon | Self::Battery | Self::Ipmi)
     }
 }
 
@@ -50,6 +60,8 @@ impl Sources {
             Backend::Perf => EnergyMeter::open_perf(&self.sysroot),
             Backend::Powercap => EnergyMeter::open_powercap(&self.sysroot),
             Backend::Msr => msr::open(&self.sysroot),
+            Backend::Cray => cray::open(&self.sysroot),
+            Backend::Nvml => nvidia::open(),
             Backend::Hwmon => sensors::hwmon(&self.sysroot, &self.sensors),
             Backend::Battery => sensors::batteries(&self.sysroot, &self.sensors),
             Backend::Ipmi => ipmi::open(&self.sensors, self.volts.clone().zip(self.amps.clone())),
@@ -73,7 +85,7 @@ impl Sources {
     pub fn choose(&self, asked: Option<Backend>) -> Result<EnergyMeter> {
         let fits = |backend: &Backend| match self.volts {
             Some(_) => *backend == Backend::Ipmi,
-            None => self.sensors.is_empty() || !backend.is_rapl(),
+            None => self.sensors.is_empty() || backend.has_sensors(),
         };
         if let Some(backend) = asked.or(self.volts.as_ref().map(|_| Backend::Ipmi)) {
             if !fits(&backend) {
@@ -82,7 +94,8 @@ impl Sources {
             return Ok(self.open(backend)?);
         }
         let mut obstacles = String::new();
-        for backend in Backend::value_variants().iter().copied().filter(fits) {
+        let usual = Backend::value_variants().iter().copied().filter(|it| it.stands_for_machine());
+        for backend in usual.filter(fits) {
             match self.probe(backend) {
                 Ok(meter) if backend.is_rapl() || !self.sensors.is_empty() => return Ok(meter),
                 Ok(meter) => {

@@ -165,7 +165,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let meter = options.sources.probe(backend);
         meter.inspect_err(|error| note!("skipping {}: {error}", Backend::name(backend))).ok()
     };
-    let mut meters: Vec<_> = Backend::value_variants().iter().filter_map(open).collect();
+    let mut meters: Vec<_> = Backend::value_variants()
+        .iter()
+        .filter(|it| it.stands_for_machine())
+        .filter_map(open)
+        .collect();
     let mut output = options.destination.open(COLUMNS)?;
 
     let methods =

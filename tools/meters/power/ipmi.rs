@@ -1,14 +1,12 @@
 //! A server's management controller, through `ipmitool`. It is slow, so a thread asks it.
 
-use std::io;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use seeker_core::Watts;
-use seeker_linux::meters::{Channel, EnergyMeter, MACHINE_POWER, MeterError, Scope};
-
-use super::gauge;
+use seeker_core::{Covers, Watts};
+use seeker_linux::meters::gauge::{self, Gauge};
+use seeker_linux::meters::{EnergyMeter, MACHINE_POWER, MeterError, Scope};
 
 const PACE: Duration = Duration::from_secs(1);
 const STALE: Duration = Duration::from_secs(15);
@@ -63,39 +61,49 @@ impl Query {
 }
 
 fn failure(why: String) -> MeterError {
-    MeterError::Failed { what: "IPMI".into(), cause: io::Error::other(why) }
+    gauge::failure("IPMI", why)
 }
 
-fn start(query: Query) -> Result<Channel, MeterError> {
-    let (name, first) = (query.name(), query.power().map_err(failure)?);
+fn start(query: Query, pace: Duration) -> Result<Gauge, MeterError> {
+    let first = query.power().map_err(failure)?;
     let latest = Arc::new(Mutex::new((Instant::now(), Ok(first))));
     let shared = Arc::downgrade(&latest);
     std::thread::spawn(move || {
         let _ = crate::ticker::hold_signals();
         while let Some(latest) = shared.upgrade() {
-            std::thread::sleep(PACE);
+            std::thread::sleep(pace);
             let power = query.power();
             *latest.lock().unwrap_or_else(PoisonError::into_inner) = (Instant::now(), power);
         }
     });
-    gauge::channel(name, Scope::Machine, MACHINE_POWER, move || {
+    Ok(Box::new(move || {
         let (when, power) = latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if when.elapsed() > STALE {
             return Err(failure("ipmitool has stopped answering".into()));
         }
         power.map_err(failure)
-    })
+    }))
+}
+
+/// The whole machine's power, asked for through DCMI at this pace.
+pub fn gauge(pace: Duration) -> Result<Gauge, MeterError> {
+    start(Query::Dcmi, pace)
 }
 
 /// With no sensor named, reads the whole machine through DCMI.
 pub fn open(sensors: &[String], pair: Option<(String, String)>) -> Result<EnergyMeter, MeterError> {
     let mut queries: Vec<_> = sensors.iter().cloned().map(Query::Power).collect();
     queries.extend(pair.map(|(volts, amps)| Query::Product { volts, amps }));
+    let covers = queries.is_empty().then_some(Covers::Machine);
     if queries.is_empty() {
         queries.push(Query::Dcmi);
     }
-    let parts = queries.into_iter().map(start).collect();
-    EnergyMeter::new("ipmi", parts, |_| true, failure("it has no sensor".into()))
+    let channel = |query: Query| {
+        gauge::channel(query.name(), Scope::Machine, MACHINE_POWER, start(query, PACE)?)
+    };
+    let parts = queries.into_iter().map(channel).collect();
+    Ok(EnergyMeter::new("ipmi", parts, |_| true, failure("it has no sensor".into()))?
+        .covering(covers))
 }
 
 #[cfg(test)]

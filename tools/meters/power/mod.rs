@@ -2,10 +2,10 @@
 
 mod backends;
 mod bench;
-mod gauge;
 mod history;
-mod ipmi;
+pub mod ipmi;
 mod msr;
+pub mod nvidia;
 mod sensors;
 #[cfg(test)]
 mod tests;
@@ -112,6 +112,16 @@ impl Recorder {
         crate::pass_on_notes(&mut self.meter);
     }
 
+    fn covers(&self) -> String {
+        let counted = self.meter.channels().iter().filter(|it| it.scope != Scope::Overlapping);
+        let names: Vec<_> = counted.map(|channel| Name::from(&*channel.name).to_string()).collect();
+        match self.meter.covers() {
+            Some(covers) => format!("it covers the {covers}; "),
+            None if names.is_empty() => String::new(),
+            None => format!("it covers {}; ", names.join(", ")),
+        }
+    }
+
     /// The total in words, with what it leaves out.
     fn total(&self, elapsed: Duration) -> String {
         let channels = self.meter.channels().iter().zip(&self.histories);
@@ -171,9 +181,10 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
     let elapsed = clock.elapsed();
     let (total, backend) = (recorder.total(elapsed), recorder.meter.backend());
+    let covers = recorder.covers();
     recorder.output.finish()?;
     let seconds = elapsed.as_secs_f64();
-    note!("{total} in {seconds:.3} s, measured through {backend}; {missed} ticks missed");
+    note!("{total} in {seconds:.3} s, measured through {backend}; {covers}{missed} ticks missed");
 
     let status = clock.child_status()?;
     let code = status.and_then(|status| status.code().or(status.signal().map(|n| 128 + n)));

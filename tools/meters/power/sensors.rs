@@ -1,102 +1,15 @@
 //! Machines without RAPL: hwmon chips and batteries.
 
 use std::collections::HashSet;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use seeker_core::{Joules, Watts};
+use seeker_core::{Covers, Watts};
 use seeker_linux::meters::files::{self, Polled};
-use seeker_linux::meters::rapl::Wrapping;
-use seeker_linux::meters::{Channel, EnergyMeter, MeterError, Scope, Source};
-use seeker_linux::meters::{MACHINE_POWER, PART_POWER};
+use seeker_linux::meters::hwmon::{self, Sensor, Subject, micro};
+use seeker_linux::meters::{Channel, EnergyMeter, MeterError, PART_POWER, Scope, gauge};
 
-use super::gauge;
-
-/// Reads microwatts, microamperes or microvolts. Drivers disagree about the sign of a discharge.
-fn micro(file: &Polled) -> Result<f64, MeterError> {
-    Ok(file.read::<i64>()?.unsigned_abs() as f64 / 1e6)
-}
-
-struct Accumulator {
-    microjoules: Polled,
-    counter: Wrapping,
-}
-
-impl Source for Accumulator {
-    fn step(&mut self) -> Result<Option<Joules>, MeterError> {
-        Ok(self.counter.step(self.microjoules.read()?).map(|step| Joules(step as f64 / 1e6)))
-    }
-}
-
-struct Sensor {
-    chip: String,
-    name: String,
-    /// What it measures on its chip: its label, or else its number.
-    subject: String,
-    path: PathBuf,
-    is_energy: bool,
-}
-
-impl Sensor {
-    fn open(&self) -> Result<Channel, MeterError> {
-        let (name, file) = (self.name.clone(), Polled::open(self.path.clone())?);
-        if !self.is_energy {
-            let read = move || micro(&file).map(Watts);
-            return gauge::channel(name, Scope::Machine, MACHINE_POWER, read);
-        }
-        // hwmon states no range.
-        let counter = Wrapping { range: None, last: file.read()? };
-        let source = Box::new(Accumulator { microjoules: file, counter });
-        Ok(Channel::new(name, Scope::Machine, MACHINE_POWER, source))
-    }
-
-    /// Whether `other` counts this one's energy too. A chip may give one rail as energy and as
-    /// power, and `amd_energy` gives each core beside their socket.
-    fn is_within(&self, other: &Self) -> bool {
-        let is_core = |sensor: &Self| sensor.subject.starts_with("Ecore");
-        let same_rail = self.subject == other.subject && !self.is_energy;
-        self.path.parent() == other.path.parent()
-            && other.is_energy
-            && (same_rail || (is_core(self) && !is_core(other)))
-    }
-
-    fn answers_to(&self, wanted: &str) -> bool {
-        self.name == wanted || self.chip == wanted
-    }
-}
-
-fn list_hwmon(class: &Path) -> Vec<Sensor> {
-    let mut sensors: Vec<Sensor> = Vec::new();
-    let mut folders = HashSet::new();
-    for device in files::names(class) {
-        // Older drivers, acpi_power_meter among them, keep their files in device/.
-        for folder in [class.join(&device), class.join(&device).join("device")] {
-            let Ok(chip) = files::value::<String>(&folder.join("name")) else { continue };
-            // Several links may lead to one device.
-            if !folder.canonicalize().is_ok_and(|real| folders.insert(real)) {
-                continue;
-            }
-            for file in files::names(&folder) {
-                let Some((id, item)) = file.split_once('_') else { continue };
-                let is_energy = id.starts_with("energy");
-                let has_input = || folder.join(format!("{id}_input")).exists();
-                let is_reading = item == "input" || (item == "average" && !has_input());
-                if !is_reading || !(is_energy || id.starts_with("power")) {
-                    continue;
-                }
-                let label = files::value::<String>(&folder.join(format!("{id}_label"))).ok();
-                let mut name = format!("{chip}/{}", label.as_deref().unwrap_or(id));
-                let number = || id.trim_start_matches(char::is_alphabetic).to_owned();
-                let subject = label.unwrap_or_else(number);
-                if sensors.iter().any(|other| other.name == name) {
-                    name = format!("{chip}/{device}-{id}");
-                }
-                let path = folder.join(&file);
-                sensors.push(Sensor { chip: chip.clone(), name, subject, path, is_energy });
-            }
-        }
-    }
-    sensors
+fn answers_to(sensor: &Sensor, wanted: &str) -> bool {
+    sensor.name == wanted || sensor.chip == wanted
 }
 
 fn missing(kind: &str, name: &str, offered: &[&String]) -> MeterError {
@@ -106,8 +19,7 @@ fn missing(kind: &str, name: &str, offered: &[&String]) -> MeterError {
 
 /// Opens the sensors named `CHIP` or `CHIP/LABEL` in `wanted`, or all if it is empty.
 pub fn hwmon(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, MeterError> {
-    let class = sysroot.join("sys/class/hwmon");
-    let mut sensors = list_hwmon(&class);
+    let (class, mut sensors) = (hwmon::class(sysroot), hwmon::list(sysroot));
     let absent = MeterError::Absent {
         what: format!("no power or energy sensor in {}", class.display()),
         cure: "on a server try `modprobe acpi_power_meter`",
@@ -115,37 +27,48 @@ pub fn hwmon(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, MeterErro
     if sensors.is_empty() {
         return Err(absent);
     }
-    if let Some(name) = wanted.iter().find(|name| !sensors.iter().any(|s| s.answers_to(name))) {
+    if let Some(name) = wanted.iter().find(|name| !sensors.iter().any(|s| answers_to(s, name))) {
         return Err(missing("sensor", name, &Vec::from_iter(sensors.iter().map(|s| &s.name))));
     }
-    sensors.retain(|sensor| wanted.is_empty() || wanted.iter().any(|w| sensor.answers_to(w)));
-    let mut parts: Vec<_> = sensors.iter().map(Sensor::open).collect();
+    sensors.retain(|sensor| wanted.is_empty() || wanted.iter().any(|w| answers_to(sensor, w)));
+    let mut parts: Vec<_> = sensors.iter().map(|sensor| sensor.channel(Scope::Machine)).collect();
     let opened = sensors.iter().zip(&parts).filter(|(_, part)| part.is_ok());
     let opened: Vec<_> = opened.map(|(sensor, _)| sensor).collect();
-    // Only the user knows which of several sensors overlap.
-    let adds_up = !wanted.is_empty() || opened.len() == 1;
+    let machines = opened.iter().filter(|sensor| sensor.subject == Subject::Machine).count();
+    let mut counted = Vec::new();
     for (channel, sensor) in parts.iter_mut().flatten().zip(&opened) {
-        if !adds_up || opened.iter().any(|other| sensor.is_within(other)) {
-            channel.scope = Scope::Overlapping;
+        // Only the user knows how sensors of other things overlap.
+        let is_understood = sensor.subject < Subject::Gpu && machines <= 1;
+        let adds_up = !wanted.is_empty() || opened.len() == 1 || is_understood;
+        match adds_up && !opened.iter().any(|other| sensor.is_within(other)) {
+            true => counted.push(sensor.subject),
+            false => channel.scope = Scope::Overlapping,
         }
     }
-    EnergyMeter::new("hwmon", parts, |_| true, absent)
+    let covers = (counted == [Subject::Machine]).then_some(Covers::Machine);
+    Ok(EnergyMeter::new("hwmon", parts, |_| true, absent)?.covering(covers))
 }
 
-fn open_battery(folder: &Path, name: String) -> Result<Channel, MeterError> {
+fn is_discharging(battery: &Path) -> bool {
+    files::value::<String>(&battery.join("status")).is_ok_and(|state| state == "Discharging")
+}
+
+/// A laptop may drain `all` its batteries in turn, so this one gives nothing while another does.
+fn open_battery(folder: PathBuf, name: String, all: Vec<PathBuf>) -> Result<Channel, MeterError> {
     let open = |name| Polled::open(folder.join(name));
-    let status = open("status")?;
     let factors = match open("power_now") {
         Ok(power) => vec![power],
         Err(_) => vec![open("current_now")?, open("voltage_now")?],
     };
-    gauge::channel(name, Scope::Machine, PART_POWER, move || {
-        let state: String = status.read()?;
-        if state != "Discharging" {
-            let cause = io::Error::other(format!("it says {state:?}; unplug the charger"));
-            return Err(MeterError::Failed { what: status.path().display().to_string(), cause });
+    let scope = if all.len() > 1 { Scope::Intermittent } else { Scope::Machine };
+    gauge::channel(name.clone(), scope, PART_POWER, move || {
+        if is_discharging(&folder) {
+            factors.iter().map(micro).product::<Result<_, _>>().map(Watts)
+        } else if all.iter().any(|other| is_discharging(other)) {
+            Ok(Watts(0.0))
+        } else {
+            Err(gauge::failure(&name, "no battery is discharging; unplug the charger"))
         }
-        factors.iter().map(micro).product::<Result<_, _>>().map(Watts)
     })
 }
 
@@ -159,7 +82,7 @@ fn identity(folder: &Path) -> (PathBuf, String) {
     }
 }
 
-/// Opens the batteries in `wanted`, or all that are discharging if it is empty.
+/// Opens the batteries in `wanted`, or all if it is empty.
 pub fn batteries(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, MeterError> {
     let class = sysroot.join("sys/class/power_supply");
     let says = |name: &str, file, text| {
@@ -171,8 +94,9 @@ pub fn batteries(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, Meter
     if let Some(name) = wanted.iter().find(|name| !names.contains(name)) {
         return Err(missing("battery", name, &Vec::from_iter(&names)));
     }
+    let all: Vec<_> = names.iter().map(|name| class.join(name)).collect();
     names.retain(|name| match wanted {
-        [] => says(name, "status", "Discharging"),
+        [] => all.iter().any(|battery| is_discharging(battery)),
         _ => wanted.contains(name),
     });
     let mut seen = HashSet::new();
@@ -181,6 +105,8 @@ pub fn batteries(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, Meter
         what: format!("no discharging battery in {}", class.display()),
         cure: "on a laptop, unplug the charger",
     };
-    let parts = names.into_iter().map(|name| open_battery(&class.join(&name), name)).collect();
-    EnergyMeter::new("battery", parts, |_| true, absent)
+    let open = |name: String| open_battery(class.join(&name), name, all.clone());
+    let meter =
+        EnergyMeter::new("battery", names.into_iter().map(open).collect(), |_| true, absent)?;
+    Ok(meter.covering(wanted.is_empty().then_some(Covers::Machine)))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use seeker_core::Audit;
+use seeker_core::{Audit, Covers};
 use seeker_log::{Description, Entry, Health, Mut, Record, State};
 use seeker_logdecode::Context;
 use seeker_logdecode::rows::printable;
@@ -66,8 +66,8 @@ pub struct Digest {
     /// Joules over seconds.
     pub watts: Series,
     pub saved_joules: Option<f64>,
-    /// What `--platform-watts` adds to the measured energy.
-    pub platform_joules: Option<f64>,
+    /// What those two and the audit cover.
+    pub covers: Covers,
     pub audit: Audit,
     /// By their escaped paths.
     pub cgroup_audits: BTreeMap<String, Audit>,
@@ -136,13 +136,12 @@ impl Digest {
                 if let Some(saved) = r.saved_joules {
                     *self.saved_joules.get_or_insert(0.0) += saved;
                 }
-                if let Some(watts) = r.used_joules.and(context.platform_watts()) {
-                    *self.platform_joules.get_or_insert(0.0) += watts * r.span.as_secs_f64();
-                }
-                if let Some(used) = r.used_joules {
+                self.covers = Covers::of_word(context.covers());
+                let used = r.used_joules.map(|used| used + context.rest_joules(r).unwrap_or(0.0));
+                if let Some(used) = used {
                     self.watts.add(now, millis(r.span), over_span(used));
                 }
-                if let Some((used, saved)) = r.used_joules.zip(r.saved_joules) {
+                if let Some((used, saved)) = used.zip(r.saved_joules) {
                     self.watts_at_full_speed.add(now, millis(r.span), over_span(used + saved));
                 }
             }

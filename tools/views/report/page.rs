@@ -193,7 +193,7 @@ pub fn page(runs: &[Digest], damaged: bool) -> Markup {
                 }, &|run| tasks(run, &speed)))
                 (section("Demand and supply", html! { "The states that tasks asked for and got: over time, and as mean numbers of CPUs." }, &demand))
                 (section("Residency", html! { "The share of all CPUs' time at each frequency, idle or not." }, &|run| residency(run, &speed)))
-                (section("Power", html! { "As the energy counter saw it." }, &power))
+                (section("Power", html! { "Of the parts that the summary names." }, &power))
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use maud::{Markup, html};
-use seeker_control::{Covers, interval_text};
+use seeker_control::interval_text;
 use seeker_log::{Description, Origin};
 use seeker_logdecode::rows::origin_word;
 
@@ -54,12 +54,7 @@ const FIGURES: [Figure; 8] = [
     },
     Figure {
         label: "Saved, estimated",
-        value: |run| {
-            ratio(
-                run.saved_joules?,
-                run.saved_joules? + joules(run)? + run.platform_joules.unwrap_or(0.0),
-            )
-        },
+        value: |run| ratio(run.saved_joules?, run.saved_joules? + joules(run)?),
         show: percent,
         compared: false,
     },
@@ -106,7 +101,7 @@ fn audit(run: &Digest) -> Markup {
         }
         p.note {
             "The audit compared " (run.audit.pairs) " pairs of control and governed spans; its intervals are of 95%. "
-            "Savings are shares of the " (if run.platform_joules.is_some() { Covers::Machine } else { Covers::Package }) "'s energy."
+            "Savings are shares of the energy of the " (run.covers) "."
         }
         @for (path, audit) in cgroups.into_iter().take(CGROUPS) {
             p.note {
@@ -143,6 +138,7 @@ pub fn summary(run: &Digest, first: &Digest) -> Markup {
             p { code { @for (name, value) in &description.options { span { (command_line([(name, value)])) } } } }
         }
         p.note {
+            @if joules(run).is_some() { "Energy and power are those of the " (run.covers) ". " }
             @if let Some((_, name)) = &run.tasks.worst { "The most slowed task was " bdi { (name) } ". " }
             @if let Some((at, health)) = run.health && let Some(share) = ratio(health.cpu_time.as_secs_f64(), at.as_secs_f64()) {
                 (format!("The daemon used {:.2}% of one CPU; ", share * 100.0))

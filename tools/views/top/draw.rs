@@ -155,15 +155,20 @@ impl Screen {
         ]);
         let watts = or_unknown(view.watts.last(), |&watts| metric(watts, "W"));
         let mut power = Line::from(vec!["Power ".into(), format!("{watts:<7}").bold()]);
-        power.extend(view.power_cap.map(|cap| format!(" cap {} ", metric(cap, "W")).into()));
+        power.extend(view.watts.last().map(|_| format!(" ({})", view.covers).dim()));
+        power.extend(view.power_cap.as_ref().map(|cap| {
+            let against = cap.against.map(|(covers, drawn)| {
+                format!(" ({covers}, now {})", or_unknown(drawn, |watts| metric(watts, "W")))
+            });
+            format!("  cap {}{}", metric(cap.watts, "W"), against.unwrap_or_default()).into()
+        }));
         power.extend(view.joules.map(|joules| format!("  used {}", metric(joules, "J")).into()));
         if let Some(saved) = view.saved_joules {
-            let platform = view.platform_joules.unwrap_or(0.0);
-            let share = view.joules.and_then(|used| ratio(saved, used + platform + saved));
+            let share = view.joules.and_then(|used| ratio(saved, used + saved));
             power.extend([
                 "  saved ".into(),
                 share.map_or(metric(saved, "J"), percent).green().bold(),
-                format!(" (est., {})", view.covers()).dim(),
+                " (est.)".dim(),
             ]);
         }
         let shown =
@@ -173,9 +178,9 @@ impl Screen {
             "  ".into(),
             shown.iter().map(|watts| height(watts / most)).collect::<String>().yellow(),
         ]);
-        let audit = view.audit.map(|audit| {
-            Line::from(vec!["Audit ".into(), audit_text(&audit, view.covers()).bold()])
-        });
+        let audit = view
+            .audit
+            .map(|audit| Line::from(vec!["Audit ".into(), audit_text(&audit, view.covers).bold()]));
         [Some(title), audit, Some(power)].into_iter().flatten().collect()
     }
 

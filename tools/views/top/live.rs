@@ -10,7 +10,7 @@ use seeker_control::{Client, DomainStatus, Status, TaskStatus};
 use seeker_log::Name;
 use seeker_logdecode::rows::printable;
 
-use super::view::{Domain, HISTORY, TaskRow, View};
+use super::view::{Cap, Domain, HISTORY, TaskRow, View};
 use crate::show::command_line;
 
 const PERIOD: Duration = Duration::from_millis(500);
@@ -50,13 +50,19 @@ fn view(status: &Status, earlier_watts: &[f64]) -> View {
         mode: if status.paused { "daemon paused".into() } else { status.mode.to_string() },
         options: command_line(&status.options),
         seconds: totals.seconds,
-        watts: snapshot.watts.map(|watts| [kept, &[watts.0]].concat()).unwrap_or_default(),
-        joules: totals.measured_joules.map(|joules| joules.0),
+        watts: snapshot.node.watts.map(|watts| [kept, &[watts.0]].concat()).unwrap_or_default(),
+        joules: totals.joules().map(|joules| joules.0),
         saved_joules: totals.estimated_saved_joules.map(|joules| joules.0),
-        platform_joules: totals.platform_joules.map(|joules| joules.0),
+        covers: totals.saving_covers,
         audit: totals.audit,
         problem: status.problems.first().map(|problem| printable(problem)),
-        power_cap: snapshot.power_cap.map(|cap| cap.watts.0),
+        power_cap: snapshot.power_cap.map(|cap| {
+            let against = (snapshot.node.cap_covers, cap.drawn_watts.map(|drawn| drawn.0));
+            Cap {
+                watts: cap.watts.0,
+                against: Some(against).filter(|it| it.0 != snapshot.node.covers),
+            }
+        }),
         uncores_khz: snapshot.uncores.iter().filter_map(|it| Some(it.mean_khz?.0.into())).collect(),
         domains: snapshot.domains.iter().map(domain).collect(),
         tasks: snapshot.tasks.iter().map(task).collect(),

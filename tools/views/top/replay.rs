@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use seeker_core::Audit;
+use seeker_core::{Audit, Covers};
 use seeker_log::{Entry, Reader, Record};
 use seeker_logdecode::Context;
 use seeker_logdecode::rows::{origin_word, printable};
@@ -34,7 +34,6 @@ struct Past {
 struct Totals {
     joules: Option<f64>,
     saved_joules: Option<f64>,
-    platform_joules: Option<f64>,
     audit: Audit,
     watts: VecDeque<f64>,
     /// By package: when its uncore was last logged, and its mean ceiling then.
@@ -59,14 +58,10 @@ impl Past {
             Record::Energy(energy) => {
                 let sum =
                     |a: Option<f64>, b: Option<f64>| a.into_iter().chain(b).reduce(|a, b| a + b);
-                totals.joules = sum(totals.joules, energy.used_joules);
+                let used = sum(energy.used_joules, self.context.rest_joules(energy));
+                totals.joules = sum(totals.joules, used);
                 totals.saved_joules = sum(totals.saved_joules, energy.saved_joules);
-                let platform = energy.used_joules.and(self.context.platform_watts());
-                let platform = platform.map(|watts| watts * energy.span.as_secs_f64());
-                totals.platform_joules = sum(totals.platform_joules, platform);
-                totals
-                    .watts
-                    .extend(energy.used_joules.and_then(|j| ratio(j, energy.span.as_secs_f64())));
+                totals.watts.extend(used.and_then(|j| ratio(j, energy.span.as_secs_f64())));
                 totals.watts.drain(..totals.watts.len().saturating_sub(HISTORY));
             }
             Record::Audit(audit) if audit.cgroup.is_none() => totals.audit = logged_audit(audit),
@@ -177,7 +172,7 @@ impl Replay {
             watts: totals.watts.iter().copied().collect(),
             joules: totals.joules,
             saved_joules: totals.saved_joules,
-            platform_joules: totals.platform_joules,
+            covers: Covers::of_word(context.covers()),
             audit: context.description().is_some_and(is_audited).then_some(totals.audit),
             problem: notice.map(|(_, text)| text),
             power_cap: None,

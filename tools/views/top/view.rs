@@ -17,9 +17,9 @@ pub struct View {
     pub watts: Vec<f64>,
     pub joules: Option<f64>,
     pub saved_joules: Option<f64>,
-    /// What `--platform-watts` adds to `joules`.
-    pub platform_joules: Option<f64>,
-    pub power_cap: Option<f64>,
+    /// What those three and the audit cover.
+    pub covers: Covers,
+    pub power_cap: Option<Cap>,
     /// The mean ceiling of each uncore that is governed.
     pub uncores_khz: Vec<f64>,
     pub audit: Option<Audit>,
@@ -28,10 +28,11 @@ pub struct View {
     pub tasks: Vec<TaskRow>,
 }
 
-impl View {
-    pub fn covers(&self) -> Covers {
-        if self.platform_joules.is_some() { Covers::Machine } else { Covers::Package }
-    }
+#[derive(Clone, Debug, Default)]
+pub struct Cap {
+    pub watts: f64,
+    /// What it is held against and that power, where the view's is of something else.
+    pub against: Option<(Covers, Option<f64>)>,
 }
 
 #[derive(Clone, Debug, Default)]
