@@ -29,7 +29,7 @@ enum Figures {
     },
     Simulated {
         policy: String,
-        audit: Option<Audit>,
+        audit: Option<Box<Audit>>,
         saving_covers: Covers,
         /// The true saving, as a share of that.
         covered_saving: Option<f64>,
@@ -57,7 +57,7 @@ impl Summary {
         let figures = match simulation {
             Some(outcome) => Figures::Simulated {
                 policy: status.policy,
-                audit: status.snapshot.totals.audit,
+                audit: status.snapshot.totals.audit.map(Box::new),
                 saving_covers: status.snapshot.totals.saving_covers,
                 covered_saving: covered_saving(&outcome, &status.snapshot.totals),
                 node: Box::new(status.snapshot.node),
