@@ -13,7 +13,7 @@ Summary: Saves CPU energy by slowing only the cores whose work waits on memory
 License: (MIT OR Apache-2.0) AND LGPL-2.1-or-later
 # The programs are static, and the hint library is for those who choose to link it.
 AutoReq: no
-Recommends: jq, ipmitool
+Recommends: ipmitool
 
 %description
 %(cat %{sources}/description)

@@ -28,7 +28,7 @@ pub struct RuleStatus {
     /// Whether that is a latency budget.
     #[serde(default)]
     pub latency: bool,
-    /// `config` or `command`.
+    /// `config`, `job` or `command`.
     pub source: String,
     /// The first few cgroups or programs that it matches, and the number of them all.
     pub matches: Vec<String>,

@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::stored::Accounts;
 use crate::{Budgets, MAX_REQUEST_BYTES, Reply, Request, Status};
 
 /// The socket's name in the runtime folder.
@@ -38,11 +39,12 @@ pub enum ClientError {
 #[derive(Clone, Debug)]
 pub struct Client {
     dir: PathBuf,
+    pub patience: Duration,
 }
 
 impl Client {
     pub fn new(runtime_dir: &Path) -> Self {
-        Self { dir: runtime_dir.to_owned() }
+        Self { dir: runtime_dir.to_owned(), patience: PATIENCE }
     }
 
     /// Connects through the open folder, since a socket's own path may be only 107 bytes long.
@@ -57,7 +59,7 @@ impl Client {
 
     fn exchange(&self, request: &Request) -> io::Result<Reply> {
         let mut stream = self.connect()?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(self.patience))?;
         stream.write_all(&[serde_json::to_vec(request)?, b"\n".into()].concat())?;
         let mut reply = Vec::new();
         stream.take(MAX_REPLY_BYTES).read_to_end(&mut reply)?;
@@ -102,6 +104,13 @@ impl Client {
     pub fn budgets(&self) -> Result<Budgets, ClientError> {
         self.ask(&Request::Budgets, |reply| {
             if let Reply::Budgets(budgets) = reply { Some(budgets) } else { None }
+        })
+    }
+
+    /// Has the daemon read the jobs' files again. The accounts still hold the jobs that have gone.
+    pub fn follow_jobs(&self) -> Result<Accounts, ClientError> {
+        self.ask(&Request::Jobs, |reply| {
+            if let Reply::Accounts(accounts) = reply { Some(*accounts) } else { None }
         })
     }
 

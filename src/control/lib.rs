@@ -11,10 +11,13 @@ mod budgets;
 mod client;
 mod message;
 mod percent;
+mod report;
 pub mod server;
+pub mod stored;
 
 pub use budgets::{Budgets, RuleStatus};
 pub use client::{Client, ClientError, SOCKET, runtime_dir};
 pub use message::{MAX_REQUEST_BYTES, Mode, Reply, Request, Status};
 pub use percent::{fraction_warning, parse_budget};
+pub use report::{JobReport, ReportedAudit, UNHELD};
 pub use seeker_status::*;

@@ -8,6 +8,7 @@ use seeker_status::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use crate::Budgets;
+use crate::stored::Accounts;
 
 /// Room for the longest cgroup path, escaped.
 pub const MAX_REQUEST_BYTES: usize = 32 << 10;
@@ -40,6 +41,8 @@ pub enum Request {
         bmc_watts: Option<Watts>,
         gpu_watts: Vec<Option<Watts>>,
     },
+    /// Says that the jobs' files have changed, and asks for the accounts up to now.
+    Jobs,
     /// Lists every rule, with what it matches now.
     Budgets,
     Hint {
@@ -56,6 +59,7 @@ pub enum Reply {
     Done(String),
     Status(Box<Status>),
     Budgets(Budgets),
+    Accounts(Box<Accounts>),
     Refused(String),
 }
 

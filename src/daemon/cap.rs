@@ -33,6 +33,7 @@ impl Daemon {
         let configured = self.settings.policy.power_cap();
         self.set_cap(order.or(configured)).context("the cap is not changed")?;
         self.ordered_cap = order;
+        self.pause_for_jobs();
         let outcome = match (order, configured) {
             (Some(Watts(cap)), _) => format!("the power cap is {cap} W"),
             (None, Some(Watts(cap))) => format!("the power cap is the configured {cap} W"),

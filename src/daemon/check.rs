@@ -18,7 +18,10 @@ pub fn check(settings: &Settings) -> anyhow::Result<String> {
     warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     let budgets = Budgets::new(
         &settings.policy,
-        budgets::list(&settings.rules, &Rules::default(), &population.census()),
+        budgets::list(
+            [&settings.rules, &Rules::default(), &Rules::default()],
+            &population.census(),
+        ),
     );
     if settings.fixed.json {
         return Ok(serde_json::to_string_pretty(&budgets)? + "\n");

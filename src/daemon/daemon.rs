@@ -15,6 +15,8 @@ use seeker_linux::{Interrupts, privileges};
 use seeker_log::{Health, Origin, Record, Writer, WriterOptions};
 
 use crate::budgets::Population;
+use crate::jobs::Jobs;
+use crate::memory::Memory;
 use crate::options::{Settings, UsageError};
 use crate::output::{Output, notify};
 use crate::reload::Review;
@@ -37,15 +39,17 @@ pub struct Daemon {
     pub arguments: ArgMatches,
     pub population: Population,
     pub review: Review,
-    /// Budgets set through the socket. They outlast a reload.
+    /// Budgets set through the socket. They outlast a reload and a restart.
     pub ordered_rules: Rules,
     pub ordered_cap: Option<Watts>,
+    pub jobs: Jobs,
+    pub memory: Memory,
     pub interrupts: Arc<Interrupts>,
     pub inbox: Inbox,
     pub paused: bool,
     pub stopping: bool,
     pub ticked: Instant,
-    socket: Option<Socket>,
+    pub socket: Option<Socket>,
     reviewed: Moment,
     health_logged: Moment,
 }
@@ -127,6 +131,8 @@ impl Daemon {
             review: Review::default(),
             ordered_rules,
             ordered_cap: None,
+            jobs: Jobs::default(),
+            memory: Memory::default(),
             interrupts,
             inbox,
             paused,
@@ -144,8 +150,10 @@ impl Daemon {
         notify(NotifyState::Stopping);
         let status = self.status();
         let restored = self.target.pause();
-        self.socket = None;
         self.engine.flush(&mut self.output);
+        self.save_accounts();
+        self.save_orders();
+        self.socket = None;
         self.log_health();
         restored.remarks().into_iter().for_each(|remark| self.tell(remark));
         let simulation = if let Target::Simulated(simulated) = &self.target {
@@ -164,9 +172,10 @@ impl Daemon {
 
     fn govern(&mut self) -> anyhow::Result<()> {
         let end = self.settings.fixed.duration.map(Moment);
-        self.apply_rules();
-        self.renew_backstop();
         self.greet();
+        self.recall_orders();
+        self.recall_jobs();
+        self.renew_backstop();
         self.review_first_settings();
         notify(NotifyState::Ready);
         while self.tick()? != Sampled::Finished
@@ -243,7 +252,9 @@ impl Daemon {
         if sampled == Sampled::Changed || now - self.reviewed >= REVIEW_PERIOD {
             self.reviewed = now;
             self.output.report(now, self.problems());
+            self.save_orders();
         }
+        self.keep_accounts();
         self.keep_reviewing();
         if now - self.health_logged >= HEALTH_PERIOD {
             self.log_health();
@@ -279,7 +290,7 @@ impl Daemon {
             .error
             .map(|error| format!("log records are being dropped: {error}"));
         let host = self.target.host().map(|host| host.problems()).unwrap_or_default();
-        self.engine.problems().chain(host).chain(log).collect()
+        self.engine.problems().chain(host).chain(log).chain(self.memory.problems()).collect()
     }
 
     pub fn status(&self) -> Status {

@@ -9,6 +9,8 @@ mod cap;
 mod check;
 mod console;
 mod daemon;
+mod jobs;
+mod memory;
 mod options;
 mod orders;
 mod output;

@@ -41,11 +41,16 @@ impl Daemon {
             self.inbox.orders.try_iter().take(self.inbox.orders.len()).collect::<Vec<_>>()
         {
             let reply = if request == Request::Status {
-                // Ticks can be seconds apart, and a job that has just ended needs its totals.
+                // Ticks can be seconds apart.
                 if self.ticked.elapsed() > STALEST_STATUS {
                     self.tick()?;
                 }
                 Reply::Status(Box::new(self.status()))
+            } else if request == Request::Jobs {
+                self.tick()?;
+                let accounts = self.follow_jobs();
+                self.tick()?;
+                Reply::Accounts(Box::new(accounts))
             } else {
                 let outcome = self.obey(request);
                 self.tick()?;
@@ -67,31 +72,38 @@ impl Daemon {
             Request::Pause => {
                 // What the counters hold would be lost with them.
                 self.tick()?;
-                self.paused = true;
-                let restored = self.target.pause();
-                ensure!(
-                    restored.failed.is_empty(),
-                    "paused, but {}",
-                    restored.remarks().join("; ")
-                );
-                Ok("paused: the counters are free and the clocks restored".into())
+                self.jobs.have_paused = false;
+                self.pause()
             }
-            Request::Resume => {
-                if self.paused {
-                    self.target.resume(&self.settings).context("still paused")?;
-                    self.paused = false;
-                }
-                Ok("resumed".into())
-            }
+            Request::Resume => self.resume(),
             Request::Rotate { suspend } => self.rotate(suspend),
             Request::Budget { cgroup, budget, latency } => {
                 self.set_budget(&cgroup, budget.map(|budget| budget.with_latency(latency)))
             }
             Request::Cap { watts } => self.order_cap(watts),
-            Request::Status | Request::Budgets | Request::Hint { .. } | Request::Power { .. } => {
+            Request::Status
+            | Request::Jobs
+            | Request::Budgets
+            | Request::Hint { .. }
+            | Request::Power { .. } => {
                 bail!("that is no order")
             }
         }
+    }
+
+    pub fn pause(&mut self) -> anyhow::Result<String> {
+        self.paused = true;
+        let restored = self.target.pause();
+        ensure!(restored.failed.is_empty(), "paused, but {}", restored.remarks().join("; "));
+        Ok("paused: the counters are free and the clocks restored".into())
+    }
+
+    pub fn resume(&mut self) -> anyhow::Result<String> {
+        if self.paused {
+            self.target.resume(&self.settings).context("still paused")?;
+            (self.paused, self.jobs.have_paused) = (false, false);
+        }
+        Ok("resumed".into())
     }
 
     fn rotate(&mut self, suspend: bool) -> anyhow::Result<String> {
@@ -123,6 +135,7 @@ impl Daemon {
         let set = self.ordered_rules.set(Subject::Cgroup(cgroup), budget);
         self.apply_rules();
         set.context("the budget is not set")?;
+        self.memory.has_new_orders = true;
         Ok(match budget {
             Some(budget) => format!("the budget of cgroup {cgroup:?} is {budget}"),
             None => format!("cgroup {cgroup:?} has its usual budget"),
@@ -130,7 +143,8 @@ impl Daemon {
     }
 
     pub fn apply_rules(&mut self) {
-        let rules = self.settings.rules.clone().overlaid(&self.ordered_rules);
+        let rules =
+            self.settings.rules.clone().overlaid(&self.jobs.rules.merged(&self.ordered_rules));
         if let Target::Real(host) = &mut self.target {
             host.watch_cgroups(rules.depend_on_cgroups());
             host.set_wait_libraries(&self.settings.wait_libraries);
@@ -139,6 +153,7 @@ impl Daemon {
         self.inbox.publish(InForce {
             defaults: seeker_control::Budgets::new(&self.settings.policy, Vec::new()),
             configured: self.settings.rules.clone(),
+            jobs: self.jobs.rules.clone(),
             ordered: self.ordered_rules.clone(),
             no_hints: self.settings.no_hints,
         });

@@ -104,6 +104,7 @@ impl Daemon {
             self.change_policy(new)?;
         }
         self.apply_rules();
+        self.pause_for_jobs();
         self.renew_backstop();
         let mut message = format!("reloaded {}", path.display());
         if later {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use seeker_core::{Joules, Moment, Pairs, Progress, Slowdown, Waited};
 use seeker_log::{Cgroup, Name, Record};
 
+use crate::bills::Bills;
 use crate::escaped;
 use crate::rules::lineage;
 use crate::{CgroupStatus, Pooled, Recorder, Rules, recorder};
@@ -18,6 +19,8 @@ const MAX_CGROUPS: usize = 4096;
 pub(crate) struct Consumption {
     pub run_time: Duration,
     pub energy: Option<Joules>,
+    /// The part of that which is not for idling.
+    pub active: Joules,
     pub waited: Waited,
     /// The running time whose delay has been estimated.
     pub settled: Duration,
@@ -50,6 +53,7 @@ impl AddAssign for Consumption {
     fn add_assign(&mut self, other: Self) {
         self.run_time += other.run_time;
         accumulate(&mut self.energy, other.energy);
+        self.active += other.active;
         self.waited += other.waited;
         self.settled += other.settled;
         self.delay_seconds += other.delay_seconds;
@@ -70,13 +74,17 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Cgroups(BTreeMap<Vec<u8>, Entry>);
+pub(crate) struct Cgroups {
+    entries: BTreeMap<Vec<u8>, Entry>,
+    pub bills: Bills,
+}
 
 impl Cgroups {
     pub fn add(&mut self, path: &[u8], tally: Consumption, now: Moment, log: &mut dyn Recorder) {
         if tally.is_empty() {
             return;
         }
+        self.bills.add(path, &tally);
         self.update(path, now, log, |entry| {
             entry.tally += tally;
             entry.logged = false;
@@ -103,6 +111,7 @@ impl Cgroups {
             }
         }
         for (path, progress) in subtrees {
+            self.bills.add_pairs(path, progress.pair(energy));
             self.update(path, now, log, |entry| entry.subtree += progress.pair(energy));
         }
     }
@@ -114,23 +123,23 @@ impl Cgroups {
         log: &mut dyn Recorder,
         change: impl FnOnce(&mut Entry),
     ) {
-        if let Some(entry) = self.0.get_mut(path) {
+        if let Some(entry) = self.entries.get_mut(path) {
             entry.active = now;
             return change(entry);
         }
-        if self.0.len() >= MAX_CGROUPS {
+        if self.entries.len() >= MAX_CGROUPS {
             self.record(now, log);
-            let mut entries: Vec<_> = std::mem::take(&mut self.0).into_iter().collect();
+            let mut entries: Vec<_> = std::mem::take(&mut self.entries).into_iter().collect();
             entries.sort_by_key(|(_, entry)| entry.active);
-            self.0.extend(entries.drain(MAX_CGROUPS / 2..));
+            self.entries.extend(entries.drain(MAX_CGROUPS / 2..));
         }
         let entry = Entry { active: now, logged: true, ..Entry::default() };
-        change(self.0.entry(path.to_vec()).or_insert(entry));
+        change(self.entries.entry(path.to_vec()).or_insert(entry));
     }
 
     /// Logs the totals that have changed.
     pub fn record(&mut self, now: Moment, log: &mut dyn Recorder) {
-        for (path, entry) in self.0.iter_mut().filter(|(_, entry)| !entry.logged) {
+        for (path, entry) in self.entries.iter_mut().filter(|(_, entry)| !entry.logged) {
             entry.logged = true;
             let totals = Cgroup {
                 path: Name(path.clone()),
@@ -140,7 +149,7 @@ impl Cgroups {
             };
             log.record(now, &Record::Cgroup(totals));
         }
-        for (path, entry) in &mut self.0 {
+        for (path, entry) in &mut self.entries {
             if std::mem::replace(&mut entry.pairs_logged, entry.pairs.count) != entry.pairs.count {
                 log.record(now, &recorder::audit(Some(path), entry.pairs.audit()));
             }
@@ -155,12 +164,13 @@ impl Cgroups {
         audited: bool,
     ) -> Vec<CgroupStatus> {
         let mut all: BTreeMap<&[u8], Consumption> =
-            self.0.iter().map(|(path, entry)| (path.as_slice(), entry.tally)).collect();
+            self.entries.iter().map(|(path, entry)| (path.as_slice(), entry.tally)).collect();
         for (path, tally) in unfiled.filter(|(_, tally)| !tally.is_empty()) {
             *all.entry(path).or_default() += tally;
         }
         let status = |(path, tally): (&[u8], Consumption)| {
-            let (entry, rule) = (self.0.get(path), rules.and_then(|rules| rules.of_cgroup(path)));
+            let (entry, rule) =
+                (self.entries.get(path), rules.and_then(|rules| rules.of_cgroup(path)));
             let subtree = entry.map(|entry| entry.subtree).filter(|sums| sums.count > 0);
             CgroupStatus {
                 path: escaped(path),
@@ -192,10 +202,10 @@ mod tests {
         for n in 0..3 * MAX_CGROUPS {
             let now = Moment(Duration::from_secs(n as u64));
             cgroups.add(format!("/job{n}").as_bytes(), tally, now, &mut log);
-            assert!(cgroups.0.len() <= MAX_CGROUPS);
+            assert!(cgroups.entries.len() <= MAX_CGROUPS);
         }
         cgroups.record(Moment::default(), &mut log);
         assert_eq!(logged, 3 * MAX_CGROUPS);
-        assert!(cgroups.0.contains_key(format!("/job{}", 3 * MAX_CGROUPS - 2000).as_bytes()));
+        assert!(cgroups.entries.contains_key(format!("/job{}", 3 * MAX_CGROUPS - 2000).as_bytes()));
     }
 }

@@ -16,7 +16,8 @@ use crate::rest::{Drawn, Platform, RestOfNode};
 use crate::speeds::Speeds;
 use crate::uncores::Uncores;
 use crate::{
-    CoverTimes, Covers, Machine, MachineError, Recorder, Rules, Sampled, Snapshot, Totals,
+    Books, CoverTimes, Covers, Holding, Machine, MachineError, Recorder, Rules, Sampled, Snapshot,
+    Totals,
 };
 
 /// How often running totals go to the log.
@@ -185,6 +186,21 @@ impl Engine {
         given.unwrap_or(self.rest.rest().capped)
     }
 
+    /// The bills, and the moment that they go up to. [`Self::flush`] brings that to the last tick.
+    pub fn books(&self) -> (Books, Moment) {
+        (self.ledger.cgroups.bills.books(), self.period.start)
+    }
+
+    /// Goes on from `books`, with just these jobs. Call it after a flush, or before the first tick.
+    pub fn open_books(&mut self, books: Books, holdings: Vec<Holding>) {
+        self.ledger.cgroups.bills.open(books, holdings);
+    }
+
+    /// Names the day under which unheld energy is booked from now on.
+    pub fn set_day(&mut self, day: u64) {
+        self.ledger.cgroups.bills.day = day;
+    }
+
     pub fn set_rules(&mut self, rules: Rules) {
         (self.rules, self.rules_changed) = (rules, true);
     }
@@ -226,7 +242,12 @@ impl Engine {
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
         untrack_ignored(&mut self.reading);
-        let drawn = self.rest.enter(&mut self.reading, machine.cpus());
+        if sampled == Sampled::Changed || self.totals.ticks == 1 {
+            let shape = &mut self.ledger.cgroups.bills.shape;
+            let tops = machine.topology().domains().iter().map(|domain| domain.top());
+            (shape.cpus, shape.top) = (machine.cpus().max(1), tops.max().or(shape.top));
+        }
+        let drawn = self.rest.enter(&mut self.reading, self.ledger.cgroups.bills.shape.cpus);
 
         let undisturbed = self.plan.resting && is_housekeeping(&self.reading);
         let sample_period = self.plan.least_sample_period;
@@ -271,7 +292,7 @@ impl Engine {
         let now = self.now();
         self.ledger.judged = self.misfit.is_none() && !self.plan.states.is_empty();
         self.plan.pair = self.plan.pair.filter(|_| self.is_audited());
-        self.ledger.enter(&self.reading, &self.plan, &self.rules, log);
+        self.ledger.enter(&self.reading, drawn, &self.plan, &self.rules, log);
         if self.plan.mutated {
             record_mutation(now, &mut self.plan.mutation, log);
         }
@@ -317,7 +338,7 @@ impl Engine {
     }
 
     /// An observer's control spans are like all its others, so it has no audit.
-    fn is_audited(&self) -> bool {
+    pub fn is_audited(&self) -> bool {
         let asked = self.budget_settings().map(|settings| settings.audit);
         asked.unwrap_or_else(|| self.policy.calibration().is_some())
             && self.info.origin != Origin::Observed

@@ -13,7 +13,8 @@ use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
 use crate::cgroups::{Cgroups, Consumption, accumulate};
 use crate::escaped;
 use crate::overrun::{Overrun, promised};
-use crate::sharing::Shares;
+use crate::rest::Drawn;
+use crate::sharing::Charge;
 use crate::{BusyTask, CgroupStatus, Recorder, Rules, TaskStatus, Worst, recorder};
 
 /// How many of the tasks that have run most are listed.
@@ -176,7 +177,14 @@ impl Ledger {
         self.accounts.get_mut(task.0)?.as_mut()
     }
 
-    pub fn enter(&mut self, reading: &Reading, plan: &Plan, rules: &Rules, log: &mut dyn Recorder) {
+    pub fn enter(
+        &mut self,
+        reading: &Reading,
+        drawn: Option<Drawn>,
+        plan: &Plan,
+        rules: &Rules,
+        log: &mut dyn Recorder,
+    ) {
         self.accounts.resize_with(reading.tasks.end().max(self.accounts.len()), || None);
         // A task's last settlement may come with its departure.
         self.settle(plan);
@@ -189,7 +197,7 @@ impl Ledger {
                 _ => self.describe(id, task, rules, reading.now, log),
             }
         }
-        self.book(reading, rules, log);
+        self.book(reading, drawn, rules, log);
         if let Some(pair) = plan.pair {
             let tasks = plan
                 .progress
@@ -206,14 +214,21 @@ impl Ledger {
     }
 
     /// Books the running and the energy of all work, tracked or not.
-    fn book(&mut self, reading: &Reading, rules: &Rules, log: &mut dyn Recorder) {
-        let shares = Shares::of(reading);
+    fn book(
+        &mut self,
+        reading: &Reading,
+        drawn: Option<Drawn>,
+        rules: &Rules,
+        log: &mut dyn Recorder,
+    ) {
+        let shares = drawn.map(|drawn| self.cgroups.bills.enter(reading, drawn));
         let shares = shares.as_ref();
         accumulate(&mut self.idle, shares.map(|shares| shares.idle));
         accumulate(&mut self.other, shares.map(|shares| shares.other));
-        let tally = |run_time, energy, budget| Consumption {
+        let tally = |run_time, charge: Option<Charge>, budget| Consumption {
             run_time,
-            energy,
+            energy: charge.map(|charge| charge.joules),
+            active: charge.unwrap_or_default().active,
             budget,
             ..Consumption::default()
         };
@@ -320,6 +335,7 @@ impl Ledger {
             account.end_period(with_usage, reading.now, log);
             account.file(&mut self.cgroups, reading.now, log);
         }
+        self.cgroups.bills.end_period();
     }
 
     pub fn worst(&self) -> Option<Worst> {

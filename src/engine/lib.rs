@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bills;
 mod cgroups;
 mod engine;
 mod full_speed;

@@ -353,6 +353,10 @@ impl Machine for Simulator {
         &self.topology
     }
 
+    fn cpus(&self) -> usize {
+        self.kernel.cpus.len()
+    }
+
     fn sample(&mut self, reading: &mut Reading) -> Result<Sampled, MachineError> {
         reading.turn_over();
         self.forget_the_dead(&mut reading.tasks);

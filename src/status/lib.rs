@@ -4,10 +4,12 @@
 
 #![forbid(unsafe_code)]
 
+mod books;
 mod node;
 mod snapshot;
 mod wording;
 
+pub use books::*;
 pub use node::*;
 pub use seeker_core::Covers;
 pub use snapshot::*;

@@ -174,7 +174,7 @@ pub struct CgroupStatus {
     pub cpu_seconds: f64,
     /// The share of its tasks' CPU time that they spent in a parallel runtime.
     pub waiting: Option<f64>,
-    /// Its share of the measured energy, by cycles: an estimate.
+    /// Its share of the counter's energy, for its work and for the CPUs that it was on: an estimate.
     pub joules: Option<Joules>,
     /// Estimated.
     pub slowdown: Option<f64>,

@@ -67,9 +67,11 @@ fn a_cgroups_time_includes_processes_too_brief_to_track() {
 
 #[test]
 fn work_on_cpus_that_are_left_out_bears_its_own_energy() {
-    let run = simulate(HOST, "--duration 10s --cpus 0");
-    let billed = number(&find(&run["cgroups"], "path", "/job/a")["joules"]);
-    assert_near(billed / number(&run["joules"]), 0.5, 0.02);
+    let [left_out, governed] = ["--cpus 0", ""].map(|cpus| {
+        let run = simulate(HOST, &format!("--duration 10s --max-slowdown 0 {cpus}"));
+        number(&find(&run["cgroups"], "path", "/job/a")["joules"])
+    });
+    assert_near(left_out / governed, 1.0, 0.02);
 }
 
 #[test]
@@ -191,5 +193,5 @@ fn accounts_go_on_through_a_pause_and_add_up_and_an_ended_job_keeps_its_budget()
     ]
     .map(|parts| parts.map(number).iter().sum::<f64>());
     assert_near(jobs + other, number(&status["measured_joules"]), 1e-6);
-    assert!(other < 0.02 * jobs, "{other} J against {jobs}");
+    assert!(number(&status["other_joules"]) < 0.02 * jobs, "{status}");
 }

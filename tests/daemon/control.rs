@@ -28,6 +28,12 @@ impl Run {
         kill(Pid::from_raw(self.daemon.0.id() as i32), signal).unwrap();
     }
 
+    /// Waits for a daemon that has been told to stop.
+    pub fn end(mut self) -> Desk {
+        self.daemon.0.wait().unwrap();
+        self.desk
+    }
+
     pub fn hears(&self, message: &str) {
         wait_until(message, || self.desk.read("messages").contains(message));
     }

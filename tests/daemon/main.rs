@@ -1,6 +1,7 @@
 //! seekerd and its commands, as far as they go without governing. The lab has the rest.
 
 mod accounts;
+mod bills;
 mod budgets;
 mod control;
 mod doctor;

@@ -96,3 +96,115 @@ fn damaged_and_repeated_reports_are_skipped_and_old_ones_are_read() {
     desk.says("mkdir none; seeker jobs none", 1, "no report was found");
     desk.says("seeker jobs absent", 1, "cannot read absent");
 }
+
+/// A folder of [`report`]s of job 1, each with some fields changed.
+fn variants(changes: Value) -> Desk {
+    let desk = Desk::new();
+    desk.ok("mkdir -p r/unheld");
+    for (at, change) in changes.as_array().unwrap().iter().enumerate() {
+        let mut report = report(1, "a", "ann");
+        report.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        let folder = if report["unheld"] == true { "r/unheld" } else { "r" };
+        desk.write(&format!("{folder}/{at}.json"), report.to_string());
+    }
+    desk
+}
+
+fn picked(desk: &Desk, options: &str, fields: &[&str]) -> Value {
+    let pick = |row: &Value| fields.iter().map(|&field| row[field].clone()).collect::<Value>();
+    rows(desk, options).as_array().unwrap().iter().map(pick).collect()
+}
+
+#[test]
+fn a_reused_id_is_another_job_and_a_requeue_is_another_run() {
+    const DAY: u64 = 86_400;
+    let later = |days| 1_767_225_599 + days * DAY;
+    let (two_jobs, two_runs) =
+        (json!([[1, 100.0, 10.0], [1, 100.0, 10.0]]), json!([[2, 200.0, 10.0]]));
+    for (changes, want) in [
+        (json!([{}, {"node": "b", "account": "art", "ended_unix_seconds": later(200)}]), &two_jobs),
+        (json!([{}, {"ended_unix_seconds": later(200)}]), &two_jobs),
+        (json!([{}, {"node": "b", "ended_unix_seconds": later(1)}]), &two_runs),
+        (json!([{"run": 5, "restarts": 0}, {"run": 6, "restarts": 0, "node": "b"}]), &two_jobs),
+        (json!([{"run": 5, "restarts": 0}, {"run": 6, "restarts": 1}]), &two_runs),
+        (
+            json!([{"run": 5}, {"run": 5, "node": "b", "ended_unix_seconds": later(1)}]),
+            &json!([[1, 100.0, 20.0]]),
+        ),
+    ] {
+        let got = picked(&variants(changes.clone()), "", &["runs", "wall_seconds", "mean_watts"]);
+        assert_eq!(&got, want, "{changes}");
+    }
+}
+
+#[test]
+fn a_missing_node_is_noticed_and_the_unheld_energy_has_its_own_row() {
+    let unheld = |node, ended: u64, joules| {
+        json!({"job": null, "unheld": true, "user": null, "account": null, "audit": null,
+               "node": node, "run": 1, "ended_unix_seconds": ended, "estimated_joules": joules})
+    };
+    let desk = variants(
+        json!([{"nodes": 3}, unheld("a", 10, 1), unheld("a", 20, 50), unheld("b", 10, 7)]),
+    );
+    let table = desk.says("seeker jobs r", 0, "1 runs lack a node's report, job 1");
+    assert!(
+        table.contains("1 of 3") && table.contains(">0.000278") && table.contains("(no job)"),
+        "{table}"
+    );
+    let fields = ["account", "unheld", "missing_reports", "estimated_joules"];
+    let want = json!([["physics", false, 2, 1000.0], [null, true, 0, 57.0]]);
+    assert_eq!(picked(&desk, "--by account", &fields), want);
+}
+
+#[test]
+fn rows_follow_several_keys_a_range_of_days_and_a_price() {
+    let desk = desk();
+    let got = picked(&desk, "--by user,node --to 2026-01-01", &["user", "node", "jobs"]);
+    assert_eq!(got, json!([[r"=x,\x1b", "a", 1], ["ann", "a", 2], ["ann", "b", 1]]));
+    assert_eq!(picked(&desk, "--from 2026-01-01", &["job"]), json!([[2], [3]]));
+    let row = &rows(&desk, "--to 2025-12-31 --price 3600")[0];
+    let figures =
+        [&row["kwh"], &row["cost"], &row["saved_kwh"]["mean"]].map(|it| it.as_f64().unwrap());
+    // A saving of a fifth leaves four fifths, so a quarter of the bill was saved.
+    for (got, want) in figures.into_iter().zip([2000.0 / 3.6e6, 2.0, 500.0 / 3.6e6]) {
+        assert!((got / want - 1.0).abs() < 0.01, "{row}");
+    }
+    assert!(row["saved_kwh"]["low"].as_f64() < row["saved_kwh"]["mean"].as_f64());
+    desk.says("seeker jobs r --from 2026-02-30", 2, "like 2027-01-31");
+    desk.says("seeker jobs r --price 0,25", 2, "like 0.25");
+    desk.says("seeker jobs r --from 2026-02-02 --to 2026-02-01", 1, "swap them");
+}
+
+#[test]
+fn a_report_whose_sums_would_overflow_is_skipped() {
+    fn inflate(value: &mut Value) {
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(inflate),
+            Value::Array(items) => items.iter_mut().for_each(inflate),
+            _ if value.is_f64() => *value = 1e308.into(),
+            _ => {}
+        }
+    }
+    let mut audit = report(1, "a", "ann")["audit"].take();
+    inflate(&mut audit);
+    let desk = variants(json!([{"audit": audit}, {"job": 2, "audit": audit}, {"job": 3}]));
+    let csv = desk.says("seeker jobs r --by user --format csv", 0, "impossible figure");
+    assert!(csv.lines().nth(1).unwrap().starts_with(",3,ann,") && !csv.contains("inf"), "{csv}");
+}
+
+#[test]
+fn a_report_of_each_version_opens() {
+    let desk = Desk::new();
+    desk.ok("mkdir r");
+    desk.write("r/1.json", include_str!("job-report-1.json"));
+    desk.write("r/2.json", include_str!("job-report-2.json"));
+    for (at, text) in
+        [include_str!("job-report-1.json"), include_str!("job-report-2.json")].iter().enumerate()
+    {
+        let (stored, row) = (serde_json::from_str::<Value>(text).unwrap(), &rows(&desk, "")[at]);
+        for field in ["cluster", "job", "user", "account", "wall_seconds", "estimated_joules"] {
+            assert!(row[field] == stored[field] && !row[field].is_null(), "{field} of {row}");
+        }
+        assert_eq!(row["energy_covers"], ["package", "machine"][at]);
+    }
+}

@@ -21,16 +21,16 @@ chmod 755 .
 mkdir -m 777 jobs
 # slurmd empties the environment, so these name the test's settings.
 for step in prolog epilog; do
-	printf '#!/bin/sh\nSEEKER_SLURM_CONFIG=%s exec %s\n' "$work/hook.conf" "$root/packaging/slurm/$step" >$step
+	printf '#!/bin/sh\nPATH=%s SEEKER_SLURM_CONFIG=%s exec %s\n' "$SEEKER_BIN" "$work/hook.conf" "$root/packaging/slurm/$step" >$step
 	chmod +x $step
 done
-echo "export SEEKER_RUNTIME_DIR=$work/run PATH=$SEEKER_BIN:\$PATH; reports=$work/reports min_budget=1" >hook.conf
+echo "export SEEKER_RUNTIME_DIR=$work/run; reports=$work/reports min_budget=1" >hook.conf
 cat "$root/tests/system/slurm.conf" - >slurm.conf <<END
 SlurmctldHost=localhost(127.0.0.1)
 NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=8
 SlurmctldPort=$(free_port)
 SlurmdPort=$(free_port)
-AuthInfo=socket=$work/munge.sock
+AuthInfo=socket=$work/munge.sock,cred_expire=5
 StateSaveLocation=$work/state
 SlurmdSpoolDir=$work/spool
 SlurmctldPidFile=$work/slurmctld.pid
@@ -82,13 +82,14 @@ submit() {
 ended() { [[ $(squeue -hj "$1" -t all -o %T) == COMPLETED ]]; }
 release() { : >"jobs/$1.go" && eventually 60 "job $1 completes" ended "$1"; }
 reported() { jq -r "$2" "reports/$1.node.json"; }
-granted() { sed -n "s|.*budget of cgroup \"/system.slice/slurmstepd.scope/job_$job\" is ||p" seekerd.log | xargs; }
+granted() { seeker budget | awk -v cgroup="/system.slice/slurmstepd.scope/job_$job" '$2 == cgroup { print $3 }'; }
 paused() { seeker status --json | jq .paused; }
 
 start_daemon
 while IFS='|' read -r comment budget remark; do
-	submit "$comment" </dev/null && release "$job"
+	submit "$comment" </dev/null
 	same "the budget for $comment" "$(granted)" "$budget"
+	release "$job"
 	same "its remark" "$(reported "$job" ".remarks | map(select(test(\"cluster|choice\"))) | join(\"\")[:26]")" "$remark"
 done <<END
 run 7, seeker=12.5%,x=1|12.5%|
@@ -99,12 +100,24 @@ seeker=2,5||the choice was not underst
 seeker=\$(>$work/ran) \`>$work/ran\`; "' >$work/ran||the choice was not underst
 END
 same "job text was not run" "$(ls ran 2>/dev/null)" ""
-same "each budget is taken back" "$(grep -c 'usual budget' seekerd.log)" "$(grep -c 'budget of cgroup' seekerd.log)"
-same "a report is its owner's alone" "$(stat -c %u:%a "reports/$job.node.json")" 65534:400
+same "each budget is taken back" "$(seeker budget --json | jq -c .rules)" "[]"
+same "a report has what Slurm knows" \
+	"$(reported "$job" '[.partition, .qos, .nodes, .node_share, .run > 0] | join(" ")')" "all normal 1 0.125 true"
 
 same "seeker jobs sums the reports by account" \
-	"$(seeker jobs reports --by account --json 2>/dev/null | jq -c '.[] | [.cluster, .account, .user, .jobs, .wall_seconds > 0]')" \
-	'["test","physics","nobody",6,true]'
+	"$(seeker jobs reports --by account --json 2>/dev/null | jq -c 'map([.cluster, .account, .user, .jobs, .kwh > 0])')" \
+	'[["test","physics","nobody",6,true],["test",null,null,0,true]]'
+
+echo 'partition_budgets=(all=12) account_budgets=(physics=7)' >>hook.conf
+submit none
+same "the strictest of the cluster's budgets holds" "$(granted)" 7%
+rm "jobs/$job.began"
+scontrol requeue "$job"
+eventually 60 "a requeued job is reported on" test -e "reports/$job.node.json"
+eventually 20 "and may start again at once" scontrol update "jobid=$job" starttime=now
+eventually 60 "it does" test -e "jobs/$job.began"
+release "$job"
+same "it is one job of two runs" "$(seeker jobs reports --json 2>/dev/null | jq -c ".[] | select(.job == $job) | [.runs, .reports]")" "[2,2]"
 
 echo sacct=yes >>hook.conf
 submit none
@@ -119,7 +132,6 @@ submit seeker=off
 same "opting out pauses seeker" "$(paused)" true
 kill $daemon && wait $daemon
 start_daemon
-SEEKER_SLURM_CONFIG=hook.conf "$root/packaging/slurm/hook" reapply
 release "$first"
 same "it stays paused through a restart, while one such job runs" "$(paused)" true
 release "$job"

@@ -76,7 +76,7 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
-    /// List the budgets and what each matches, or give a cgroup its own until the daemon stops
+    /// List the budgets and what each matches, or give a cgroup its own until the next reboot
     #[command(after_help = "Examples:\n  sudo seeker budget\n  \
                             sudo seeker budget --cgroup /batch 20%\n  \
                             sudo seeker budget --cgroup '/system.slice/nginx*.service' 0%\n  \

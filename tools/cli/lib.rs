@@ -8,6 +8,7 @@ mod manual;
 mod node_meters;
 #[cfg(feature = "kubernetes")]
 mod pods;
+mod slurm;
 mod status;
 
 use std::process::ExitCode;
@@ -31,6 +32,7 @@ pub enum Cli {
     Control(control::Command),
     #[cfg(feature = "kubernetes")]
     Pods(pods::Pods),
+    Slurm(slurm::Hook),
     #[command(flatten)]
     Manual(manual::Command),
     #[command(flatten)]
@@ -64,6 +66,7 @@ pub fn main() -> ExitCode {
         Cli::Control(command) => control::run(command),
         #[cfg(feature = "kubernetes")]
         Cli::Pods(pods) => pods.run(),
+        Cli::Slurm(hook) => hook.run(),
         Cli::Manual(command) => manual::run(command),
         Cli::Experiment(command) => seeker_experiments::run(command),
         Cli::Meter(command) => seeker_meters::run(command),

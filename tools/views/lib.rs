@@ -3,7 +3,7 @@
 //! Internal to seeker: this API may change in any release.
 
 mod export;
-mod jobs;
+pub mod jobs;
 mod report;
 pub mod scatter;
 mod show;

@@ -70,10 +70,10 @@ fn statuses(rules: &Rules, source: &str, in_force: &Rules, census: &Census) -> V
     all.into_values().collect()
 }
 
-/// The configuration's rules, and then those that were ordered through the socket.
-pub fn list(configured: &Rules, ordered: &Rules, census: &Census) -> Vec<RuleStatus> {
-    let in_force = configured.clone().overlaid(ordered);
-    let sources = [(configured, "config"), (ordered, "command")];
+/// The configuration's rules, the jobs' own, and those that were ordered through the socket.
+pub fn list([configured, jobs, ordered]: [&Rules; 3], census: &Census) -> Vec<RuleStatus> {
+    let in_force = configured.clone().overlaid(&jobs.merged(ordered));
+    let sources = [(configured, "config"), (jobs, "job"), (ordered, "command")];
     sources.into_iter().flat_map(|(rules, name)| statuses(rules, name, &in_force, census)).collect()
 }
 

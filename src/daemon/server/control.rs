@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use nix::sys::socket::getsockopt;
@@ -54,12 +54,17 @@ impl Socket {
             bind().with_context(|| format!("cannot listen on {}", path.join(SOCKET).display()))?;
         Ok(Self { dir, inode })
     }
+
+    /// The path of a file in its folder, unless another daemon has taken the socket over.
+    pub fn beside(&self, name: &str) -> Option<PathBuf> {
+        let is_ours = self.dir.anchored(SOCKET).metadata().is_ok_and(|it| it.ino() == self.inode);
+        is_ours.then(|| self.dir.anchored(name))
+    }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let file = self.dir.anchored(SOCKET);
-        if file.metadata().is_ok_and(|facts| facts.ino() == self.inode) {
+        if let Some(file) = self.beside(SOCKET) {
             _ = fs::remove_file(file);
         }
     }
@@ -119,8 +124,9 @@ impl Control {
             }
             // A census is slow, so it is taken here and not in the loop.
             Request::Budgets => {
-                let InForce { defaults, configured, ordered, .. } = self.link.in_force();
-                let rules = budgets::list(&configured, &ordered, &self.population.census());
+                let InForce { defaults, configured, jobs, ordered, .. } = self.link.in_force();
+                let rules =
+                    budgets::list([&configured, &jobs, &ordered], &self.population.census());
                 Some(Reply::Budgets(Budgets { rules, ..defaults }))
             }
             Request::Budget { ref cgroup, budget: Some(_), .. } => {

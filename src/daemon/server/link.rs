@@ -24,6 +24,7 @@ pub struct InForce {
     /// What holds where no rule does.
     pub defaults: Budgets,
     pub configured: Rules,
+    pub jobs: Rules,
     pub ordered: Rules,
     pub no_hints: bool,
 }

@@ -157,6 +157,19 @@ impl Rules {
         !self.have_any(&[Kind::Cgroup, Kind::Unit, Kind::Program])
     }
 
+    /// One table of these rules and `other`'s, which replace any for the same subject.
+    pub fn merged(&self, other: &Self) -> Self {
+        if self.is_empty() {
+            return other.clone();
+        }
+        let mut own = Table::clone(&self.own);
+        let theirs = other.own.plain.iter().chain(&other.own.patterns);
+        for (ours, theirs) in own.plain.iter_mut().chain(&mut own.patterns).zip(theirs) {
+            ours.extend(theirs.clone());
+        }
+        Self { own: Arc::new(own), ..Self::default() }
+    }
+
     /// These rules, with `other`'s for cgroups and units on top.
     pub fn overlaid(self, other: &Self) -> Self {
         Self { own: self.own, overlay: Arc::clone(&other.own), remembered: RefCell::default() }

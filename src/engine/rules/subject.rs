@@ -71,6 +71,11 @@ impl Key {
         if self.name.is_empty() { "/".into() } else { escaped(&self.name) }
     }
 
+    /// Its name, as a [`Subject`] would give it.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.name).into_owned()
+    }
+
     pub fn is_pattern(&self) -> bool {
         is_pattern(&self.name)
     }

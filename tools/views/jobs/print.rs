@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use seeker_control::interval_text;
+use seeker_control::{Covers, interval_text};
+use seeker_core::Interval;
 use seeker_toolkit::csv_text;
 
 use super::sum::{By, Row};
@@ -21,13 +22,14 @@ pub enum Format {
 const CSV_HEADER: &str = "cluster,job,user,account,month,jobs,reports,reports_without_energy,\
     wall_seconds,cpu_seconds,coverage,estimated_joules,mean_watts,pairs,\
     slowdown,slowdown_low,slowdown_high,saving,saving_low,saving_high,saving_covers,waiting,\
-    cap_delay_seconds";
+    cap_delay_seconds,unheld,run,partition,qos,node,day,runs,missing_reports,unmetered_seconds,\
+    kwh,gpu_kwh,cost,energy_covers,saved_kwh,saved_kwh_low,saved_kwh_high,remarks";
 /// A longer label does not widen its column for all the other rows.
 const WIDEST: usize = 40;
 /// A smaller share is within the promise's measuring error.
 const LEAST_CAPPED: f64 = 0.005;
 
-pub fn print(rows: &[Row], by: By, format: Format, out: &mut impl Write) -> io::Result<()> {
+pub fn print(rows: &[Row], by: &[By], format: Format, out: &mut impl Write) -> io::Result<()> {
     match format {
         Format::Table => table(rows, by, out),
         Format::Csv => {
@@ -58,14 +60,20 @@ fn csv(row: &Row) -> String {
             .map(number),
     );
     fields.push(row.audit.pairs.to_string());
-    for interval in [row.audit.slowdown, row.audit.saving] {
-        fields.extend(
-            interval.map_or([None; 3], |it| [it.mean, it.low, it.high].map(Some)).map(number),
-        );
-    }
-    fields.push(text(&row.saving_covers));
-    fields.push(number(row.waiting));
-    fields.push(number(row.cap_delay_seconds));
+    let interval = |it: Option<Interval>| {
+        it.map_or([None; 3], |it| [it.mean, it.low, it.high].map(Some)).map(number)
+    };
+    let covers = |covers: Option<Covers>| covers.map_or("", Covers::word).to_owned();
+    fields.extend([row.audit.slowdown, row.audit.saving].into_iter().flat_map(interval));
+    fields.push(covers(row.saving_covers));
+    fields.extend([row.waiting, row.cap_delay_seconds].map(number));
+    fields.extend([row.unheld.to_string(), row.run.map(|run| run.to_string()).unwrap_or_default()]);
+    fields.extend([&row.partition, &row.qos, &row.node, &row.day].map(text));
+    fields.extend([row.runs, row.missing_reports].map(|count| count.to_string()));
+    fields.extend([row.unmetered_seconds, row.kwh, row.gpu_kwh, row.cost].map(number));
+    fields.push(covers(row.energy_covers));
+    fields.extend(interval(row.saved_kwh));
+    fields.push(csv_text(&row.remarks.join("; ")).into_owned());
     fields.join(",")
 }
 
@@ -75,7 +83,7 @@ fn capped(row: &Row) -> Option<f64> {
     ratio(delay, row.cpu_seconds? - delay).filter(|&share| share > LEAST_CAPPED)
 }
 
-fn line(row: &Row) -> String {
+pub fn line(row: &Row) -> String {
     let figures = [
         ("joules", row.estimated_joules, 0),
         ("watts", row.mean_watts, 1),
@@ -90,42 +98,105 @@ fn line(row: &Row) -> String {
     format!("seeker:nodes={}{}", row.reports, known.collect::<String>())
 }
 
-fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
-    let labels: &[&str] = match by {
-        By::Job => &["JOB", "USER", "ACCOUNT", "NODES"],
-        By::User => &["USER", "JOBS"],
-        By::Account => &["ACCOUNT", "JOBS"],
-        By::Month => &["MONTH", "JOBS"],
-    };
-    let figures =
-        ["WALL", "CPU", "COVERED", "WAITING", "ENERGY", "POWER", "SLOWDOWN", "SAVING", "OF THE"];
-    let any_capped = rows.iter().any(|row| capped(row).is_some());
-    let cells = |row: &Row| {
-        let text = |text: &Option<String>| or_unknown(text.clone(), |text| text);
-        let job = or_unknown(row.job, |job| job.to_string());
-        let mut cells = match by {
-            By::Job => vec![job, text(&row.user), text(&row.account), row.reports.to_string()],
-            By::User => vec![text(&row.user), row.jobs.to_string()],
-            By::Account => vec![text(&row.account), row.jobs.to_string()],
-            By::Month => vec![text(&row.month), row.jobs.to_string()],
-        };
-        let at_least = if row.reports_without_energy > 0 { ">" } else { "" };
-        cells.extend([
-            or_unknown(row.wall_seconds, clock),
-            or_unknown(row.cpu_seconds, clock),
-            or_unknown(row.coverage, percent),
-            or_unknown(row.waiting, percent),
-            or_unknown(row.estimated_joules, |joules| format!("{at_least}{}", metric(joules, "J"))),
-            or_unknown(row.mean_watts, |watts| format!("{at_least}{}", metric(watts, "W"))),
-            or_unknown(row.audit.slowdown, interval_text),
-            or_unknown(row.audit.saving, interval_text),
-            text(&row.saving_covers),
-        ]);
-        cells.extend(any_capped.then(|| or_unknown(capped(row), percent)));
-        cells
-    };
-    let titles = labels.iter().chain(&figures).chain(any_capped.then_some(&"CAPPED"));
-    let header: Vec<_> = titles.map(|&title| title.to_owned()).collect();
+/// To three decimals, or to three digits if it is smaller, down to a few joules.
+fn amount(value: f64) -> String {
+    let places =
+        if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(3.0, 6.0) };
+    format!("{value:.0$}", places as usize)
+}
+
+fn money(cost: f64) -> String {
+    if cost < 0.1 { amount(cost) } else { format!("{cost:.2}") }
+}
+
+/// Marks a figure that lacks some reports, or some of their time.
+fn at_least(row: &Row, figure: Option<String>) -> String {
+    let lacks =
+        row.reports_without_energy + row.missing_reports > 0 || row.unmetered_seconds > Some(0.0);
+    or_unknown(figure, |figure| if lacks { format!(">{figure}") } else { figure })
+}
+
+type Column = (&'static str, fn(&Row) -> String);
+
+fn label_column(by: By) -> Column {
+    fn text(text: &Option<String>) -> String {
+        or_unknown(text.clone(), |text| text)
+    }
+    fn whose(row: &Row, label: &Option<String>) -> String {
+        if row.unheld { "(no job)".into() } else { text(label) }
+    }
+    match by {
+        By::Job => ("JOB", |row| whose(row, &row.job.map(|job| job.to_string()))),
+        By::Run => ("RUN", |row| text(&row.run.map(|run| run.to_string()))),
+        By::User => ("USER", |row| whose(row, &row.user)),
+        By::Account => ("ACCOUNT", |row| whose(row, &row.account)),
+        By::Partition => ("PARTITION", |row| whose(row, &row.partition)),
+        By::Qos => ("QOS", |row| whose(row, &row.qos)),
+        By::Cluster => ("CLUSTER", |row| text(&row.cluster)),
+        By::Node => ("NODE", |row| text(&row.node)),
+        By::Month => ("MONTH", |row| text(&row.month)),
+        By::Day => ("DAY", |row| text(&row.day)),
+    }
+}
+
+fn columns(rows: &[Row], by: &[By]) -> Vec<Column> {
+    let any = |test: fn(&Row) -> bool| rows.iter().any(test);
+    let is_by_job = by.contains(&By::Job) || by.contains(&By::Run);
+    let mut labels = by.to_vec();
+    if is_by_job {
+        labels.retain(|by| ![By::Job, By::User, By::Account].contains(by));
+        labels.splice(..0, [By::Job]);
+        labels.extend([By::User, By::Account]);
+    }
+    let figures: [(bool, Column); 15] = [
+        (
+            !is_by_job,
+            ("JOBS", |row| if row.unheld { "(no job)".into() } else { row.jobs.to_string() }),
+        ),
+        (is_by_job && any(|row| row.runs > 1), ("RUNS", |row| row.runs.to_string())),
+        (
+            is_by_job,
+            ("REPORTS", |row| match row.missing_reports {
+                0 => row.reports.to_string(),
+                missing => format!("{} of {}", row.reports, row.reports + missing),
+            }),
+        ),
+        (true, ("WALL", |row| or_unknown(row.wall_seconds, clock))),
+        (true, ("CPU", |row| or_unknown(row.cpu_seconds, clock))),
+        (true, ("COVERED", |row| or_unknown(row.coverage, percent))),
+        (true, ("WAITING", |row| or_unknown(row.waiting, percent))),
+        (true, ("KWH", |row| at_least(row, row.kwh.map(amount)))),
+        (any(|row| row.cost.is_some()), ("COST", |row| at_least(row, row.cost.map(money)))),
+        (true, ("POWER", |row| or_unknown(row.mean_watts, |watts| metric(watts, "W")))),
+        (true, ("OF THE", |row| or_unknown(row.energy_covers, |covers| covers.to_string()))),
+        (true, ("SLOWDOWN", |row| or_unknown(row.audit.slowdown, interval_text))),
+        (
+            true,
+            ("SAVING", |row| {
+                let other = row.saving_covers.filter(|&covers| Some(covers) != row.energy_covers);
+                let other = other.map(|covers| format!(" of the {covers}")).unwrap_or_default();
+                or_unknown(row.audit.saving, interval_text) + &other
+            }),
+        ),
+        (
+            true,
+            ("SAVED KWH", |row| {
+                let text = |it: Interval| {
+                    format!("{} ({} to {})", amount(it.mean), amount(it.low), amount(it.high))
+                };
+                or_unknown(row.saved_kwh, text)
+            }),
+        ),
+        (any(|row| capped(row).is_some()), ("CAPPED", |row| or_unknown(capped(row), percent))),
+    ];
+    let figures = figures.into_iter().filter_map(|(is_shown, column)| is_shown.then_some(column));
+    labels.into_iter().map(label_column).chain(figures).collect()
+}
+
+fn table(rows: &[Row], by: &[By], out: &mut impl Write) -> io::Result<()> {
+    let columns = columns(rows, by);
+    let header: Vec<_> = columns.iter().map(|&(title, _)| title.to_owned()).collect();
+    let cells = |row: &Row| columns.iter().map(|(_, cell)| cell(row)).collect();
     let mut widths = vec![0; header.len()];
     let lines: Vec<_> = [header].into_iter().chain(rows.iter().map(cells)).collect();
     for (column, cell) in lines.iter().flat_map(|line| line.iter().enumerate()) {
@@ -137,10 +208,10 @@ fn table(rows: &[Row], by: By, out: &mut impl Write) -> io::Result<()> {
     }
     writeln!(
         out,
-        "\nEnergy is a share of the nodes' measured energy; > marks a sum that lacks some reports.\n\
+        "\nEnergy is a share of the nodes' measured energy; > marks a sum that lacks some reports or time.\n\
          Slowdown and saving are measured, with 95% intervals. A saving is the nodes' while the jobs ran."
     )?;
-    if any_capped {
+    if rows.iter().any(|row| capped(row).is_some()) {
         writeln!(
             out,
             "Capped is the estimated slowdown that a power cap added beyond the budget."

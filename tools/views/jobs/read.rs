@@ -1,4 +1,4 @@
-//! Reads the reports that `packaging/slurm/hook` writes.
+//! Reads the reports that `seeker slurm` writes.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -7,46 +7,32 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use seeker_control::{Covers, Mode};
+use seeker_control::{JobReport as Report, Mode, UNHELD};
 use seeker_core::Pairs;
 use seeker_log::Name;
 use seeker_toolkit::warn;
-use serde::Deserialize;
 
 /// A real report is about 1 KiB.
 const MAX_BYTES: u64 = 64 << 10;
 /// Far beyond any job's seconds or joules, and small enough that no sum overflows.
 const MAX_FIGURE: f64 = 1e18;
 /// The end of the year 9999, where the calendar's formatter stops.
-const LAST_SECOND: u64 = 253_402_300_799;
+pub const LAST_SECOND: u64 = 253_402_300_799;
 
 /// The files read at once, since on a shared file system each one waits for its server.
 const READERS: usize = 8;
 
-/// One job on one node. Reports of the first release lack most of the optional fields.
-#[derive(Debug, Deserialize)]
-pub struct Report {
-    pub cluster: Option<String>,
-    pub job: u64,
-    pub node: String,
-    pub user: Option<String>,
-    pub account: Option<String>,
-    pub mode: Option<Mode>,
-    pub ended_unix_seconds: Option<u64>,
-    pub wall_seconds: Option<f64>,
-    pub cpu_seconds: Option<f64>,
-    pub cgroup_cpu_seconds: Option<f64>,
-    pub waiting: Option<f64>,
-    pub estimated_joules: Option<f64>,
-    pub cap_delay_seconds: Option<f64>,
-    pub audit: Option<Sums>,
-    pub saving_covers: Option<Covers>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Sums {
-    #[serde(default)]
-    pub sums: Pairs,
+/// Whether no number in the sums is so large that pooling them could overflow. They hold squares.
+fn is_possible(sums: Pairs) -> bool {
+    fn is_small(value: &serde_json::Value) -> bool {
+        match value {
+            serde_json::Value::Object(fields) => fields.values().all(is_small),
+            serde_json::Value::Array(items) => items.iter().all(is_small),
+            _ if value.is_u64() => value.as_u64() <= Some(u32::MAX.into()),
+            _ => value.as_f64().is_none_or(|number| number.abs() < MAX_FIGURE * MAX_FIGURE),
+        }
+    }
+    serde_json::to_value(sums).is_ok_and(|sums| is_small(&sums))
 }
 
 fn read(path: &Path) -> Result<Report> {
@@ -57,8 +43,15 @@ fn read(path: &Path) -> Result<Report> {
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is over the limit of 64 KiB");
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let report: Report = serde_json::from_slice(text)?;
+    ensure!(
+        report.version <= Some(Report::VERSION),
+        "it is from a later release of seeker, which can read it"
+    );
+    ensure!(report.job.is_some() != report.unheld, "it names no job");
     let figures = [
         report.wall_seconds,
+        report.unmetered_seconds,
+        report.gpu_joules,
         report.cpu_seconds,
         report.cgroup_cpu_seconds,
         report.estimated_joules,
@@ -67,6 +60,7 @@ fn read(path: &Path) -> Result<Report> {
     ensure!(
         figures.iter().flatten().all(|figure| (0.0..MAX_FIGURE).contains(figure))
             && report.waiting.is_none_or(|share| (0.0..=1.0).contains(&share))
+            && report.audit.as_ref().is_none_or(|audit| is_possible(audit.sums))
             && report.ended_unix_seconds <= Some(LAST_SECOND),
         "it has an impossible figure"
     );
@@ -80,6 +74,8 @@ fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files =
         path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")));
+    // Only root may look there.
+    files.extend(seeker_control::stored::list(&path.join(UNHELD)));
     Ok(files)
 }
 
@@ -98,7 +94,7 @@ fn read_all(files: &[PathBuf]) -> Vec<Result<Report>> {
     })
 }
 
-/// In order of cluster, job and node, with each of those once.
+/// In order of cluster, job and end, with each once.
 pub fn reports(paths: &[PathBuf]) -> Result<Vec<Report>> {
     let (mut reports, mut private) = (Vec::new(), 0);
     for path in paths {
@@ -121,13 +117,17 @@ pub fn reports(paths: &[PathBuf]) -> Result<Vec<Report>> {
         }
     }
     let found = reports.len();
-    let newest_first = |a: &Report, b: &Report| b.ended_unix_seconds.cmp(&a.ended_unix_seconds);
-    reports.sort_by(|a, b| a.place().cmp(&b.place()).then_with(|| newest_first(a, b)));
-    reports.dedup_by(|a, b| a.place() == b.place());
+    reports.sort_by(|a, b| {
+        (identity(a), b.ended_unix_seconds).cmp(&(identity(b), a.ended_unix_seconds))
+    });
+    reports.dedup_by(|a, b| identity(a) == identity(b));
+    reports.sort_by(|a, b| {
+        (&a.cluster, a.job, a.ended_unix_seconds).cmp(&(&b.cluster, b.job, b.ended_unix_seconds))
+    });
     let simulated = reports.iter().filter(|report| report.mode == Some(Mode::Simulating)).count();
     for (count, what) in [
         (private, "reports of other users were skipped; use sudo to include them"),
-        (found - reports.len(), "repeated reports were skipped; the latest of each counts"),
+        (found - reports.len(), "repeated reports were skipped"),
         (simulated, "reports are from a simulated machine, so their figures are not measured"),
     ] {
         if count > 0 {
@@ -141,8 +141,12 @@ pub fn reports(paths: &[PathBuf]) -> Result<Vec<Report>> {
     Ok(reports)
 }
 
-impl Report {
-    fn place(&self) -> (&Option<String>, u64, &str) {
-        (&self.cluster, self.job, &self.node)
-    }
+/// What a copy of a report shares with it. A day's unheld energy is reported again as it grows.
+fn identity(report: &Report) -> impl Ord {
+    let time = match (report.unheld, report.run) {
+        (true, _) => report.ended_unix_seconds.map(|ended| ended / super::DAY_SECONDS),
+        (false, Some(_)) => None,
+        (false, None) => report.ended_unix_seconds,
+    };
+    (&report.cluster, report.job, &report.node, report.run, time)
 }
