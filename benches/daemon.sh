@@ -117,7 +117,7 @@ throughput() {
 
 lab() {
 	echo "# Governing the lab, with its hardware counters."
-	"$here/../tests/lab/run" --full cost | sed -n 's/^\(ok  \|FAIL\|note\) \(.* \(per tick\|at rest\).*\)/\2/p; s/^# \(.*--cpus.*\)/\1/p'
+	"$here/../tests/lab/run" --full --kernel 6.12 cost | sed -n 's/^\(ok  \|FAIL\|note\) \(.* \(per tick\|at rest\).*\)/\2/p; s/^# \(.*--cpus.*\)/\1/p'
 }
 
 echo "Events: $("${seekerd[@]}" --duration 10ms 2>&1 | sed -n 's/.*; counting //p')"

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC3045
 # Privileges, other users, a profiler, a full disk, and speeds set by hand.
-# quick: --param counters=4 --autoload cpufreq_userspace --timeout 100
+# quick: --param counters=4 --autoload cpufreq_userspace
 governor ondemand
 before=$(settings)
 as_nobody seekerd --delta 4 2>refusal
@@ -37,7 +37,7 @@ as_nobody seeker stop 2>refusal
 same "and cannot stop the daemon" "$? $(grep -c owner refusal)" "1 1"
 
 share_counted() { count -c 1 instructions,cycles,ref-cycles sleep 1 | awk '{ ns[$1] = $2 } END { print ns["running_ns"] / ns["enabled_ns"] }'; }
-within "a profiler shares the counters" "$(share_counted)" 0.1 0.9
+within "a profiler shares the counters" "$(share_counted)" 0.45 0.55
 count -x -c 1 instructions,cycles,ref-cycles sleep 5 >/dev/null &
 hears "the counters of CPU 1 give nothing"
 eventually 3 "a CPU whose counters are taken runs fast" is 2200000 truth cpu1.khz
@@ -68,6 +68,6 @@ same "restore undoes it" "$(settings)" "$before"
 seeker pattern -p=0,4 -i=50,150 -c=1 &
 eventually 10 "the pattern starts" is userspace cat "$cpus/cpufreq/policy1/scaling_governor"
 truth --reset && sleep 2 && snapshot
-within "it holds each state for its time" "$(last cpu1.busy_ns.1100000) / $(last cpu1.busy_ns)" 0.15 0.35
+within "it holds each state for its time" "$(last cpu1.busy_ns.1100000) / $(last cpu1.busy_ns)" 0.24 0.26
 kill $! && wait $!
 same "and restores on a signal" "$? $(settings)" "0 $before"

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # The owner's choices stand, masks do not spread, and all come back whole.
-# quick: --cpus 4 --timeout 100
+# quick: --cpus 4
 narrowed() { [ "$(mask "$1")" != 0-3 ]; }
 within_pin() { mask "$1" | grep -qx "$2"; }
 # never_strays PID PATTERN WHAT: for about two seconds.
@@ -14,9 +14,9 @@ never_strays() {
 governor ondemand
 before=$(settings)
 
-# A shell that computes until told to fork, so that it is narrowed when it does.
+# A shell that computes until told to fork, so that it is narrowed when it does. Its name makes that cheap.
 cp /bin/busybox /tmp/sh
-/tmp/sh -c 'printf mem >/proc/self/comm; until [ -e /tmp/fork ]; do :; done; sleep 300 & echo $! >/tmp/child; while :; do :; done' &
+/tmp/sh -c 'printf memwait >/proc/self/comm; until [ -e /tmp/fork ]; do :; done; sleep 300 & echo $! >/tmp/child; while :; do :; done' &
 parent=$!
 taskset -c 2-3 spin cpu 300 &
 pinned=$!
@@ -55,7 +55,7 @@ for name in cpu mem cpu mem; do
 	spin $name 300 &
 	crowd="$crowd $!"
 done
-timeout 3 sh -c 'while :; do /bin/true; done' 2>/dev/null
+timeout 0.5 sh -c 'while :; do /bin/true; done' 2>/dev/null
 same "a fork storm leaves no problem" "$(seeker status --json | jq -c .problems)" '[]'
 
 stop

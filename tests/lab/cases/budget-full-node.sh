@@ -1,12 +1,9 @@
 # shellcheck shell=sh
-# A barrier job on every CPU, so that whatever the daemon takes from one rank holds up all of them.
-# noisy
+# Work on every CPU, so that whatever the daemon takes comes out of some budget. In a job with
+# barriers, what it takes from one rank holds up all of them.
 # full: --cpus 2
-# host: cc -O2 -Wall -Werror -pthread "$ROOT/tests/lab/cases/ranks.c" -o ranks
-# host: cp "$ROOT/tests/lab/cases/budget-common" .
-# shellcheck source=/dev/null
-. budget-common
+# full: --cpus 16 --param static_mw=40000
 
 governor performance
 # Each step takes 50 ms at full speed.
-judge_job "a full node" ranks "mem 2.75e7 mem 2.75e7" 0.9
+judge_job job ranks "$(yes mem 2.75e7 | head -n "$(nproc)" | xargs)" 10

@@ -18,7 +18,7 @@ truth --reset
 sleep 8
 snapshot
 within "under the limit, time at the slowest speed" "$(last class.mem.run_ns.1100000) / $(last class.mem.run_ns)" 0.9 1
-same "clocks that seekerd gave up on" "$(grep -c 'stayed slow' daemon.err)" 0
+same "complaints about a clock" "$(grep -c 'the clock of CPU' daemon.err) $(seeker status --json | jq -c .problems)" "0 []"
 
 # shellcheck disable=SC2086 # one word per task
 kill $others
@@ -30,5 +30,5 @@ for _ in 1 2 3 4 5; do
 	echo 1 >/sys/module/lab/parameters/stuck
 	! is 1100000 truth cpu1.khz || break
 done
-hears "CPU 1 stayed slow"
+hears "the clock of CPU 1"
 stop

@@ -1,10 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Budgets for programs and cgroups, from the file and at run time; then compare and profile.
-# noisy
 # full: --cpus 2 --param power_pmu=0 --param energy_range_uj=20000000
-# host: cp "$ROOT/tests/lab/cases/budget-common" .
-# shellcheck source=/dev/null
-. budget-common
 
 governor performance
 before=$(settings)
@@ -18,32 +14,32 @@ protected=$!
 sh -c "echo \$\$ >$batch/cgroup.procs && exec taskset -c 1 spin mix 600" &
 tolerant=$!
 sleep 1
-side_by_side "sleep 3"
-within "a program at 0 %, in % of base time" "$(running_time mem)" 99.9 100.1
-within "a cgroup at 20 % goes past the default budget" "$(slowdown mix)" 107 122
+side_by_side rules "sleep 20"
+within "the slowdown of a program at 0 %" "$(figure clock-slowdown mem)" 0 0
+within "a cgroup at 20 % goes past the default budget" "$(figure slowdown mix)" 6 21
 seeker status --json >status.json
 same "the reason for the program's speed" "$(jq -r '.tasks[] | select(.name == "mem").reason' status.json)" protected
 within "the sensitivity of the cgroup's task" "$(jq '.tasks[] | select(.name == "mix").sensitivity' status.json)" 0.4 0.6
 seeker budget --cgroup /batch 0
 sleep 0.2
-side_by_side "sleep 1"
-within "the cgroup at 0 %" "$(running_time mix)" 99.9 100.1
+side_by_side changed "sleep 1"
+within "the slowdown of the cgroup at 0 %" "$(figure clock-slowdown mix)" 0 0
 seeker compare -- true 2>refusal
 same "compare beside a daemon" "$? $(grep -c 'seeker stop' refusal)" "1 1"
 kill $protected $tolerant
 stop
 
-seeker compare --runs 2 --max-slowdown 20 --json -- spin mem --instructions 9e8 >compare.json
-within "compare: energy with seeker over that without" "1 + $(jq .joules.change.mean compare.json)" 0.5 0.92
-within "compare: time likewise" "1 + $(jq .seconds.change.mean compare.json)" 0.97 1.2
-within "compare: watts without seeker, across wraps" "$(jq '.joules.own.mean / .seconds.own.mean' compare.json)" 12.3 14.5
+seeker compare --runs 2 --max-slowdown 20 --json -- spin mem --instructions 6e9 >compare.json
+within "compare: energy with seeker over that without" "1 + $(jq .joules.change.mean compare.json)" 0.5 0.9
+within "compare: time likewise" "1 + $(jq .seconds.change.mean compare.json)" 1 1.21
+within "compare: watts without seeker, across wraps" "$(jq '.joules.own.mean / .seconds.own.mean' compare.json)" 12.9 13.1
 
 seeker profile --steps 3 --runs 1 --name mix -o mix.csv -- spin mix --instructions 8e8
 column() { awk -F, -v khz="$1" -v at="$2" '$3 == khz { print $at }' mix.csv; }
 same "profile: the speeds" "$(cut -d, -f3 mix.csv | xargs)" "freq_khz 1100000 1700000 2200000"
-within "profile: time at half speed" "$(column 1100000 4) / $(column 2200000 4)" 1.3 1.6
-within "profile: watts at half speed" "$(column 1100000 5)" 7 8
-within "profile: IPC" "$(column 2200000 6) / $(column 2200000 7)" 0.68 0.78
+within "profile: time at half speed" "$(column 1100000 4) / $(column 2200000 4)" 1.49 1.51
+within "profile: watts at half speed" "$(column 1100000 5)" 7.2 7.3
+within "profile: IPC" "$(column 2200000 6) / $(column 2200000 7)" 0.71 0.72
 within "evaluate on that table" "$(seeker evaluate mix.csv --duration 3s --json | jq '.workloads[0].oracle_saving')" 0.02 0.15
 
 for command in compare profile; do

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # A machine that changes under the daemon: hotplug, a rival, heat, refusals, sleep, a stuck clock.
-# quick: --cpus 3 --timeout 100
-# full: --cpus 3 --timeout 100 --param driver=setpolicy
+# quick: --cpus 3
+# full: --cpus 3 --param driver=setpolicy
 policy=$cpus/cpufreq/policy
 faults=/sys/module/lab/parameters
 knob=scaling_max_freq theirs=2000000
@@ -47,9 +47,9 @@ done
 hears "policy1 has been quiet"
 runs_at 1 1100000 "the policy is taken back"
 
-if [ "$tier" = full ]; then
-	# A whole suspend to RAM, with a pause in place of the firmware's part.
-	echo 2 >/sys/module/suspend/parameters/pm_test_delay
+# A whole suspend to RAM, with a pause in place of the firmware's part. That pause is slow to emulate.
+if [ "$tier $(param driver)" = "full setpolicy" ]; then
+	echo 1 >/sys/module/suspend/parameters/pm_test_delay
 	echo core >/sys/power/pm_test
 	echo mem >/sys/power/state
 	hears "the machine has slept"
@@ -69,7 +69,7 @@ free=$!
 seeker pause
 echo 1 >$faults/stuck
 seeker resume
-hears "is stuck"
+hears "the clock of CPU"
 echo 0 >$faults/stuck
 
 stop

@@ -2,7 +2,8 @@
  * send "low" for, as the library would if it could. After each, it prints its core's real speed
  * and the number of CPUs that it may use: the medians of readings over several intervals. */
 #define _GNU_SOURCE
-#include <err.h>
+#include "../guest/work.h"
+
 #include <sched.h>
 #include <state_recommendations.h>
 #include <stdio.h>
@@ -11,7 +12,6 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 #define READINGS 5
@@ -43,18 +43,9 @@ static int call(const char *name)
 	return send_low_for(atoi(name));
 }
 
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
 static void spin(double seconds)
 {
-	for (double end = now() + seconds; now() < end;)
-		;
+	work(now_ns() + seconds * 1e9, LAB_ENDLESS);
 }
 
 static long own_mhz(void)

@@ -1,7 +1,6 @@
 # shellcheck shell=sh disable=SC3043,SC2154
 # An ordinary user's C program, built against the installed library, sets its own core's speed
 # and nobody else's.
-# noisy
 # quick: --cpus 2
 # full: --cpus 2 --param driver=setpolicy
 # host: "$ROOT/tools/hint/install" "$SEEKER_BIN" "$PWD/prefix" && export PKG_CONFIG_PATH=$PWD/prefix/lib/pkgconfig
@@ -20,8 +19,7 @@ same "the speeds after high, mid, low, ignore and dynamic" "$(cut -d/ -f1 speeds
 	"2200 1700 1100 2200 1100"
 same "the CPUs of an ignored thread, and of a managed one" "$(tail -n 2 speeds | cut -d/ -f2 | xargs)" "2 1"
 
-# A kernel thread that a sample lands in may raise the clock for an interval, about once a minute.
-# So a share of 0.9 is judged over well more than ten intervals.
+# A kernel thread that a sample lands in may raise the clock for an interval, which is 4 % of this.
 watched=3
 
 spin cpu 600 &

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC3043
 # Masks and limits come back whole, whenever CPUs go and come.
-# quick: --cpus 4 --timeout 100
-# full: --cpus 4 --timeout 100 --param domain=2
+# quick: --cpus 4
+# full: --cpus 4 --param domain=2
 switch() { echo "$2" >"$cpus/cpu$1/online"; }
 masks() { for task in "$@"; do mask "$task"; done | sort -u | xargs; }
 narrowed() { [ "$(masks $tasks)" != 0-3 ]; }

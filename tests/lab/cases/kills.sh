@@ -1,9 +1,10 @@
 # shellcheck shell=sh disable=SC2154,SC2086
 # SIGKILL at seeded random moments, each followed by `seeker restore`.
-# quick: --timeout 100
-# full: --timeout 900
-rounds=9
-[ "$tier" = quick ] || rounds=200
+# On the host's clock the CPUs truly race, and where the kills fell is not judged.
+# quick: --clock host
+# full: --clock host
+# full:
+case $tier-$clock in quick-*) rounds=9 ;; *-host) rounds=30 ;; *) rounds=100 ;; esac
 governor ondemand
 echo 2000000 >"$cpus/cpufreq/policy1/scaling_max_freq"
 echo 70 >"$cpus/cpufreq/ondemand/up_threshold"
@@ -12,18 +13,27 @@ fast=$!
 spin mem 1000 &
 slow=$!
 state() { echo "$(settings) $(cat "$cpus/cpufreq/ondemand/up_threshold") $(mask $fast) $(mask $slow) $(mask $$)"; }
-centiseconds() { read -r up _ </proc/uptime && echo "${up%.*}${up#*.}"; }
+microseconds() { read -r _ ns </proc/lab_truth && echo $((ns / 1000)); }
 sleep 0.2
 before=$(state)
 
-# How long start-up takes here, so that kills can fall all over it.
-began=$(centiseconds)
-start --interval 50 --no-log
-startup=$(($(centiseconds) - began))
-stop
-
+# How long start-up and shutdown take here, so that kills can fall all over them.
 mkfifo messages
-seed=2009 whole=0 owed='' masks=0
+began=$(microseconds)
+seekerd --interval 50 --no-log >/dev/null 2>messages &
+daemon=$!
+exec 3<messages
+read -r _ <&3
+startup=$(($(microseconds) - began))
+sleep 1
+began=$(microseconds)
+stop
+shutdown=$(($(microseconds) - began))
+exec 3<&-
+
+# The classic policy's rounds wait for a narrowed mask.
+is_owed() { case $1 in --interval*) grep -q mask /run/seeker/journal ;; *) [ -e /run/seeker/journal ] ;; esac; }
+seed=$(uname -r | cut -d. -f2) whole=0 owed='' masks=0
 for round in $(seq $rounds); do
 	seed=$(((seed * 1103515245 + 12345) % 2147483648))
 	draw=$((seed / 65536 % 1000))
@@ -33,9 +43,9 @@ for round in $(seq $rounds); do
 	daemon=$!
 	exec 3<messages
 	case $((round % 3)) in
-	0) usleep $((draw * startup * 10)) ;;
-	1) read -r _ <&3 && usleep $((500000 + draw * 500)) ;;
-	2) read -r _ <&3 && usleep 600000 && kill -TERM $daemon && usleep $((draw * 20)) ;;
+	0) usleep $((draw * startup / 1000)) ;;
+	1) read -r _ <&3 && eventually 20 "round $round changes something" is_owed "$options" >>waits && usleep $((draw * 500)) ;;
+	2) read -r _ <&3 && usleep 600000 && kill -TERM $daemon && usleep $((draw * shutdown / 1000)) ;;
 	esac
 	kill -KILL $daemon 2>/dev/null
 	[ ! -e /run/seeker/journal ] || owed="$owed$((round % 3))"
@@ -51,7 +61,7 @@ done
 same "rounds after which everything was back" $whole $rounds
 left() { printf %s "$owed" | tr -cd "$1" | wc -c; }
 within "kills while running that left something to restore" "$(left 1)" $((rounds / 3)) $rounds
-if [ "$tier" = full ]; then
+if [ "$clock" = virtual ]; then
 	within "kills during start-up that did" "$(left 0)" 1 $rounds
 	within "kills during shutdown that did" "$(left 2)" 1 $rounds
 fi
@@ -60,7 +70,8 @@ within "rounds that left a mask" $masks 1 $rounds
 start --interval 50
 seekerd --max-slowdown 5 2>second.err
 same "a second daemon is refused, and names the first" "$? $(grep -c "process $daemon" second.err)" "1 1"
-sleep 1
+has_lines() { decodelog /var/log/seeker/log_0 | grep -q '^p,'; }
+eventually 10 "the log is written" has_lines
 kill -KILL $daemon
 wait $daemon 2>/dev/null
 decodelog /var/log/seeker/log_0 >lines

@@ -1,8 +1,8 @@
 # shellcheck shell=sh disable=SC2154,SC3040
 # Runs each command of the README and the quick start, as written, on a machine that can be governed.
 # Only the daemon and the trial are cut short.
-# full: --timeout 300
-# full: --timeout 300 --param driver=setpolicy
+# full:
+# full: --param driver=setpolicy
 # host: for page in README docs/quick-start; do awk '/^```/ { on = /^```sh/; next } on' "$ROOT/$page.md" >"${page#*/}.commands"; done
 page=README
 [ "$(param driver)" = table ] || page=quick-start

@@ -1,6 +1,5 @@
 # shellcheck shell=sh disable=SC2154,SC2016,SC3045
 # The meters against the lab's truth. The energy counter wraps every 10 J.
-# noisy
 # quick: --param energy_range_uj=10000000
 # full: --cpus 4 --param little=2 --param energy_range_uj=10000000
 
@@ -35,7 +34,7 @@ for backend in perf powercap; do
 	tail -1 $backend.jsonl >end
 	true_j="($(mean_watts) * $(jq -s '.[-1].elapsed_s - .[0].elapsed_s' $backend.jsonl))"
 	within "$backend: the counter wrapped several times" "$true_j / 10" 3 100
-	within "$backend: energy against the truth" "$(total end joules) / $true_j" 0.99 1.01
+	within "$backend: energy against the truth" "$(total end joules) / $true_j" 0.999 1.001
 done
 seeker power --duration 0.1 2>&1 | grep -q 'through perf'
 same "perf events are preferred" $? 0
@@ -47,7 +46,7 @@ truth --reset
 seeker ptop 1 --count 3 --params lab.toml -o ptop.jsonl 2>ptop.err
 snapshot
 within "ptop's rows against the truth" \
-	"$(total ptop.jsonl cpu_j) / $(total ptop.jsonl interval_s '.kind == "idle"') / $(mean_watts)" 0.99 1.01
+	"$(total ptop.jsonl cpu_j) / $(total ptop.jsonl interval_s '.kind == "idle"') / $(mean_watts)" 0.999 1.001
 # The lab's own formula: 3 nF x f x V x V.
 true_rank=$(awk -F '[. ]' '$3 == "run_ns" && NF == 5 && $2 ~ /cpu|mem|mix/ {
 	v = 0.55 + $4 / 4e6; j[$2] += $5 * $4 * v * v } END { for (c in j) printf "%.0f %s\n", j[c] / 1e9, c }' /tmp/last |
@@ -64,10 +63,10 @@ seeker monitor --cores 1 --pids $fast --pids $niced -i 1.5 --count 1 -o monitor.
 snapshot
 for pair in 0:mem 1:cpu 2:mix; do
 	within "monitor's IPC of ${pair#*:}" \
-		"$(total monitor.jsonl perf_ipc ".group == ${pair%:*}") / $(true_ipc "${pair#*:}")" 0.95 1.05
+		"$(total monitor.jsonl perf_ipc ".group == ${pair%:*}") / $(true_ipc "${pair#*:}")" 0.999 1.001
 done
 within "monitor's misses per reference" \
-	"$(total monitor.jsonl perf_llc_miss '.group == 2') / $(total monitor.jsonl perf_llc_ref '.group == 2')" 0.31 0.35
+	"$(total monitor.jsonl perf_llc_miss '.group == 2') / $(total monitor.jsonl perf_llc_ref '.group == 2')" 0.333 0.334
 same "without resctrl its columns are absent" "$(grep -c l3_occup monitor.jsonl):$(grep -c 'mount -t resctrl' monitor.err)" 0:1
 same "the meters changed no affinity" "$(mask $slow) $(mask $fast)" "1 0"
 kill $niced
@@ -100,17 +99,19 @@ if [ "$tier" = full ]; then
 	taskset -cp 0-3 $$ >/dev/null
 	# The truth is read by the measured command itself.
 	seeker power -o command.jsonl -- sh -c 'truth --reset; spin cpu 20; cat /proc/lab_truth >/tmp/last' 2>/dev/null
-	within "a command's energy" "$(total command.jsonl joules) * 1e6 / $(last energy_uj)" 0.99 1.01
+	within "a command's energy" "$(total command.jsonl joules) * 1e6 / $(last energy_uj)" 0.999 1.001
 
-	seeker ptop calibrate --duration 1s -o measured.toml 2>calibrate.err
+	# Its threads really spin, which the lab makes cheap under this name.
+	ln -s /usr/local/bin/seeker /tmp/waiting
+	/tmp/waiting ptop calibrate --duration 3s -o measured.toml 2>calibrate.err
 	setting() { sed -n "s/^$1 = //p" measured.toml; }
-	within "calibrated idle power" "$(setting cpu_idle_watts)" 4.9 5.8
+	within "calibrated idle power" "$(setting cpu_idle_watts)" 4.99 5.01
 	# Two big cores draw 7.99 W each, and two little ones 1.28 W.
-	within "calibrated top power" "$(setting cpu_max_watts)" 21 24
+	within "calibrated top power" "$(setting cpu_max_watts)" 23.3 23.6
 
 	seeker power bench --hz 100 --duration 3s -o bench.jsonl 2>/dev/null
 	within "powercap agrees with perf events" \
-		"$(total bench.jsonl value '.subject == "powercap" and .measure == "agreement"')" 99 101
+		"$(total bench.jsonl value '.subject == "powercap" and .measure == "agreement"')" 99.9 100.1
 
 	(ulimit -Sn 12 && seeker monitor --duration 0.1 >/dev/null 2>&1)
 	same "a low soft limit on descriptors is raised" $? 0

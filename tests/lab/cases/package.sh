@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # The .deb's life under systemd as process 1: install, govern, kill, hang, upgrade, remove.
-# full: --timeout 150
+# full:
 # host: cp "$("$ROOT/tests/system/build-package" deb)" seeker.deb
 # host: "$ROOT/tests/lab/graft" root systemctl dpkg dpkg-deb dpkg-split tar /lib/systemd/systemd /lib/systemd/system/{sysinit,basic,multi-user,shutdown}.target /lib/x86_64-linux-gnu/lib{gcc_s.so.1,m.so.6}
 # host: mkdir -p root/sbin root/etc/systemd/system && ln -s /lib/systemd/systemd root/sbin/init && ln -s /lib/systemd/system/multi-user.target root/etc/systemd/system/default.target

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # A profiler shares the counters with a budget, and then takes them all.
-# full: --param counters=4 --timeout 100
+# full: --param counters=4
 governor performance
 before=$(settings)
 taskset -c 1 spin mem 300 &
@@ -8,7 +8,7 @@ start --max-slowdown 15
 runs_at 1 1100000 "the task is slowed"
 
 share_counted() { count -c 1 instructions,cycles,ref-cycles sleep 1 | awk '{ ns[$1] = $2 } END { print ns["running_ns"] / ns["enabled_ns"] }'; }
-within "a profiler shares the counters" "$(share_counted)" 0.1 0.9
+within "a profiler shares the counters" "$(share_counted)" 0.45 0.55
 count -x -c 1 instructions,cycles,ref-cycles sleep 6 >/dev/null &
 hears "the counters of CPU 1 give nothing"
 truth --reset && sleep 1 && snapshot

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC3043
 # Other programs' caps, floors and governors stand, and seeker's own values never become theirs.
-# full: --timeout 120
+# full:
 p=$cpus/cpufreq/policy1
 faults=/sys/module/lab/parameters
 budget="--max-slowdown 15 --no-log"

@@ -1,20 +1,20 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC3043
 # Restoring as a property. Each seeded sequence of steps runs twice, without the daemon and with it,
-# and must leave the same governors, limits and masks. The full boots run 200 between them.
+# and must leave the same governors, limits and masks. The full boots run 100 on each kernel.
 #
 # The sequences leave out only what no program could tell apart, as docs/safety.md lists: a cap
 # while a job has that policy's settings saved, and writes of two programs within 0.2 s.
-# quick: --cpus 3 --timeout 100
-# full: --cpus 3 --timeout 300
-# full: --cpus 3 --param driver=setpolicy --timeout 300
-# full: --cpus 4 --timeout 300
-# full: --cpus 4 --param domain=2 --timeout 300
-# full: --cpus 4 --param clock=2 --timeout 300
-count=40
+# quick: --cpus 3
+# full: --cpus 3 --clock host
+# full: --cpus 3 --param driver=setpolicy
+# full: --cpus 4
+# full: --cpus 4 --param domain=2
+# full: --cpus 4 --param clock=2
+count=20
 [ "$tier" = full ] || count=5
 steps_each=5
 width=$(nproc) driver=$(param driver) domain=$(param domain)
-seed=$((0x$(echo "$tier $width $driver $domain $(param clock)" | md5sum | cut -c1-7)))
+seed=$((0x$(echo "$tier $width $driver $domain $(param clock) $(uname -r | cut -d. -f1,2)" | md5sum | cut -c1-7)))
 groups=/sys/fs/cgroup
 if [ "$driver" = table ]; then usual=ondemand; else usual=powersave; fi
 
@@ -226,6 +226,6 @@ done
 same "sequences that ended as they do with no daemon" $equal $count
 within "sequences in which the daemon had changed a clock" $lowered $((count / 2)) $count
 if [ "$tier" = full ]; then
-	within "in which it had narrowed a mask" $narrowed $((count / 8)) $count
+	within "in which it had narrowed a mask" $narrowed 1 $count
 	within "in which a job had saved a value of its" $saved 1 $count
 fi

@@ -1,10 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # A batch job that starts on the clock of a service whose budget is 0 %, with another clock to spare.
-# noisy
 # full: --cpus 4 --param domain=2
-# host: cp "$ROOT/tests/lab/cases/budget-common" . && cc -O2 -o requests "$ROOT/tests/lab/cases/requests.c" -lm
-# shellcheck source=/dev/null
-. budget-common
 
 governor performance
 taskset -p -c 0 $$ >/dev/null
@@ -20,8 +16,8 @@ taskset -p -c 0-3 $batch >/dev/null
 sleep 20
 same "the batch job's mask" "$(mask $batch)" 0-3
 wait $batch $service
-snapshot
+keep beside
 stop
-within "the batch job's share of its best saving" "$(share_of_best mem)" 0.6 1.1
-assert_bound "the batch job" mem
-within "the service's running time, in % of base time" "$(running_time cpu)" 99.9 100.5
+assert_saving mem
+assert_bound mem
+within "the service's running time over its base, in %" "$(figure clock-slowdown cpu)" 0 0.5

@@ -1,31 +1,25 @@
-# shellcheck shell=sh disable=SC2016
-# Memory-bound requests of 0.7 ms, on a CPU that they keep about half busy.
-# noisy
-# full: --cpus 2 --param mhz=1000,1500,2000,2500,3000
-# host: cp "$ROOT/tests/lab/cases/budget-common" . && cc -O2 -o requests "$ROOT/tests/lab/cases/requests.c" -lm
-# shellcheck source=/dev/null
-. budget-common
+# shellcheck shell=sh
+# Memory-bound requests of 0.7 ms, on a CPU that they keep about half busy. They arrive at the same
+# moments in each run, so the responses can be compared with those without seeker.
+# quick: --cpus 2 --param mhz=1000,1500,2000,2500,3000
 
-share_at_most() { judge mem "for (khz = 1e6; khz <= $1; khz += 5e5) ns += total(\"run_ns.\" khz); print ns / total(\"run_ns\")"; }
-serve() { side_by_side "taskset -c 1 requests mem $1 600 393000 >responses"; }
-
+serve="taskset -c 1 requests mem 30 600 393000 >responses"
+power() { echo "($(last energy_uj) / $(last elapsed_ns))"; }
 governor performance
 taskset -p -c 0 $$ >/dev/null
-start --max-slowdown 5% --no-log --json
-serve 20
-stop
-cp daemon.out summary.slowdown
-within "the CPU's load" "$(last class.mem.run_ns) / $(last elapsed_ns)" 0.4 0.65
-within "the share of their time at 2 GHz or less" "$(share_at_most 2e6)" 0.6 1
-assert_bound "a slowdown budget" mem
+side_by_side free "$serve"
+within "the CPU's load" "$(last class.mem.run_ns) / $(last elapsed_ns)" 0.4 0.45
+read -r free_median free_tail <responses
+free_power=$(power)
 
-# Emulation's noise in a response is far more than a budget, so this judges what the queue multiplies.
-start --max-latency 10% --no-log --json
-serve 20
+start --max-latency 10% --no-log
+side_by_side latency "$serve"
 stop
-load=$(judge mem 'print total("base_ns") / truth["elapsed_ns"]')
-slower=$(slowdown mem)
-within "a latency budget: responses by queueing theory, in % of base" \
-	"$slower * (1 - $load) / (1 - $load * $slower / 100)" 99.9 111
-within "the share of their time below the top speed" "$(share_at_most 2.5e6)" 0.4 1
-echo "note the median response and the 99th percentile, in ms ($(cat responses))"
+read -r median tail <responses
+within "latency: the median response's growth, in %" "100 * ($median / $free_median - 1)" 0 11
+within "latency: the 99th percentile's" "100 * ($tail / $free_tail - 1)" 0 11
+within "latency: energy saved, in %" "100 * (1 - $(power) / $free_power)" 5 100
+
+governed slowdown "$serve"
+assert_bound mem
+within "slowdown: energy saved, in %" "100 * (1 - $(power) / $free_power)" 5 100

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # Job reports against the kernel's accounts: srun, short processes, and a neighbour that opts out.
-# full: --timeout 110
+# full:
 # host: . "$ROOT/tests/system/debian"; need slurmctld slurmd slurm-client
 # host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd srun bash flock timeout awk mktemp /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
 # host: cp "$ROOT"/packaging/slurm/{prolog,epilog,hook} "$ROOT/tests/system/slurm.conf" "$ROOT/tests/lab/cases/slurm-common" .

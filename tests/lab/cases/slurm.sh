@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # Two Slurm jobs in their real cgroups, each with its own budget, under a governing seekerd.
-# full: --timeout 90
+# full:
 # host: . "$ROOT/tests/system/debian"; need slurmctld slurmd slurm-client
 # host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd sbatch bash flock timeout awk mktemp /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
 # host: cp "$ROOT"/packaging/slurm/{prolog,epilog,hook} "$ROOT/tests/system/slurm.conf" "$ROOT/tests/lab/cases/slurm-common" .
@@ -12,23 +12,22 @@ start --max-slowdown 1% --no-log
 truth --reset
 cd /tmp || exit
 mkfifo -m 666 ended
-su nobody -c '/usr/bin/sbatch -Q --comment=seeker=0 --wrap "taskset -c 0 spin mix 8"
-	/usr/bin/sbatch -Q --comment=seeker=15% --wrap "taskset -c 1 spin mem 8; echo >ended"'
+# The first job may begin on the other's CPU, which then keeps its budget of 0 % for a minute.
+su nobody -c '/usr/bin/sbatch -Q --comment=seeker=0 --wrap "taskset -c 0 spin mix 150"
+	/usr/bin/sbatch -Q --comment=seeker=15% --wrap "taskset -c 1 spin mem 150; echo >ended"'
 # Polling would fill the CPUs with short processes, which have the node's budget.
 read -r _ <ended
 cd /out || exit
 eventually 30 "both jobs are reported on" test -e "$reports/1.node.json" -a -e "$reports/2.node.json" || exit
-snapshot
+keep jobs
 cp "$reports"/* .
 
 # The case slurm-accounts judges the remark on coverage.
 terms='[.budget, (.remarks | map(select(test("CPU seconds") | not)))]'
 same "the owner reads each job's budget" "$(reported 1 "$terms") $(reported 2 "$terms")" "[0,[]] [0.15,[]]"
-within "the job that chose 0% is never slowed" "$(last class.mix.run_ns.2200000) / $(last class.mix.run_ns)" 0.98 1
-# At the top speed, an instruction of this class takes 0.3 / 2.2 + 0.021 x 80 ns.
-true_slowdown="(($(last class.mem.run_ns) + $(last class.mem.displaced_ns)) / $(last class.mem.instructions) / 1.81636 - 1)"
-within "the other uses more than the node's 1%, and keeps within its own 15%" "$true_slowdown" 0.021 0.161
-within "its reported slowdown" "$(reported 2 .estimated_slowdown) - $true_slowdown + 1" 0.97 1.03
+within "the job that chose 0% is never slowed" "$(last class.mix.run_ns.2200000) / $(last class.mix.run_ns)" 0.999 1
+within "the other uses more than the node's 1%, and keeps within its own 15%" "$(figure slowdown mem)" 2.1 15.5
+within "its reported slowdown less the truth, in points" "100 * $(reported 2 .estimated_slowdown) - $(figure slowdown mem)" -1 1
 # A CPU at the top speed draws 7.99 W, and its job bears some of the package's other 5 W.
 within "the first job's reported power" "$(reported 1 .estimated_joules) * 1e9 / $(last class.mix.run_ns)" 7.99 12.99
 stop

@@ -1,11 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # The uncore as a second knob: what it saves, that the promise holds, and that it is given back.
-# noisy
 # full: --cpus 2 --param uncore_mhz=800,2400 --param uncore_domains=1 --param static_mw=9000 --param uncore_mw=6000
-# full: --cpus 2 --param uncore_mhz=800,2400 --param static_mw=9000 --param uncore_mw=6000 --timeout 200
-# host: cp "$ROOT/tests/lab/cases/budget-common" .
-# shellcheck source=/dev/null
-. budget-common
+# quick: --cpus 2 --param uncore_mhz=800,2400 --param static_mw=9000 --param uncore_mw=6000
 
 uncores=$cpus/intel_uncore_frequency
 die=$uncores/uncore00
@@ -17,25 +13,17 @@ same "doctor finds it" "$(seeker doctor --json | jq -c '.uncores | map(.min_khz,
 # The boot with the older layout judges the saving, and the other one the faults.
 if [ ! -d "$die" ]; then
 	start --max-slowdown 5% --uncore --no-log --json
-	side_by_side "taskset -c 0 spin cpu 24"
-	assert_bound "compute-bound work" cpu
-	# It loses nothing to the uncore, so the best is the slowest uncore and the best core under that.
-	best=$(judge cpu '
-		idle_mw = truth["static_mw"] - '"$(param uncore_mw)"' * 2 / 3 * (1 - 1 / 9)
-		for (n = split("2200000 2000000", khz); n; n--) {
-			ms[n] = 1 / total("steady_per_ms." khz[n])
-			uj[n] = ms[n] * (idle_mw + total("steady_mw." khz[n]))
-		}
-		least = uj[1] + (uj[2] < uj[1]) * (uj[2] - uj[1]) * 0.05 * ms[1] / (ms[2] - ms[1])
-		print 1 - least / (ms[1] * (truth["static_mw"] + total("steady_mw.2200000")))')
-	within "its share of its best saving, $best" "(1 - $(energy_against_base cpu)) / $best" 0.7 1.1
+	# This loses nothing to the uncore, and has nothing to gain from its core's ceiling.
+	side_by_side cpu "taskset -c 0 spin cpu 24"
+	assert_bound cpu
+	assert_saving cpu
 	for kind in mem mix; do
-		side_by_side "taskset -c 0 spin $kind 10"
-		assert_bound "alone" $kind
-		within "$kind: energy against the base" "$(energy_against_base $kind)" 0 1.01
+		side_by_side $kind "taskset -c 0 spin $kind 10"
+		assert_bound $kind
+		assert_no_loss $kind
 	done
-	side_by_side "taskset -c 0 spin cpu,mem 20 --phase 5000"
-	assert_bound "a task that turns memory-bound" cpu,mem
+	side_by_side phases "taskset -c 0 spin cpu,mem 20 --phase 5000"
+	assert_bound cpu,mem
 	stop
 
 	spin cpu 1000 &
@@ -57,7 +45,7 @@ if [ ! -d "$die" ]; then
 	seeker profile --steps 2 --uncore 3 --runs 1 --name mem -o grid.csv -- spin mem --instructions 1e8 >/dev/null
 	same "seeker profile sweeps it" "$(cut -d, -f9 grid.csv | xargs)" \
 		"uncore_khz 800000 1600000 2400000 800000 1600000 2400000"
-	within "the time at its slowest, over that at its top" "$(awk -F, 'NR == 5 { slow = $4 } END { print slow / $4 }' grid.csv)" 1.5 1.9
+	within "the time at its slowest, over that at its top" "$(awk -F, 'NR == 5 { slow = $4 } END { print slow / $4 }' grid.csv)" 1.73 1.75
 	same "and gives it back" "$(ceilings)" "$before"
 else
 	spin cpu 1000 &

@@ -1,7 +1,6 @@
 # shellcheck shell=sh disable=SC3043,SC2154
 # The original's walk-through, with no option but the published two: start, run work, rotate,
 # stop, decode, pull, interp, smooth, maxmin.
-# noisy
 # quick: --cpus 2
 
 logs=/var/log/seeker
@@ -9,6 +8,8 @@ start --delta 4 --interval 125
 for run in 0 1; do
 	seeker launch core 3 spin cpu 1.5 core 3 spin mem 1.5 >"times$run" 2>/dev/null
 	same "launch prints a time for each job" "$(grep -c '^"spin" [0-9.]*$' "times$run")" 2
+	# A task that has only just ended is named in the next log too.
+	sleep 0.5
 	[ $run = 1 ] || seeker rotate || fail "seeker rotate"
 done
 seeker stop || fail "seeker stop"

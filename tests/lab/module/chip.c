@@ -34,8 +34,8 @@ struct delay_line {
 
 static struct core {
 	const void *task;
-	bool overhead;
-	unsigned int displaced; /* the class that waits for the overhead to end */
+	enum lab_role role;
+	unsigned int displaced; /* the class that waits for the daemon or a worker */
 	unsigned int requested, target;
 	struct delay_line to_clock, to_memory;
 	u64 ramp_due_ns;
@@ -61,7 +61,7 @@ static struct {
 } uncore = { .due_ns = NEVER };
 
 static DEFINE_RAW_SPINLOCK(chip_lock);
-static u64 started_ns, busy_ns, event_due_ns = NEVER, limit_due_ns = NEVER;
+static u64 started_ns, mark_due_ns = NEVER, event_due_ns = NEVER, limit_due_ns = NEVER;
 
 static struct delayed *slot(struct delay_line *line, unsigned int index)
 {
@@ -100,7 +100,7 @@ static void advance(unsigned int cpu, u64 now)
 	if (duty->class == LAB_IDLE)
 		return;
 
-	busy_ns += ns;
+	core->tally.role_ns[core->role] += ns;
 	real.used_pj += ns * core->rate[LAB_DYNAMIC_UJ];
 	base.used_pj += ns * core->base_mw;
 	base_ns = ns * core->pace >> PACE_BITS;
@@ -133,6 +133,12 @@ static void advance_all(u64 now)
 	}
 }
 
+static u64 energy_uj(u64 now)
+{
+	advance_all(now);
+	return ((now - started_ns) * lab_static_mw + real.used_pj) / 1000000;
+}
+
 static void update_rates(unsigned int cpu)
 {
 	struct core *core = &cores[cpu];
@@ -141,7 +147,7 @@ static void update_rates(unsigned int cpu)
 	lab_rates(real.duties, cpu, core->rate);
 	lab_rates(base.duties, cpu, rate);
 	core->base_mw = rate[LAB_DYNAMIC_UJ];
-	core->pace = core->overhead || !rate[LAB_INSTRUCTIONS] ? 0 :
+	core->pace = core->role != LAB_TASK || !rate[LAB_INSTRUCTIONS] ? 0 :
 		     (core->rate[LAB_INSTRUCTIONS] << PACE_BITS) / rate[LAB_INSTRUCTIONS];
 }
 
@@ -225,8 +231,14 @@ static u64 enter(unsigned long *flags)
 	while (!raw_spin_trylock_irqsave(&chip_lock, *flags))
 		cpu_relax();
 	now = ktime_get_mono_fast_ns();
-	while (event_due_ns <= now)
-		play(event_due_ns);
+	while (min(event_due_ns, mark_due_ns) <= now) {
+		if (event_due_ns <= mark_due_ns) {
+			play(event_due_ns);
+		} else {
+			lab_seconds_mark(energy_uj(mark_due_ns));
+			mark_due_ns += LAB_MARK_NS;
+		}
+	}
 	return now;
 }
 
@@ -287,7 +299,7 @@ void lab_replay(void)
 	leave(flags);
 }
 
-static void set_class(unsigned int cpu, unsigned int class, bool overhead, u64 now)
+static void set_class(unsigned int cpu, unsigned int class, enum lab_role role, u64 now)
 {
 	bool all = lab_cpus_interact();
 	unsigned int other, first = all ? 0 : cpu, end = all ? nr_cpu_ids : cpu + 1;
@@ -295,17 +307,17 @@ static void set_class(unsigned int cpu, unsigned int class, bool overhead, u64 n
 
 	for (other = first; other < end; other++)
 		advance(other, now);
-	core->overhead = overhead;
-	if (!overhead)
+	core->role = role;
+	if (role == LAB_TASK)
 		core->displaced = LAB_IDLE;
 	real.duties[cpu].class = class;
-	base.duties[cpu].class = overhead ? core->displaced : class;
+	base.duties[cpu].class = role == LAB_TASK ? class : core->displaced;
 	for (other = first; other < end; other++)
 		update_rates(other);
 }
 
 /* `task` is only ever compared. If it `preempts`, the last task would have run on. */
-void lab_run(unsigned int cpu, const void *task, unsigned int class, bool overhead, bool preempts)
+void lab_run(unsigned int cpu, const void *task, unsigned int class, enum lab_role role, bool preempts)
 {
 	struct core *core = &cores[cpu];
 	unsigned long flags;
@@ -314,19 +326,19 @@ void lab_run(unsigned int cpu, const void *task, unsigned int class, bool overhe
 	advance(cpu, now);
 	memcpy(core->count_at_switch, core->count, sizeof(core->count));
 	core->task = task;
-	if (preempts && !core->overhead)
+	if (preempts && core->role == LAB_TASK)
 		core->displaced = real.duties[cpu].class;
-	set_class(cpu, class, overhead, now);
+	set_class(cpu, class, role, now);
 	leave(flags);
 }
 
-void lab_rename(unsigned int cpu, const void *task, unsigned int class, bool overhead)
+void lab_rename(unsigned int cpu, const void *task, unsigned int class, enum lab_role role)
 {
 	unsigned long flags;
 	u64 now = enter(&flags);
 
 	if (cores[cpu].task == task)
-		set_class(cpu, class, overhead, now);
+		set_class(cpu, class, role, now);
 	leave(flags);
 }
 
@@ -350,12 +362,6 @@ u64 lab_local_count(enum lab_counter counter)
 u64 lab_local_rate(enum lab_counter counter)
 {
 	return READ_ONCE(cores[smp_processor_id()].rate[counter]);
-}
-
-static u64 energy_uj(u64 now)
-{
-	advance_all(now);
-	return ((now - started_ns) * lab_static_mw + real.used_pj) / 1000000;
 }
 
 u64 lab_energy_uj(void)
@@ -387,10 +393,15 @@ u64 lab_metered_uj(void)
 	return uj;
 }
 
-/* Of all CPUs, since the module was loaded. */
-u64 lab_busy_ns(void)
+struct lab_seconds lab_read_seconds(bool reset)
 {
-	return READ_ONCE(busy_ns);
+	struct lab_seconds seconds;
+	unsigned long flags;
+
+	enter(&flags);
+	seconds = lab_seconds_take(reset);
+	leave(flags);
+	return seconds;
 }
 
 /* Copies the CPU's tally and returns its present level. */
@@ -446,7 +457,7 @@ int lab_chip_start(void)
 		cores[cpu].ramp_due_ns = NEVER;
 	}
 	real.limiter = base.limiter = (struct lab_limiter){ 0, lab_static_mw * 1000LL, lab_levels - 1 };
-	started_ns = ktime_get_mono_fast_ns();
+	started_ns = mark_due_ns = ktime_get_mono_fast_ns();
 	uncore.khz = uncore.target_khz = lab_uncore_top_khz();
 	play(started_ns);
 	return 0;

@@ -6,7 +6,7 @@
 static u64 settle(struct lab_duty *duties, unsigned int cpu, unsigned int ceiling, unsigned int cap,
 		  struct lab_steady *steady)
 {
-	u64 rate[LAB_COUNTERS], mw = lab_static_mw;
+	u64 rate[LAB_COUNTERS], mw = lab_static_mw - lab_uncore_spared_mw(duties[cpu].uncore_khz);
 	unsigned int other;
 
 	for_each_possible_cpu(other) {
@@ -25,7 +25,7 @@ static u64 settle(struct lab_duty *duties, unsigned int cpu, unsigned int ceilin
 	return mw;
 }
 
-/* `duties` gives each CPU's class. The class of `cpu` is held, as if it had its clocks to itself. */
+/* `duties` gives each CPU's class, and the uncore's speed. The class of `cpu` is held, as if it had its clocks to itself. */
 struct lab_steady lab_steady_state(struct lab_duty *duties, unsigned int cpu, unsigned int ceiling)
 {
 	u64 limit = lab_limit_mw(), over_mw = 0, mw;

@@ -24,15 +24,16 @@ static unsigned int classify(const struct task_struct *task, const char *comm)
 	return class;
 }
 
-/* The daemon's threads, and the kernel workers that apply its writes. */
-static bool is_overhead(const struct task_struct *task, const char *comm)
+static enum lab_role role_of(const struct task_struct *task, const char *comm)
 {
-	return task->flags & PF_WQ_WORKER || str_has_prefix(comm, "seeker");
+	if (task->flags & PF_WQ_WORKER)
+		return LAB_WORKER;
+	return str_has_prefix(comm, "seeker") ? LAB_DAEMON : LAB_TASK;
 }
 
 static void run(const struct task_struct *task, bool preempts)
 {
-	lab_run(smp_processor_id(), task, classify(task, task->comm), is_overhead(task, task->comm), preempts);
+	lab_run(smp_processor_id(), task, classify(task, task->comm), role_of(task, task->comm), preempts);
 }
 
 static void run_current(void *unused)
@@ -46,11 +47,15 @@ static void on_switch(void *unused, bool preempt, struct task_struct *prev,
 	run(next, preempt || prev_state == TASK_RUNNING);
 	if (next->pid)
 		lab_pmu_wake();
+	if (lab_is_waiting(next->comm))
+		lab_let_spin();
 }
 
 static void on_rename(void *unused, struct task_struct *task, const char *comm)
 {
-	lab_rename(task_cpu(task), task, classify(task, comm), is_overhead(task, comm));
+	lab_rename(task_cpu(task), task, classify(task, comm), role_of(task, comm));
+	if (task == current && lab_is_waiting(comm))
+		lab_begin_wait();
 }
 
 /* /proc/lab_class renames its writer unannounced, as a real program changes its work unannounced. */
@@ -69,15 +74,24 @@ static ssize_t class_write(struct file *file, const char __user *text, size_t si
 
 static const struct proc_ops class_ops = { .proc_write = class_write };
 
-static void on_timer(void *unused, struct hrtimer *timer, ktime_t *now)
+static atomic64_t moves[LAB_CLASSES];
+
+static void on_move(void *unused, struct task_struct *task, int to)
 {
-	lab_steal_note(timer, *now);
+	if (to != task_cpu(task))
+		atomic64_inc(&moves[classify(task, task->comm)]);
+}
+
+/* From one CPU to another, since the module was loaded. */
+u64 lab_moves(enum lab_class class)
+{
+	return atomic64_read(&moves[class]);
 }
 
 /* Tracepoints are silent on a dying CPU, so its last switch goes unseen. */
 static int on_offline(unsigned int cpu)
 {
-	lab_run(cpu, NULL, LAB_IDLE, false, false);
+	lab_run(cpu, NULL, LAB_IDLE, LAB_TASK, false);
 	lab_settle_clock(cpu);
 	return 0;
 }
@@ -88,7 +102,7 @@ static const struct {
 } probes[] = {
 	{ "sched_switch", on_switch },
 	{ "task_rename", on_rename },
-	{ "hrtimer_expire_entry", on_timer },
+	{ "sched_migrate_task", on_move },
 };
 
 static void attach(struct tracepoint *tp, void *data)

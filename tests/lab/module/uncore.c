@@ -6,8 +6,6 @@
 #include <linux/device.h>
 #include <linux/kobject.h>
 
-#define STEP_KHZ 100000
-
 static unsigned int uncore_mhz[2];
 module_param_array(uncore_mhz, uint, NULL, 0444);
 
@@ -48,7 +46,7 @@ static ssize_t store(struct kobject *folder, bool is_max, const char *text, size
 	unsigned int khz, i;
 	int err = kstrtouint(text, 10, &khz);
 
-	khz = rounddown(khz, STEP_KHZ);
+	khz = rounddown(khz, LAB_UNCORE_STEP_KHZ);
 	mutex_lock(&dies_lock);
 	for (i = 0; i < DIES && !err; i++) {
 		struct die *die = &dies[i];

@@ -1,3 +1,4 @@
+// SPDX-License-Identifier: GPL-2.0
 /*
  * ranks STEPS CLASS INSTRUCTIONS [CLASS INSTRUCTIONS]...
  *
@@ -7,18 +8,14 @@
  * Prints the seconds that the steps took, and the machine's energy meanwhile in microjoules.
  */
 #define _GNU_SOURCE
-#include <err.h>
-#include <fcntl.h>
-#include <linux/perf_event.h>
+#include "work.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 #ifdef MPI
 #include <mpi.h>
@@ -26,9 +23,15 @@
 #include <omp.h>
 #endif
 
-#define MAX_RANKS 8
-/* A halt spares the host, but can last until the next timer tick. So a step's end has none. */
-#define UNHALTED_SHARE 0.15
+#define MAX_RANKS 64
+/* A runtime sets itself up in the first steps, which are not timed. */
+#define WARM_UP 4
+/* Waiting retires instructions at a rate of its own. A runtime's loop is cheap only under this name. */
+#if defined MPI || defined _OPENMP
+#define WAITING "waiting"
+#else
+#define WAITING "polling"
+#endif
 
 static char **pairs;
 static long steps, ranks;
@@ -41,19 +44,13 @@ static void wait_for_all(long barriers)
 #pragma omp barrier
 #else
 	static atomic_long arrivals;
+	int64_t began = now_ns();
 
 	arrivals++;
+	/* Each look comes after a small part of the wait so far. */
 	while (arrivals < barriers * ranks)
-		;
+		work(now_ns() + 20000 + (now_ns() - began) / 16, LAB_ENDLESS);
 #endif
-}
-
-static double seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec + now.tv_nsec / 1e9;
 }
 
 static double microjoules(void)
@@ -67,15 +64,6 @@ static double microjoules(void)
 	return energy;
 }
 
-static double count(int counter)
-{
-	uint64_t value;
-
-	if (read(counter, &value, sizeof(value)) != sizeof(value))
-		err(1, "reading the counter");
-	return value;
-}
-
 static void become(int class, const char *name)
 {
 	if (write(class, name, strlen(name)) < 0)
@@ -84,40 +72,31 @@ static void become(int class, const char *name)
 
 static void *run_rank(void *argument)
 {
-	struct perf_event_attr attr = {
-		.size = sizeof(attr), .config = PERF_COUNT_HW_INSTRUCTIONS, .pinned = 1
-	};
 	long rank = (long)argument;
-	int counter = syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
-	double owed = 0, began, energy;
-	int halt = open("/proc/lab_halt", O_RDONLY), class = open("/proc/lab_class", O_WRONLY);
-	int turns = !!getenv("TAKE_TURNS");
+	int class = open("/proc/lab_class", O_WRONLY), turns = !!getenv("TAKE_TURNS");
+	double energy = 0;
+	int64_t began = 0;
 	cpu_set_t cpu;
 
 	CPU_ZERO(&cpu);
 	CPU_SET(rank, &cpu);
-	if (counter < 0 || sched_setaffinity(0, sizeof(cpu), &cpu))
+	if (sched_setaffinity(0, sizeof(cpu), &cpu))
 		err(1, "starting rank %ld", rank);
-	wait_for_all(1);
-	energy = microjoules();
-	began = seconds();
-	for (long step = 1; step <= steps; step++) {
+	for (long step = 1; step <= WARM_UP + steps; step++) {
 		char **pair = pairs + 2 * ((rank + turns * step) % ranks);
-		double goal;
 
 		become(class, pair[0]);
-		goal = count(counter) + owed + atof(pair[1]);
-		/* The host may hold a virtual CPU past its goal. That work counts towards the next. */
-		while ((owed = goal - count(counter)) > 0)
-			if (owed < UNHALTED_SHARE * atof(pair[1]) || read(halt, &(char){0}, 1) < 0)
-				for (volatile int i = 0; i < 5000; i++)
-					;
-		/* Spinning retires instructions at a rate of its own. */
-		become(class, "waiting");
-		wait_for_all(step + 1);
+		work(LAB_ENDLESS, atof(pair[1]));
+		become(class, WAITING);
+		wait_for_all(step);
+		if (rank == 0 && step == WARM_UP) {
+			energy = microjoules();
+			began = now_ns();
+		}
 	}
+	become(class, "timing");
 	if (rank == 0)
-		printf("%.4f %.0f\n", seconds() - began, microjoules() - energy);
+		printf("%.4f %.0f\n", (now_ns() - began) / 1e9, microjoules() - energy);
 	return NULL;
 }
 
