@@ -31,7 +31,7 @@ works deb "$work/deb/usr/bin"
 lintian --allow-root --fail-on error "${packages[0]}"
 same "lintian finds no error" $? 0
 mkdir -p deb/bin && cp /bin/sh deb/bin && cp /lib/systemd/system/{sysinit,multi-user}.target deb/lib/systemd/system
-same "systemd finds no fault in the unit" "$(systemd-analyze verify --root=deb --man=no seekerd.service 2>&1; echo $?)" 0
+same "systemd finds no fault in the units" "$(systemd-analyze verify --root=deb --man=no seekerd.service seeker-feed.service 2>&1; echo $?)" 0
 rm -r deb/bin deb/lib/systemd/system/*.target
 for page in deb/usr/share/man/man1/*; do
 	MANWIDTH=100 man --warnings -l "$page" 2>&1 | grep -q '^EXAMPLES' || fail "$page has no examples"
@@ -43,6 +43,9 @@ for program in rpm/usr/bin/*; do
 	chroot rpm "${program#rpm}" --version >/dev/null
 	same "${program##*/} runs where there is no C library" $? 0
 done
+mkdir smi && printf '#!/bin/sh\nwhile echo 2, 0, 300.00 && echo 2, 1, 70.00; do sleep 1; done\n' >smi/nvidia-smi && chmod +x smi/*
+within "the static seeker reads GPUs through nvidia-smi, in watts" \
+	"$(PATH=$work/smi:$PATH rpm/usr/bin/seeker power --backend nvml --count 1 2>&1 | grep -oP 'mean of \K[0-9.]+')" 360 380
 contents() { (cd "$1" && find etc usr/{bin,include,lib*,share} lib ! -type d -printf '%f %M\n' 2>/dev/null | sed 's/-rwxr-xr-x/-rw-r--r--/' | sort); }
 same "both packages hold the same files" "$(comm -3 <(contents deb) <(contents rpm) | awk '{ print $1 }' | xargs)" \
 	"changelog.Debian.gz copyright"
