@@ -186,9 +186,11 @@ impl Engine {
         given.unwrap_or(self.rest.rest().capped)
     }
 
-    /// The bills, and the moment that they go up to. [`Self::flush`] brings that to the last tick.
+    /// The bills, and the moment that they go up to. [`Self::flush`] brings that up to date.
     pub fn books(&self) -> (Books, Moment) {
-        (self.ledger.cgroups.bills.books(), self.period.start)
+        // A slow counter is half a step behind on average, and each step is spread over another.
+        let behind = self.reading.energy_step.mul_f64(1.5);
+        (self.ledger.cgroups.bills.books(), Moment(self.period.start.0.saturating_sub(behind)))
     }
 
     /// Goes on from `books`, with just these jobs. Call it after a flush, or before the first tick.

@@ -116,7 +116,7 @@ fn a_bill_and_the_budgets_outlast_a_restart_and_a_kill() {
     let mean = number(&report["estimated_joules"]) / number(&report["wall_seconds"]);
     assert_near(mean, number(&report["mean_watts"]), 0.1);
     assert!(mean > 20.0 && report["unmetered_seconds"] == 0.0, "{report}");
-    assert!(run.desk.ok("seeker jobs reports --format csv").contains("seekerd was down for"));
+    assert!(run.desk.ok("seeker jobs reports --format csv").contains("kept no books"));
 }
 
 #[test]

@@ -135,7 +135,9 @@ impl Auditor {
             self.rest.add(arm, work.total.time, work.total.instructions as f64);
         }
         self.length[arm as usize] += reading.span.into();
-        let used = reading.energy.map(|energy| (energy + platform * reading.span).0);
+        // A slow meter says nothing of a control span, which is shorter than its step.
+        let energy = reading.energy.filter(|_| reading.energy_step.is_zero());
+        let used = energy.map(|energy| (energy + platform * reading.span).0);
         let joules = &mut self.joules[arm as usize];
         *joules = joules.zip(used).map(|(before, used)| before + used);
     }

@@ -143,7 +143,9 @@ fn remarks(
     let (bridged, unmetered) = (bill.bridged_seconds, report.unmetered_seconds.unwrap_or(0.0));
     remark(
         bridged > 0.0,
-        format!("seekerd was down for {bridged:.1} s, which is billed at the power just before"),
+        format!(
+            "{bridged:.1} s in which seekerd kept no books are billed at the power just before"
+        ),
     );
     remark(unmetered > 0.0, format!("the energy of {unmetered:.0} s is unknown, and not billed"));
     remark(

@@ -42,7 +42,7 @@ impl Governor {
             self.cycle.cost.time += Seconds::from(own) * self.per_cycle(reading.span.into());
             plan.saved = Some(self.prices.power.close(
                 reading.span.into(),
-                reading.energy,
+                reading.energy.filter(|_| reading.energy_step.is_zero()),
                 delay,
                 own.into(),
             ));
