@@ -35,6 +35,9 @@ taskset -c 0 spin cpu 240 &
 taskset -c 1 spin mem 240 &
 systemctl enable --now seekerd 2>/dev/null
 same "the service is ready when systemctl returns" "$?:$(seeker status --json | jq -r .mode)" 0:governing
+eventually 10 "it starts the feed, which finds nothing to read" \
+	is "inactive 0" sh -c 'systemctl show -p ExecMainExitTimestampMonotonic seeker-feed | grep -qv =0$ &&
+		echo $(systemctl is-active seeker-feed) $(systemctl show --value -p ExecMainStatus seeker-feed)'
 same "it is confined" "$(grep -E '^(Seccomp|NoNewPrivs):' "/proc/$(unit MainPID)/status" | xargs)" "NoNewPrivs: 1 Seccomp: 2"
 sleep 2
 truth --reset

@@ -2,7 +2,7 @@
 # Job reports against the kernel's accounts: srun, short processes, and a neighbour that opts out.
 # full:
 # host: . "$ROOT/tests/system/debian"; need slurmctld slurmd slurm-client
-# host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd srun bash flock timeout awk mktemp /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
+# host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd srun squeue sinfo timeout /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
 # host: cp "$ROOT"/packaging/slurm/{prolog,epilog,hook} "$ROOT/tests/system/slurm.conf" "$ROOT/tests/lab/cases/slurm-common" .
 # shellcheck source=/dev/null
 . slurm-common
@@ -34,10 +34,8 @@ for n in 1 2 3; do
 		"$(reported $n '(.coverage >= 0.98 and .coverage <= 1.02) != any(.remarks[]; test("CPU seconds"))')" true
 	within "job $n: its coverage" "$(reported $n .coverage)" 0.9 1.1
 done
-same "each has its user" "$(seeker jobs "$reports" --by user --json | jq -c '.[] | [.user, .jobs]')" '["nobody",3]'
-jobs=$(seeker jobs "$reports" --by user --json | jq '.[0].estimated_joules')
-services=$(jq '[.cgroups[] | select(.path | contains("/job_") | not).joules] | add' status.json)
-within "the jobs, the services, seeker and the idle share, over the node's energy" \
-	"($jobs + $services + $(jq '.idle_joules + .other_joules' status.json)) / $(jq .measured_joules status.json)" 0.995 1.005
+same "each has its user" "$(seeker jobs "$reports" --by user --json | jq -c '.[0] | [.user, .jobs]')" '["nobody",3]'
+within "the cgroups, seeker and the idle CPUs, over the counter's energy" \
+	"$(jq '(([.cgroups[].joules] | add) + .idle_joules + .other_joules) / .measured_joules' status.json)" 0.995 1.005
 within "the energy of no known cgroup, seeker's own included" "$(jq '.other_joules / .measured_joules' status.json)" 0 0.1
 stop

@@ -2,7 +2,7 @@
 # Two Slurm jobs in their real cgroups, each with its own budget, under a governing seekerd.
 # full:
 # host: . "$ROOT/tests/system/debian"; need slurmctld slurmd slurm-client
-# host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd sbatch bash flock timeout awk mktemp /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
+# host: "$ROOT/tests/lab/graft" root slurmctld slurmd slurmstepd sbatch squeue sinfo timeout /usr/lib/x86_64-linux-gnu/slurm-wlm /lib/x86_64-linux-gnu/libgcc_s.so.1
 # host: cp "$ROOT"/packaging/slurm/{prolog,epilog,hook} "$ROOT/tests/system/slurm.conf" "$ROOT/tests/lab/cases/slurm-common" .
 # shellcheck source=/dev/null
 . slurm-common
