@@ -24,7 +24,7 @@ wait $neighbour
 cd /out || exit
 eventually 30 "all three are reported on" test -e "$reports/2.node.json" -a -e "$reports/3.node.json" || exit
 seeker status --json >status.json
-cp "$reports"/* .
+cp "$reports"/*.json .
 
 for n in 1 2 3; do
 	within "job $n: the hook's figure over the job's last look at cpu.stat, to which its ending adds" \

@@ -20,7 +20,7 @@ read -r _ <ended
 cd /out || exit
 eventually 30 "both jobs are reported on" test -e "$reports/1.node.json" -a -e "$reports/2.node.json" || exit
 keep jobs
-cp "$reports"/* .
+cp "$reports"/*.json .
 
 # The case slurm-accounts judges the remark on coverage.
 terms='[.budget, (.remarks | map(select(test("CPU seconds") | not)))]'

@@ -54,13 +54,22 @@ fn let_read(file: &File, uid: u32) -> io::Result<()> {
     Ok(posix.or_else(|_| set("system.nfs4_acl", nfs4_acl(uid)))?)
 }
 
+/// An NFS server refuses to make a folder where the client may not, even if it is there already.
+fn provide(folder: &Path, mode: u32) -> io::Result<()> {
+    if folder.is_dir() {
+        Ok(())
+    } else {
+        DirBuilder::new().recursive(true).mode(mode).create(folder)
+    }
+}
+
 fn deliver(report: &JobReport, reports: &Path) -> io::Result<()> {
     let node = report.node.replace('/', "_");
-    DirBuilder::new().recursive(true).mode(0o755).create(reports)?;
+    provide(reports, 0o755)?;
     let (folder, name) = match report.job {
         Some(job) => (reports.to_owned(), format!("{job}.{node}")),
         None => {
-            DirBuilder::new().recursive(true).mode(0o700).create(reports.join(UNHELD))?;
+            provide(&reports.join(UNHELD), 0o700)?;
             let day = seeker_views::jobs::date(report.ended_unix_seconds.unwrap_or(0));
             (reports.join(UNHELD), format!("{day}.{node}.{}", report.run.unwrap_or(0)))
         }
