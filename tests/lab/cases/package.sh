@@ -33,6 +33,8 @@ same "installing neither starts nor enables it" "$(unit LoadState) $(unit Active
 
 taskset -c 0 spin cpu 240 &
 taskset -c 1 spin mem 240 &
+# Polling starts short programs, for which a policy rightly keeps a clock fast.
+taskset -p -c 0 $$ >/dev/null
 systemctl enable --now seekerd 2>/dev/null
 same "the service is ready when systemctl returns" "$?:$(seeker status --json | jq -r .mode)" 0:governing
 eventually 10 "it starts the feed, which finds nothing to read" \
