@@ -144,8 +144,13 @@ fn each_run_of_a_requeued_job_has_its_own_report_and_figures() {
     }
     let runs = listed(&run.desk, "jobs reports --by run");
     assert_eq!([&runs[0]["run"], &runs[1]["run"], &report(&run.desk)["run"]], [1000, 2000, 2000]);
-    assert_near(number(&runs[1]["mean_watts"]), number(&runs[0]["mean_watts"]), 0.1);
-    assert!(number(&runs[1]["cpu_seconds"]) < number(&runs[1]["wall_seconds"]) + 0.1, "{runs}");
+    // The simulation's clock may be behind the wall's, so each run is held against its own.
+    let first: Value = serde_json::from_str(&run.desk.read("reports/7.n1.1.json")).unwrap();
+    let [first, second] = [first, report(&run.desk)]
+        .map(|run| ["estimated_joules", "cpu_seconds", "mean_watts"].map(|it| number(&run[it])));
+    assert_near(second[2], first[2], 0.1);
+    assert_near(second[0] / second[1], second[2], 0.05);
+    assert!(second[1] < first[1], "{first:?} {second:?}");
 }
 
 #[test]
