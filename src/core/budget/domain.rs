@@ -79,6 +79,8 @@ pub struct DomainState {
     pub need: Option<Khz>,
     /// The ceiling that the budgets allow. A power cap may set a lower one.
     pub granted: Khz,
+    /// The ceiling that is to be set: that, under the cap, and lower still while it is held spare.
+    pub ceiling: Khz,
     /// Its place among the governor's packages, and whether its work needs that uncore lifted.
     pub package: Option<usize>,
     pub needs_uncore: bool,
@@ -103,6 +105,7 @@ impl DomainState {
             awaited: None,
             need: None,
             granted: LIFTED,
+            ceiling: LIFTED,
             package: None,
             needs_uncore: false,
             blind_until: Moment::default(),

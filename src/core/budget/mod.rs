@@ -21,7 +21,8 @@
 //! under a latency budget is a `service`, which has a promise and a method of its own.
 //!
 //! A power `cap` puts a second ceiling on each clock, under the one that the budgets grant. The
-//! `uncore` is a second knob, paid for from the same accounts.
+//! `uncore` is a second knob, paid for from the same accounts. Idle clocks are held `spare`, or
+//! the kernel would move each slowed task onto one.
 
 mod auditor;
 mod bias;
@@ -46,6 +47,7 @@ mod power_limit;
 mod promise;
 mod separate;
 mod service;
+mod spare;
 mod task;
 mod team;
 mod tuning;

@@ -119,6 +119,13 @@ impl Governor {
         let Some(task) = reading.tasks.get(sample.task) else { return };
         self.auditor.add(sample, sample.total.instructions as f64, None);
         let (state, time) = (&mut self.tasks[sample.task.0], Seconds::from(sample.total.time));
+        let moved = state.roaming.and_then(|roaming| self.topology.domain_of(roaming.on));
+        if let Some((from, to)) = moved.zip(self.topology.domain_of(sample.cpu))
+            && let Ok([from, to]) = self.domains.get_disjoint_mut([from.0, to.0])
+            && from.clock.kind == to.clock.kind
+        {
+            to.services.adopt(state.group, &from.services);
+        }
         // One thread is one server, however many CPUs it wanders over.
         let busy_period = self.cpus[sample.cpu.index()].pressure.busy_period();
         state.load.see(time, reading.span.into(), busy_period, tick.now);

@@ -19,6 +19,7 @@ use super::planner::{Estimator, Prices};
 use super::power::Power;
 use super::power_limit::PowerLimit;
 use super::separate::Separator;
+use super::spare::Spares;
 use super::task::TaskState;
 use super::team::{TEAMS, Team};
 use super::tuning::TUNING;
@@ -70,6 +71,7 @@ pub struct Governor {
     auditor: Auditor,
     gatherer: Gatherer,
     separator: Separator,
+    spares: Spares,
     cap: Option<Cap>,
     /// Under a cap, the team whose calendar is followed.
     leader: usize,
@@ -112,6 +114,7 @@ impl Governor {
             auditor: Auditor::default(),
             gatherer: Gatherer::new(topology),
             separator: Separator::new(topology),
+            spares: Spares::new(topology),
             cap: None,
             leader: 0,
             cycle: Cycle::default(),
@@ -161,16 +164,25 @@ impl Governor {
         self.stand_down.as_ref().filter(|stand_down| self.now < stand_down.until)
     }
 
-    fn set_ceilings(&mut self, was_probing: bool, plan: &mut Plan) {
+    fn set_ceilings(&mut self, reading: &Reading, was_probing: bool, plan: &mut Plan) {
         let changes = self.domains.iter_mut().map(DomainState::grant).filter(|&changed| changed);
         let changed = changes.count() > 0;
         self.regulate(changed || was_probing);
         self.set_uncores(plan);
+        for (id, domain) in self.domains.iter_mut().enumerate() {
+            let capped = self.cap.as_ref().map(|cap| cap.ceiling(id, domain));
+            domain.ceiling = capped.map_or(domain.granted, |capped| capped.min(domain.granted));
+        }
+        let (tick, topology) = (self.tick(), &self.topology);
+        self.spares.see(reading, topology, &self.domains, &mut self.tasks, &self.settings, &tick);
+        // A control span stands for the machine without seeker.
+        if !self.cycle.is_control {
+            self.spares.hold(topology, &mut self.domains, &self.tasks, self.now);
+        }
         plan.states.resize(self.domains.len(), Default::default());
         let mut stuck = None;
         for (id, (domain, state)) in self.domains.iter_mut().zip(&mut plan.states).enumerate() {
-            let capped = self.cap.as_ref().map(|cap| cap.ceiling(id, domain));
-            domain.clock.set(capped.map_or(domain.granted, |capped| capped.min(domain.granted)));
+            domain.clock.set(domain.ceiling);
             *state = domain.clock.state();
             self.cycle.slowed |= !domain.clock.is_lifted();
             if domain.clock.repeats_lift(&self.calibrator) {
@@ -206,7 +218,7 @@ impl Policy for Governor {
         });
         let was_probing = self.domains.iter().any(|domain| domain.probing);
         self.advance(reading, plan);
-        self.set_ceilings(was_probing, plan);
+        self.set_ceilings(reading, was_probing, plan);
         self.schedule(plan);
         self.report_pools(plan);
         self.fresh = false;
@@ -226,6 +238,7 @@ impl Policy for Governor {
         self.prices.power.adapt(topology);
         self.gatherer = Gatherer::new(topology);
         self.separator = Separator::new(topology);
+        self.spares = Spares::new(topology);
         self.topology = topology.clone();
         self.settings = settings.clone();
         self.find_packages();

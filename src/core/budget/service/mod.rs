@@ -125,6 +125,19 @@ impl Services {
         service
     }
 
+    /// Takes over what another clock has learnt of a service that has just come from there.
+    pub fn adopt(&mut self, group: Group, from: &Self) {
+        let Some(known) = from.services.iter().find(|it| it.group == group) else { return };
+        self.services.retain(|service| service.group != group);
+        if self.services.len() < MOST_SERVICES {
+            let mut service = known.clone();
+            service.test = None;
+            service.sensitivity.interrupt();
+            self.services.push(service);
+            self.busy = self.busy.max(from.busy);
+        }
+    }
+
     /// Books a visit to a domain whose neediest work has asked for `granted`.
     pub fn book(&mut self, visit: &Visit, clock: &Clock, granted: Khz, tick: &Tick) -> Receipt {
         let is_telling = Seconds::from(visit.exact.time) >= TUNING.least_pair_time;

@@ -16,6 +16,7 @@ use super::parallel::{Follower, RankState};
 use super::planner::Planner;
 use super::promise::{Account, Charge, Measured};
 use super::service::Load;
+use super::spare::Roaming;
 use super::team::Team;
 use super::tuning::TUNING;
 use super::uncore::{Preference, Steps, UncoreStep};
@@ -57,6 +58,7 @@ pub struct TaskState {
     pub group: Group,
     /// Followed only under a latency budget.
     pub load: Load,
+    pub roaming: Option<Roaming>,
     last_run: Option<LastRun>,
     /// Whether it is in the governor's list of tasks that ran lately.
     pub listed: bool,

@@ -1,0 +1,43 @@
+# shellcheck shell=sh disable=SC2154,SC2016
+# Idle clocks are held down beside slowed, unpinned work. What then lands on one keeps its own promise.
+# full: --cpus 8 --param driver=setpolicy --param mhz=800,3000
+# full: --cpus 8 --preset skylake --param limit_mw=0
+
+# beside RUN COMMAND: starts it once the memory-bound work has been slowed for a while.
+beside() {
+	sleep 10
+	side_by_side "$1" "$2"
+}
+
+printf 'max-slowdown = 5\n[budgets.program]\ndep = 0\n' >/tmp/config
+start --config /tmp/config --no-log
+spin mem 1000 &
+batch=$!
+
+beside stream "for _ in \$(seq 300); do spin cpu --instructions 3e7; usleep 50000; done >/dev/null"
+assert_bound cpu
+beside bursts "requests cpu 30 2 3e8 >/dev/null"
+assert_bound cpu
+beside newcomer "spin cpu 1"
+within "$run: slowdown, with an allowance of 50 ms, in %" "$(figure slowdown cpu)" 0 10.5
+beside afterwards "sleep 10"
+assert_saving mem
+# Only its first requests can come before the daemon knows of it.
+beside protected "requests dep 40 5 3e6 >/dev/null & sleep 2; truth --reset; wait"
+within "$run: the running time of work at 0 % over its base, in %" "$(figure clock-slowdown dep)" 0 0.1
+# The batch work must not be drawn onto that work's core. The base would not show that.
+side_by_side sibling "taskset -c 0-1 spin dep 20 & sleep 2; truth --reset; wait"
+within "$run: its cycles an instruction, which are 2.5 on a core of its own" "$(last class.dep.cycles) / $(last class.dep.instructions)" 2.499 2.6
+kill $batch
+stop
+
+# A service that takes 1 % of a CPU, beside a busy one.
+light="requests cpu 30 10 6e6 >responses"
+requests mem 1000 600 393000 &
+beside light-free "$light"
+read -r free_median _ <responses
+start --max-latency 5% --no-log
+beside light "$light"
+stop
+read -r median _ <responses
+within "$run: the median response's growth, in %" "100 * ($median / $free_median - 1)" -1 6
