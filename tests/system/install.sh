@@ -1,6 +1,6 @@
 #!/bin/bash
 # Each of the four ways to install gives programs that work outside the checkout.
-# They share one build of the dependencies. The lab's case `package` installs the .deb for real.
+# Cargo's two are not optimised, which would take minutes each. The lab's case `package` installs the .deb for real.
 set -uo pipefail
 # shellcheck source=tests/system/common
 . "$(dirname "$0")/common"
@@ -58,13 +58,15 @@ for kind in deb rpm; do
 	same "a C program links to the $kind's hint library" $? 0
 done
 
-(cd "$root" && cargo install --path . --root "$work/path") 2>path.log || cat path.log
+# Cargo moves the programs out of the folder in which it built them.
+CARGO_TARGET_DIR=$CARGO_TARGET_DIR/installed
+(cd "$root" && cargo install --debug --path . --root "$work/path") 2>path.log || cat path.log
 works path "$work/path/bin"
 
 # A repository of the files as they are now, whether or not they are committed.
 mkdir repository
 git -C "$root" ls-files -zco --exclude-standard | tar -C "$root" --null -T - --ignore-failed-read -c | tar -C repository -x
 (cd repository && git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm test)
-cargo install --git "file://$work/repository" seeker --locked --root "$work/git" 2>git.log || cat git.log
+cargo install --debug --git "file://$work/repository" seeker --locked --root "$work/git" 2>git.log || cat git.log
 works git "$work/git/bin"
 finish

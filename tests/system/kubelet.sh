@@ -13,7 +13,7 @@ full_only "$@"
 	# A second kubelet would take another's pods for strays, and end them.
 	[[ -z $(find /sys/fs/cgroup -maxdepth 2 -name 'kubepods*') ]] || { fail "run this where no kubelet has cgroups" && finish; }
 	need containerd runc buildah
-	image=$("$root/packaging/build" image) || { fail "the image's programs are built" && finish; }
+	image=$("$root/tests/system/build-package" image) || { fail "the image's programs are built" && finish; }
 	unshare --net --mount "$root/tests/system/kubelet.sh" --full --inside "$image"
 	exit
 }

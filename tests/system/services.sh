@@ -1,5 +1,6 @@
 #!/bin/bash
 # `seekerd --observe` against the kernel's own account of real servers' CPU time.
+# Timed: this needs root, and two idle CPUs.
 set -uo pipefail
 # shellcheck source=tests/system/common
 . "$(dirname "$0")/common"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # What `seekerd --observe` sees of real runtimes' waiting, against the programs' own timers.
-# This needs root, and two idle CPUs.
+# Timed: this needs root, and two idle CPUs.
 # shellcheck disable=SC2317,SC2016 # `eventually` calls the functions; jq has variables of its own
 set -uo pipefail
 # shellcheck source=tests/system/common

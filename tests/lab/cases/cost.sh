@@ -39,25 +39,29 @@ trace() {
 }
 
 governor performance
+# This wakes twice a second by itself, on whichever CPU is idle.
+taskset -p -c 0 "$(pidof kcompactd0)" >/dev/null
 for options in "--max-slowdown 5%" "--delta 4 --interval 125"; do
 	# shellcheck disable=SC2086 # several words
 	start $options
 	if [ "$(param sampling)" = Y ]; then
 		within "$options: wake-ups a second at rest" "$(wakeups) / $seconds" 0.3 2
-		low=0 high=0
+		low=0 high=0 reads=0
 	else
-		low=1.8 high=2.2
+		# Each CPU must be read, which is counted apart.
+		low=1.8 high=2.2 reads=$(nproc)
 	fi
 
 	# The work and the daemon keep off CPUs 2 and 3, which stay idle.
 	taskset -ap -c 0 "$daemon" >/dev/null
 	taskset -p -c 0 $$ >/dev/null
 	taskset -c 1 spin mem 60 &
-	rest 1
+	# The daemon times its first writes, which is a cost of starting and not of a tick.
+	rest 10
 	trace
 	kill $!
 	ticks=$(traced 'NR 286 ') # timerfd_settime
-	within "$options: system calls per tick" "$(traced sys_enter) / $ticks" 2 10
+	within "$options: system calls per tick" "$(traced sys_enter) / $ticks - $reads" 2 10
 	within "$options: counter reads on two idle CPUs per tick" "$(traced '\[00[23]\].*perf_') / $ticks" $low $high
 	if [ "$(param sampling)" = Y ]; then
 		within "$options: interrupts of the busy CPU per tick" "$(traced '\[001\].*call_function') / $ticks" 0 1

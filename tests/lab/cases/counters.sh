@@ -21,11 +21,13 @@ fi
 governor performance
 taskset -c 0 spin cpu 300 &
 taskset -c 1 spin mem 300 &
-for options in "--delta 4 --interval 125" "--max-slowdown 10"; do
-	# shellcheck disable=SC2086 # several words
-	start $options
-	sleep 3 && truth --reset && sleep 4 && snapshot
-	within "compute-bound work keeps its speed" "$(last class.cpu.cycles) / $(last class.cpu.run_ns) / 2.2" 0.895 1.001
-	within "memory-bound work is slowed" "$(last class.mem.cycles) / $(last class.mem.run_ns) / 2.2" 0.49 0.75
-	stop
-done
+start --delta 4 --interval 125
+sleep 3 && truth --reset && sleep 4 && snapshot
+within "compute-bound work keeps its speed" "$(last class.cpu.cycles) / $(last class.cpu.run_ns) / 2.2" 0.99 1.001
+within "memory-bound work is slowed" "$(last class.mem.cycles) / $(last class.mem.run_ns) / 2.2" 0.49 0.55
+stop
+
+governed budget "sleep 30"
+assert_bound cpu
+assert_bound mem
+assert_saving mem

@@ -9,9 +9,10 @@ runs_at 1 1100000 "the task is slowed"
 
 share_counted() { count -c 1 instructions,cycles,ref-cycles sleep 1 | awk '{ ns[$1] = $2 } END { print ns["running_ns"] / ns["enabled_ns"] }'; }
 within "a profiler shares the counters" "$(share_counted)" 0.45 0.55
-count -x -c 1 instructions,cycles,ref-cycles sleep 6 >/dev/null &
+count -x -c 1 instructions,cycles,ref-cycles sleep 20 >/dev/null &
+sleep 0.5 && truth --reset
 hears "the counters of CPU 1 give nothing"
-truth --reset && sleep 1 && snapshot
+sleep 2 && snapshot
 same "a CPU whose counters are taken stays at the top" "$(last cpu1.busy_ns.2200000)" "$(last cpu1.busy_ns)"
 wait $!
 runs_at 1 1100000 "and is slowed again afterwards"

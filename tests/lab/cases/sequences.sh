@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC3043
 # Restoring as a property. Each seeded sequence of steps runs twice, without the daemon and with it,
-# and must leave the same governors, limits and masks. The full boots run 100 on each kernel.
+# and must leave the same governors, limits and masks. The full boots run 100 between them.
 #
 # The sequences leave out only what no program could tell apart, as docs/safety.md lists: a cap
 # while a job has that policy's settings saved, and writes of two programs within 0.2 s.
