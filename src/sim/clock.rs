@@ -59,6 +59,8 @@ pub struct RunningClock {
     pub busy: usize,
     /// Positions in the kernel's list of rails.
     pub rails: Vec<usize>,
+    /// Whether seeker sets a ceiling, rather than a speed.
+    has_ceiling: bool,
     /// Whether its own governor follows the load, rather than wanting the top speed.
     pub follows_load: bool,
     /// Whether that governor has a look pending. It stops looking while nothing changes.
@@ -106,6 +108,7 @@ impl RunningClock {
             members,
             busy: 0,
             rails: Vec::new(),
+            has_ceiling: knob == Knob::Ceiling,
             follows_load: knob == Knob::Ceiling && hardware.governor == Governor::Ondemand,
             watching: false,
             asked: top,
@@ -134,6 +137,11 @@ impl RunningClock {
         if speed == self.top() { self.table.fastest() } else { speed }
     }
 
+    /// What the scheduler takes it to have, as a share of its top speed.
+    pub fn capacity(&self) -> f64 {
+        if self.has_ceiling { self.model.steps[self.asked].hz() / self.top().hz() } else { 1.0 }
+    }
+
     /// Its speed as a share of its fastest, if any of its CPUs is busy.
     pub fn levels(&self) -> Option<Both<f64>> {
         (self.busy > 0).then(|| self.pace.map(|pace| pace.speed.hz() / self.table.fastest().hz()))
@@ -150,18 +158,23 @@ impl RunningClock {
     }
 
     pub fn refresh(&mut self) {
-        let wanted = self.speed_of(self.wanted);
-        self.pace = Both {
-            actual: self
-                .pace_under(wanted.min(self.ceiling), self.uncore.actual, |both| both.actual),
-            base: self.pace_under(wanted, self.uncore.base, |both| both.base),
-        };
+        self.pace = self.pace_on(None);
+    }
+
+    /// Its pace for work that has a grid of its `own`, or else for any other.
+    pub fn pace_on(&self, own: Option<&Grid>) -> Both<CpuSpeed> {
+        let (wanted, Both { actual, base }) = (self.speed_of(self.wanted), self.uncore);
+        Both {
+            actual: self.pace_under(wanted.min(self.ceiling), actual, own, |both| both.actual),
+            base: self.pace_under(wanted, base, own, |both| both.base),
+        }
     }
 
     fn pace_under(
         &self,
         ceiling: Khz,
         uncore: Option<Khz>,
+        own: Option<&Grid>,
         side: impl Fn(Both<f64>) -> f64,
     ) -> CpuSpeed {
         let speed = ceiling.min(self.table.speed_at(side(self.power_level)));
@@ -175,6 +188,7 @@ impl RunningClock {
         let (path, [path_share, uncore_share]) = (side(self.path_level), self.memory_shares);
         let pace = CpuSpeed { speed, step, watts, ..self.pace.actual };
         if let Some((grid, cpus)) = &self.grid {
+            let grid = own.unwrap_or(grid);
             let (nearest, point) = grid.at(speed, uncore);
             let late = |speed| grid.memory_path_seconds(speed, path_share);
             let seconds = point.seconds + late(self.table.speed_at(path)) - late(speed);

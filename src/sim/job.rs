@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use seeker_core::{CpuSet, Hint, Khz, Slowdown};
 
-use crate::{Ranks, Requests, Rhythm};
+use crate::{Grid, Ranks, Requests, Rhythm};
 
 /// What an instruction costs: `cycles / f + stall_ns`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +63,8 @@ pub struct Job {
     pub ranks: Ranks,
     /// How the instructions that are counted for the same work rise and fall. By default they do not.
     pub rhythm: Option<Arc<Rhythm>>,
+    /// On a machine made of a grid, a grid for each phase, if they were measured one by one.
+    pub grids: Vec<Arc<Grid>>,
     /// The CPUs that its owner allows. By default, all.
     pub cpus: Option<CpuSet>,
     /// Each copy is pinned to one of those CPUs, in turn.
@@ -90,6 +92,7 @@ impl Job {
             barrier: false,
             ranks: Ranks::default(),
             rhythm: None,
+            grids: Vec::new(),
             cpus: None,
             pinned: false,
             movable: true,

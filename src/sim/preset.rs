@@ -137,6 +137,7 @@ impl Preset {
             read_cost: us(2),
             sample_cost: us(2),
             energy_step: us(976),
+            sheds: true,
             ..Vices::default()
         };
         // A core's two threads have a cpufreq policy each, so a domain takes two writes.

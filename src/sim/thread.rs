@@ -8,7 +8,7 @@ use seeker_core::{CpuSet, Khz};
 use crate::clock::CpuSpeed;
 use crate::counters::ExactCounts;
 use crate::requests::Request;
-use crate::{Both, Job, Nanos, Phase, Work, nanos};
+use crate::{Both, Grid, Job, Nanos, Phase, Work, nanos};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Activity {
@@ -42,6 +42,20 @@ pub struct Truth {
     pub ended: Option<Nanos>,
 }
 
+/// The start of a rank's work or of its wait.
+#[derive(Clone, Copy, Default)]
+pub struct Leg {
+    /// When that was, and when it would have been with no daemon.
+    pub at: Nanos,
+    pub base_at: f64,
+    /// Its [`Truth::run`] and [`Truth::base`] then, and its sleep since.
+    pub run: Nanos,
+    pub base: f64,
+    pub slept: Nanos,
+    /// The share of the leg before for which it had a CPU, while it was awake.
+    pub share: f64,
+}
+
 /// One copy of a job. A respawned process takes over its predecessor's, so churn costs no memory.
 pub struct Thread {
     pub job: usize,
@@ -57,9 +71,11 @@ pub struct Thread {
     pub activity: Activity,
     /// This process's running time.
     pub age: Nanos,
-    /// The barriers that it has reached, and its base time at the last two.
+    /// The barriers that it has reached, and when it would have reached the last two with no daemon.
     pub arrivals: u64,
     pub base_arrivals: [f64; 2],
+    /// Where it stood when it last reached a barrier or left one.
+    pub leg: Leg,
     pub truth: Truth,
     /// The one that it is serving.
     pub request: Option<Request>,
@@ -85,6 +101,7 @@ impl Thread {
             age: 0,
             arrivals: 0,
             base_arrivals: [0.0; 2],
+            leg: Leg::default(),
             truth: Truth::default(),
             request: None,
             worked: 0.0,
@@ -108,6 +125,27 @@ impl Thread {
         }
     }
 
+    /// The measurements of the phase that it is in, if that has its own.
+    pub fn grid<'a>(&self, job: &'a Job) -> Option<&'a Grid> {
+        job.grids.get(self.next_phase.checked_sub(1)?).map(Arc::as_ref)
+    }
+
+    /// Begins a leg, which with no daemon would have begun at `base_at`.
+    pub fn begin_leg(&mut self, now: Nanos, base_at: f64) {
+        let (Truth { run, base, .. }, share) = (&self.truth, self.share_of_cpu(now));
+        self.leg = Leg { at: now, base_at, run: *run, base: *base, slept: 0, share };
+    }
+
+    /// The share of this leg for which it has had a CPU, while it was awake.
+    pub fn share_of_cpu(&self, now: Nanos) -> f64 {
+        let awake = (now - self.leg.at).saturating_sub(self.leg.slept);
+        if awake == 0 {
+            self.leg.share
+        } else {
+            (self.truth.run - self.leg.run) as f64 / awake as f64
+        }
+    }
+
     pub fn is_in_runtime(&self) -> bool {
         matches!(self.activity, Activity::Exchanging(..) | Activity::Spinning)
     }
@@ -116,6 +154,7 @@ impl Thread {
         self.life += 1;
         self.narrowed.clear();
         (self.age, self.next_phase, self.passes, self.truth.ended) = (0, 0, 0, None);
+        self.begin_leg(now, self.leg.base_at + (now - self.leg.at) as f64);
         self.begin_pass(job, now);
     }
 
@@ -174,6 +213,9 @@ impl Thread {
             Phase::Counted(work, count) => Activity::Counting(work, (count * scale).max(1.0)),
             Phase::Sleep(span) => Activity::Sleeping(end(span)),
         };
+        if let Activity::Sleeping(end) = self.activity {
+            self.leg.slept += end - now;
+        }
         self.next_phase += 1;
     }
 

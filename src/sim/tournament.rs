@@ -3,28 +3,31 @@
 use std::ops::Range;
 
 /// A binary tree in an array. Each node holds the least leaf under it, and that leaf's place.
-pub struct Tournament(Vec<(u32, u32)>);
+pub struct Tournament<T = u32>(Vec<(T, u32)>);
 
-impl Tournament {
+impl<T: Copy + Ord> Tournament<T> {
     /// With `len` values, at least one, all equal to `value`.
-    pub fn new(len: usize, value: u32) -> Self {
+    pub fn new(len: usize, value: T) -> Self {
         let mut nodes = vec![(value, 0); len];
         nodes.extend((0..len as u32).map(|place| (value, place)));
         (1..len).rev().for_each(|node| nodes[node] = nodes[2 * node].min(nodes[2 * node + 1]));
         Self(nodes)
     }
 
-    pub fn set(&mut self, place: usize, value: u32) {
+    pub fn set(&mut self, place: usize, value: T) {
         let mut node = self.0.len() / 2 + place;
         self.0[node].0 = value;
         while node > 1 {
             node /= 2;
-            self.0[node] = self.0[2 * node].min(self.0[2 * node + 1]);
+            let least = self.0[2 * node].min(self.0[2 * node + 1]);
+            if std::mem::replace(&mut self.0[node], least) == least {
+                break;
+            }
         }
     }
 
     /// The least value, and the first place that has it.
-    pub fn least(&self) -> (u32, usize) {
+    pub fn least(&self) -> (T, usize) {
         (self.0[1].0, self.0[1].1 as usize)
     }
 
@@ -32,13 +35,13 @@ impl Tournament {
     pub fn least_among(&self, places: Range<usize>) -> Option<usize> {
         let leaves = self.0.len() / 2;
         let (mut low, mut high) = (leaves + places.start, leaves + places.end);
-        let mut least = (u32::MAX, u32::MAX);
+        let mut least = *self.0.get(low).filter(|_| low < high)?;
         while low < high {
             // The nodes at the two ends cover only places in the range, which their parents may not.
             least = least.min(self.0[low]).min(self.0[high - 1]);
             (low, high) = (low.div_ceil(2), high / 2);
         }
-        (!places.is_empty()).then_some(least.1 as usize)
+        Some(least.1 as usize)
     }
 }
 

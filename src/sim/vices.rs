@@ -51,6 +51,9 @@ pub struct Vices {
     pub smt_contention: f64,
     /// What a stalled CPU draws, as a share of what a working one does.
     pub stall_power: f64,
+
+    /// Whether the scheduler pushes a lone task off a capped CPU, to an idle one with more speed.
+    pub sheds: bool,
 }
 
 impl Default for Vices {
@@ -78,6 +81,7 @@ impl Default for Vices {
             voltage_cpus: 1,
             smt_contention: 0.0,
             stall_power: 1.0,
+            sheds: false,
         }
     }
 }

@@ -50,6 +50,7 @@ pub struct Machine {
     voltage_cpus: Option<Spanned<usize>>,
     smt_contention: Option<Number>,
     stall_power: Option<Number>,
+    sheds: Option<bool>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -232,6 +233,7 @@ fn vices(machine: &Machine, plain: &Vices) -> Result<Vices, Fault> {
         voltage_cpus: key!(whole, voltage_cpus, 1..=MAX_CPUS as usize),
         smt_contention: key!(optional, smt_contention, 0.0..=1.0),
         stall_power: key!(optional, stall_power, 0.0..=1.0),
+        sheds: machine.sheds.unwrap_or(plain.sheds),
     })
 }
 

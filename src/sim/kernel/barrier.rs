@@ -8,7 +8,11 @@ impl Kernel {
     pub(super) fn reach_barrier(&mut self, id: usize) {
         let thread = &mut self.threads[id];
         thread.arrivals += 1;
-        thread.base_arrivals[thread.arrivals as usize % 2] = thread.truth.base;
+        // A rank that shares its CPU would have had the same share of it with no daemon.
+        let share = thread.share_of_cpu(self.now).max(f64::MIN_POSITIVE);
+        let awake = (thread.truth.base - thread.leg.base) / share;
+        thread.begin_leg(self.now, thread.leg.base_at + thread.leg.slept as f64 + awake);
+        thread.base_arrivals[thread.arrivals as usize % 2] = thread.leg.base_at;
         let job = thread.job;
         if self.jobs[job].ranks.neighbours {
             return self.ring_around(id).into_iter().for_each(|rank| self.exchange(rank));
@@ -37,7 +41,7 @@ impl Kernel {
         }
     }
 
-    /// The base time at which the last of `others` reached the barrier that this thread is at.
+    /// When, with no daemon, the last of `others` would have reached the barrier that this thread is at.
     fn base_opening(&self, id: usize, others: impl IntoIterator<Item = usize>) -> f64 {
         let pass = self.threads[id].arrivals as usize % 2;
         others.into_iter().map(|rank| self.threads[rank].base_arrivals[pass]).fold(0.0, f64::max)
@@ -48,7 +52,9 @@ impl Kernel {
         self.settle(cpu);
         let spinning = self.pace(cpu).base.watts.0;
         let thread = &mut self.threads[id];
-        thread.credit(base_opening - thread.truth.base, spinning);
+        thread
+            .credit((base_opening - thread.leg.base_at) * thread.share_of_cpu(self.now), spinning);
+        thread.begin_leg(self.now, base_opening);
         thread.end_pass(&self.jobs[thread.job], self.now);
         self.progress(id);
         self.schedule(cpu);

@@ -29,6 +29,7 @@ impl Kernel {
         }
         self.driver.write(id, self.clocks[id].speed_of(step), self.now);
         self.follow_ceiling(id);
+        self.watch_capacity();
         for member in 0..self.clocks[id].members.len() {
             let cpu = self.clocks[id].members[member];
             self.settle(cpu);

@@ -6,8 +6,10 @@
 mod barrier;
 mod clocks;
 mod daemon;
+mod events;
 mod running;
 mod services;
+mod shedding;
 mod uncore;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -18,6 +20,7 @@ use fastrand::Rng;
 use seeker_core::{CpuId, CpuSet, Knob, Watts};
 
 use self::daemon::Daemon;
+use self::events::{Event, Events};
 use self::uncore::RunningUncore;
 use crate::clock::RunningClock;
 use crate::counters::Counters;
@@ -30,23 +33,6 @@ use crate::tournament::Tournament;
 use crate::{Both, Job, MILLISECOND, Nanos, Scenario, UncoreModel, Vices, nanos};
 
 const TIME_SLICE: Nanos = 4 * MILLISECOND;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    /// A phase or a time slice ends.
-    Cpu(usize),
-    Wake(usize),
-    Governor(usize),
-    /// The daemon finishes a write.
-    Write,
-    /// A clock takes a step towards what was written.
-    Ceiling(usize),
-    PowerLimit,
-    Rail(usize),
-    Uncore,
-    /// A request for this job comes, or with false its rate changes.
-    Arrival(usize, bool),
-}
 
 pub struct Cpu {
     pub id: CpuId,
@@ -95,7 +81,9 @@ pub struct Kernel {
     positions: Vec<usize>,
     /// Per job, its threads, and how many of them are at its barrier.
     barriers: Vec<(Range<usize>, usize)>,
-    events: BTreeSet<(Nanos, Event)>,
+    events: Events,
+    /// Whether an [`Event::Balance`] is due.
+    is_balancing: bool,
     queue_lengths: Tournament,
     /// The CPUs where a thread that another could take may be waiting.
     crowded: BTreeSet<usize>,
@@ -138,6 +126,8 @@ impl Kernel {
             driver: Driver::new(&hardware.vices, ceilings, chance.u64(..)),
             daemon: Daemon::new(chance),
             queue_lengths: Tournament::new(cpus.len().max(1), 0),
+            events: Events::new(cpus.len()),
+            is_balancing: false,
             cpus,
             clocks,
             vices: hardware.vices.clone(),
@@ -150,7 +140,6 @@ impl Kernel {
             unfinished: 0,
             positions,
             barriers: Vec::new(),
-            events: BTreeSet::new(),
             crowded: BTreeSet::new(),
             busy_cpus: 0,
             rng: Rng::with_seed(scenario.seed),
@@ -183,12 +172,10 @@ impl Kernel {
 
     /// Handles the next event, or if there is none by `deadline`, goes there and returns false.
     pub fn advance(&mut self, deadline: Nanos) -> bool {
-        let Some(&(time, event)) = self.events.first().filter(|&&(time, _)| time <= deadline)
-        else {
+        let Some((time, event)) = self.events.pop(deadline) else {
             self.now = self.now.max(deadline);
             return false;
         };
-        self.events.pop_first();
         self.now = self.now.max(time);
         match event {
             Event::Cpu(cpu) => self.attend(cpu),
@@ -200,6 +187,7 @@ impl Kernel {
             Event::Uncore => self.follow_uncore(),
             Event::Rail(rail) => self.follow_rail(rail),
             Event::Arrival(job, arrives) => self.receive(job, arrives),
+            Event::Balance => self.shed(),
         }
         true
     }

@@ -1,6 +1,6 @@
 //! A CPU's running: whose the time is, at what pace it passes, and when it next needs attention.
 
-use super::{Event, Kernel};
+use super::Kernel;
 use crate::clock::CpuSpeed;
 use crate::counters::ExactCounts;
 use crate::{Both, Nanos};
@@ -28,7 +28,10 @@ impl Kernel {
     }
 
     pub(super) fn pace(&self, cpu: usize) -> Both<CpuSpeed> {
-        let own = self.clocks[self.cpus[cpu].clock].pace;
+        let clock = &self.clocks[self.cpus[cpu].clock];
+        let running = self.cpus[cpu].queue.front().map(|&id| &self.threads[id]);
+        let grid = running.and_then(|thread| thread.grid(&self.jobs[thread.job]));
+        let own = grid.map_or(clock.pace, |grid| clock.pace_on(Some(grid)));
         let Some(sibling) = self.cpus[cpu].sibling.map(|id| &self.cpus[id]) else { return own };
         let Some(&rival) = sibling.queue.front() else { return own };
         // A thread at a barrier pauses, which leaves the core to its sibling.
@@ -84,8 +87,7 @@ impl Kernel {
             if cpu.queue.len() > 1 { phase_end.min(cpu.slice_end.max(resumes)) } else { phase_end }
         });
         if due != cpu.due {
-            cpu.due.map(|old| self.events.remove(&(old, Event::Cpu(id))));
-            due.map(|new| self.events.insert((new, Event::Cpu(id))));
+            self.events.set_cpu(id, due);
             self.cpus[id].due = due;
         }
     }

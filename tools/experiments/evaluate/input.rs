@@ -15,6 +15,7 @@ const MOST_WORKLOADS: usize = 10_000;
 const MOST_SPEEDS: usize = 256;
 /// For one workload, with the uncore's speeds and repeated runs.
 const MOST_ROWS: usize = 4096;
+const MOST_REMARKS: usize = 8;
 const MOST_SPANS: usize = 10_000_000;
 /// From 10 MHz to 100 GHz. A figure outside is in some other unit.
 const KHZ: RangeInclusive<f64> = 1e4..=1e8;
@@ -114,17 +115,36 @@ pub fn workloads(path: &Path, platform: Watts) -> Result<Vec<Workload>> {
         let points = rows.by_speeds.values().flat_map(BTreeMap::values).map(|runs| median(runs));
         Workload { name, threads, grid: Grid { points: points.collect() }, platform }
     };
-    let workloads: Vec<_> = sweeps.into_iter().map(workload).collect();
+    let mut workloads: Vec<_> = sweeps.into_iter().map(workload).collect();
     ensure!(!workloads.is_empty(), "{}: the table has a header but no rows", path.display());
-    if let Some(lone) = workloads.iter().find(|workload| workload.grid.points.len() == 1) {
-        warn(format_args!(
-            "seeker: {}: {:?} has only one frequency, so nothing can be saved on it; \
-             if its row belongs to another workload, spell the name alike",
-            path.display(),
-            lone.name
+    let is_sweep = |workload: &Workload| workload.grid.points.len() > 1;
+    let has_sweeps = workloads.iter().any(is_sweep);
+    let remarks = workloads.iter().filter_map(|workload| remark(workload, has_sweeps));
+    remarks
+        .take(MOST_REMARKS)
+        .for_each(|it| warn(format_args!("seeker: {}: {it}", path.display())));
+    workloads.retain(|workload| is_sweep(workload) || !has_sweeps);
+    Ok(workloads)
+}
+
+/// What a user should know of a workload's rows, in a table that `has_sweeps` or not.
+fn remark(workload: &Workload, has_sweeps: bool) -> Option<String> {
+    let (name, grid) = (&workload.name, &workload.grid);
+    if grid.points.len() == 1 {
+        let fate = if has_sweeps { "it is left out" } else { "nothing can be saved on it" };
+        return Some(format!(
+            "{name:?} has only one frequency, so {fate}; if its row belongs to another workload, \
+             spell the name alike"
         ));
     }
-    Ok(workloads)
+    let (top, fastest) = (grid.top(), *grid.steps(|point| point.uncore).last()?);
+    top.uncore.filter(|&uncore| uncore < fastest).map(|uncore| {
+        format!(
+            "{name:?} has no row with both top speeds, so it is judged against {} with the uncore \
+             at {uncore}; add a row with the uncore at {fastest}",
+            top.khz
+        )
+    })
 }
 
 pub fn rhythm(path: &Path) -> Result<Rhythm> {

@@ -217,6 +217,7 @@ fn random_vices(rng: &mut Rng, idle: Watts, busy: Watts) -> Vices {
         voltage_cpus: if rng.bool() { rng.usize(2..=8) } else { 1 },
         smt_contention: perhaps(rng, 0.0, 0.2..0.9),
         stall_power: perhaps(rng, 1.0, 0.3..1.0),
+        sheds: false,
     }
 }
 
