@@ -283,8 +283,13 @@ impl Kernel {
         }
         // The shortest queue from its first CPU to its last saves a search, if it may join that.
         let first = mask.first().map_or(0, |id| self.positions[id.index()]);
-        let shortest = self.queue_lengths.least_among(first..self.positions[mask.end() - 1] + 1);
-        if let Some(cpu) = shortest.filter(|&cpu| mask.contains(self.cpus[cpu].id) && !held(cpu)) {
+        let end = self.positions[mask.end() - 1] + 1;
+        let shortest = self.queue_lengths.least_among(first..end).and_then(|cpu| {
+            let sides = [first..cpu, cpu + 1..end].into_iter().filter(|_| held(cpu));
+            let others = sides.filter_map(|side| self.queue_lengths.least_among(side));
+            others.chain([cpu]).min_by_key(|&cpu| queued(cpu))
+        });
+        if let Some(cpu) = shortest.filter(|&cpu| mask.contains(self.cpus[cpu].id)) {
             return best.filter(|&last| queued(last) <= queued(cpu)).unwrap_or(cpu);
         }
         for cpu in mask.iter().map(|id| self.positions[id.index()]) {
