@@ -125,6 +125,25 @@ impl Simulator {
             + self.kernel.fixed * Duration::from_nanos(self.kernel.now)
     }
 
+    /// The same by a `moment` before the daemon's next tick. Unlike a wait, it does not outlast the
+    /// daemon's work.
+    pub fn joules_at(&mut self, moment: Moment) -> Joules {
+        let moment = nanos(moment.0);
+        let step = nanos(self.kernel.vices.energy_step).max(1);
+        for until in [moment - moment % step, moment] {
+            while self.kernel.advance(until) {}
+            self.kernel.settle_all();
+            if self.kernel.now.is_multiple_of(step) {
+                self.meter = Meter { at: self.kernel.now, joules: self.kernel.joules.actual };
+            }
+        }
+        self.joules()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.kernel.is_idle()
+    }
+
     /// The speed that a domain really has now.
     pub fn speed(&self, domain: DomainId) -> Khz {
         self.kernel.clocks[self.clocks[domain.0]].pace.actual.speed

@@ -18,9 +18,11 @@ use seeker_core::{Khz, PolicySettings, Slowdown, Watts, budget};
 use seeker_sim::Preset;
 use seeker_toolkit::progress;
 
-use replay::{Conditions, Replayed, Steps, replay};
+pub use input::{rhythm, workloads};
+pub use replay::Conditions;
+use replay::{Replayed, Steps, replay};
 pub use report::{Report, Row, WorkPoint};
-use workload::Workload;
+pub use workload::Workload;
 
 /// Replay measured frequency sweeps under each policy, beside the best that was possible
 ///

@@ -43,24 +43,27 @@ pub struct Replayed {
     pub outcome: Outcome,
 }
 
-fn scenario(workload: &Workload, conditions: &Conditions) -> Scenario {
-    let Conditions { rhythm, duration, seed, copies, barrier, preset } = conditions.clone();
-    let mut hardware = Hardware::measured(workload.grid.clone(), copies, preset);
-    hardware.vices.counter_noise = NOISE;
-    // The grid says how all of its time changes, so none of that is left to the cores' cycles.
-    let top = workload.grid.top();
-    let work = Work { cycles: 0.0, stall_ns: 1e9 / (top.khz.hz() * top.ipc.unwrap_or(1.0)) };
-    let mut job = Job { pinned: true, rhythm, ..Job::steady("workload", copies as usize, work) };
-    if let Some(Steps { seconds, jitter }) = barrier {
-        job.phases = vec![Phase::Counted(work, seconds * 1e9 / work.stall_ns)];
-        job.passes = Some((duration.as_secs_f64() / seconds).ceil() as u64);
-        (job.barrier, job.jitter, job.ranks.spin_ipc) = (true, jitter, SPIN_IPC);
+impl Conditions {
+    pub fn scenario(&self, workload: &Workload) -> Scenario {
+        let Self { rhythm, duration, seed, copies, barrier, preset } = self.clone();
+        let mut hardware = Hardware::measured(workload.grid.clone(), copies, preset);
+        hardware.vices.counter_noise = NOISE;
+        // The grid says how all of its time changes, so none of that is left to the cores' cycles.
+        let top = workload.grid.top();
+        let work = Work { cycles: 0.0, stall_ns: 1e9 / (top.khz.hz() * top.ipc.unwrap_or(1.0)) };
+        let mut job =
+            Job { pinned: true, rhythm, ..Job::steady("workload", copies as usize, work) };
+        if let Some(Steps { seconds, jitter }) = barrier {
+            job.phases = vec![Phase::Counted(work, seconds * 1e9 / work.stall_ns)];
+            job.passes = Some((duration.as_secs_f64() / seconds).ceil() as u64);
+            (job.barrier, job.jitter, job.ranks.spin_ipc) = (true, jitter, SPIN_IPC);
+        }
+        // Each workload has noise of its own, whatever its place in the file.
+        let identity = workload.name.bytes().map(u64::from).chain(workload.threads.map(u64::from));
+        let seed = identity.fold(seed, |seed, part| fastrand::Rng::with_seed(seed).u64(..) ^ part);
+        let epoch = Duration::from_millis(fastrand::Rng::with_seed(seed).u64(..1 << 40));
+        Scenario { seed, epoch, ..Scenario::new(hardware, vec![job]) }
     }
-    // Each workload has noise of its own, whatever its place in the file.
-    let identity = workload.name.bytes().map(u64::from).chain(workload.threads.map(u64::from));
-    let seed = identity.fold(seed, |seed, part| fastrand::Rng::with_seed(seed).u64(..) ^ part);
-    let epoch = Duration::from_millis(fastrand::Rng::with_seed(seed).u64(..1 << 40));
-    Scenario { seed, epoch, ..Scenario::new(hardware, vec![job]) }
 }
 
 pub fn replay(
@@ -68,7 +71,7 @@ pub fn replay(
     policy: &PolicySettings,
     conditions: &Conditions,
 ) -> anyhow::Result<Replayed> {
-    let scenario = scenario(workload, conditions);
+    let scenario = conditions.scenario(workload);
     // A job with barriers runs to its end.
     let end = Moment(conditions.barrier.map_or(conditions.duration, |_| Duration::MAX));
     let mut machine = Simulator::new(&scenario, policy.knob());
