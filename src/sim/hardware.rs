@@ -6,7 +6,7 @@ use std::time::Duration;
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Topology, Watts};
 use serde::Deserialize;
 
-use crate::{Grid, PowerCurve, Preset, Vices};
+use crate::{Grid, Node, PowerCurve, Preset, Vices};
 
 /// A step that hides a boost is listed at least this far above the next, as ACPI's tables do.
 const BOOST_MARK: Khz = Khz(1000);
@@ -88,6 +88,7 @@ pub struct Hardware {
     pub grid: Option<Arc<Grid>>,
     /// What the machine draws when idle.
     pub fixed: Watts,
+    pub node: Node,
     /// The driver has no `userspace` governor.
     pub ceiling_only: bool,
     pub governor: Governor,
@@ -106,6 +107,7 @@ impl Hardware {
             uncore: None,
             grid: None,
             fixed: Watts(1.25 * cpus as f64),
+            node: Node::default(),
             ceiling_only: false,
             governor: Governor::default(),
             energy_counter: true,

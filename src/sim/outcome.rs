@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_core::{Joules, Khz};
+use seeker_core::{Joules, Khz, Watts};
 use serde::Serialize;
 
 use crate::file::MAX_NAME_BYTES;
@@ -21,6 +21,7 @@ pub struct Outcome {
     pub simulated: bool,
     pub scenario: String,
     pub seconds: f64,
+    /// Of the packages, and of the rest of the node if the scenario has any.
     pub joules: Joules,
     /// What the same work would have taken at full speed.
     pub full_speed_joules: Joules,
@@ -30,6 +31,10 @@ pub struct Outcome {
     /// As fractions: of that energy, and of all the tasks' base time.
     pub saving: Option<f64>,
     pub slowdown: Option<f64>,
+    /// The saving as a fraction of the packages' energy alone.
+    pub package_saving: Option<f64>,
+    /// What the scenario gives the rest of the node.
+    pub rest_watts: Watts,
     /// In the order of the jobs and their copies. Each sums up the processes that replaced it.
     pub tasks: Vec<TaskOutcome>,
     /// The jobs that serve requests, in order.
@@ -137,7 +142,7 @@ impl TaskOutcome {
 
 impl Outcome {
     /// `base` has run the same scenario for as long with no daemon, if it has services.
-    pub(crate) fn of(scenario: &str, kernel: &Kernel, base: Option<&Kernel>) -> Self {
+    pub(crate) fn of(scenario: &str, kernel: &Kernel, base: Option<&Kernel>, rest: Watts) -> Self {
         let (mut tasks, mut base_joules, mut lengthening) = (Vec::new(), 0.0, 0.0);
         for thread in &kernel.threads {
             let job = &kernel.jobs[thread.job];
@@ -156,6 +161,9 @@ impl Outcome {
         let only_services = kernel.jobs.iter().all(|job| job.requests.is_some());
         let full =
             base.filter(|_| only_services).map_or(full, |base| base.joules.actual + fixed_joules);
+        let package_saving = ratio(full - joules, full);
+        let rest_joules = rest.0 * seconds(kernel.now);
+        let (joules, full) = (joules + rest_joules, full + rest_joules * (1.0 - sooner));
         let service = |(at, job): (usize, &Job)| {
             let (actual, base) = (kernel.services[at].as_ref()?, base?.services[at].as_ref()?);
             Some(ServiceOutcome::of(&job.name, actual, base))
@@ -169,6 +177,8 @@ impl Outcome {
             full_speed_seconds: seconds(kernel.now) * (1.0 - sooner),
             saving: ratio(full - joules, full),
             slowdown: all.slowdown,
+            package_saving,
+            rest_watts: rest,
             tasks,
             services: kernel.jobs.iter().enumerate().filter_map(service).collect(),
         }

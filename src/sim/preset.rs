@@ -1,4 +1,4 @@
-//! Models of five real machines. Their figures are published ones or estimates, not measurements.
+//! Models of six real machines. Their figures are published ones or estimates, not measurements.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Watts};
 
 use crate::power::PowerTable;
-use crate::{ClockModel, Hardware, PowerCurve, ScenarioError, UncoreModel, Vices};
+use crate::{ClockModel, Hardware, Node, PowerCurve, ScenarioError, UncoreModel, Vices};
 
 /// On a hybrid machine: the cycles that a small core takes for one, and its share of the power.
 const SMALL_CYCLE_FACTOR: f64 = 1.4;
@@ -21,6 +21,7 @@ pub enum Preset {
     EpycRome,
     HybridLaptop,
     RaspberryPi,
+    Grace,
 }
 
 struct Model {
@@ -39,12 +40,13 @@ struct Model {
 }
 
 impl Preset {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Skylake,
         Self::SapphireRapids,
         Self::EpycRome,
         Self::HybridLaptop,
         Self::RaspberryPi,
+        Self::Grace,
     ];
 
     pub(crate) const UNCORE_CLIMB: Duration = Duration::from_millis(10);
@@ -56,6 +58,7 @@ impl Preset {
             Self::EpycRome => "epyc-rome",
             Self::HybridLaptop => "hybrid-laptop",
             Self::RaspberryPi => "raspberry-pi",
+            Self::Grace => "grace",
         }
     }
 
@@ -115,6 +118,11 @@ impl Preset {
                 climb: Self::UNCORE_CLIMB,
             }),
             fixed,
+            node: Node {
+                counter_is_the_meter: self == Self::Grace,
+                meter: (self == Self::Grace).then_some(vices.energy_step),
+                ..Node::default()
+            },
             ceiling_only,
             energy_counter,
             noise: 0.01,
@@ -225,6 +233,28 @@ impl Preset {
                     memory_cpus: WHOLE_MACHINE,
                     voltage_cpus: WHOLE_MACHINE,
                     smt_contention: 0.6,
+                    stall_power: 0.6,
+                    ..x86
+                },
+                ..xeon
+            },
+            // It has no RAPL, only a meter of the module.
+            Self::Grace => Model {
+                mhz: range(400, 3400),
+                per_domain: 1,
+                uncore_mhz: None,
+                curve: curve(3.0, 0.5, 0.7, 0.15),
+                idle_per_cpu: Watts(1.2),
+                sustained: Some(3.1 / 3.4),
+                ceiling_only: false,
+                vices: Vices {
+                    lag: us(500),
+                    lag_spread: us(1500),
+                    write_cost: us(30),
+                    energy_step: Duration::from_secs(1),
+                    memory_share: 0.05,
+                    memory_lag: us(5000),
+                    memory_cpus: 72,
                     stall_power: 0.6,
                     ..x86
                 },

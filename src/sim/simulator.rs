@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use seeker_core::{
-    Counts, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move, Reading,
-    Sample, Task, TaskId, Tasks, Tid, Topology, Uncore, Untracked, Waiting,
+    Counts, Covers, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move,
+    Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Uncore, Untracked, Waiting, Watts,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
 use crate::counters::{Counters, ExactCounts, WINDOW};
 use crate::kernel::Kernel;
+use crate::node::SlowMeter;
 use crate::thread::Activity;
-use crate::{Nanos, Outcome, Scenario, nanos, normal};
+use crate::{Nanos, Node, Outcome, Scenario, nanos, normal};
 
 /// A process is tracked from the first reading that finds it alive after running for this many samples.
 const WORTH_TRACKING: Nanos = 2;
@@ -37,6 +38,8 @@ pub struct Simulator {
     /// Per job.
     cgroups: Vec<Arc<[u8]>>,
     energy_counter: bool,
+    node: Node,
+    slow_meter: Option<SlowMeter>,
     noise: f64,
     rng: Rng,
     /// Per thread, the process that is tracked in its place.
@@ -92,6 +95,9 @@ impl Simulator {
             clocks,
             cgroups: scenario.jobs.iter().map(|job| job.cgroup.as_bytes().into()).collect(),
             energy_counter: hardware.energy_counter,
+            node: hardware.node.clone(),
+            slow_meter: (hardware.node.meter)
+                .map(|period| SlowMeter::new(period, Rng::with_seed(scenario.seed ^ 2).f64())),
             noise: hardware.noise,
             rng: Rng::with_seed(!scenario.seed),
             threads: Vec::new(),
@@ -105,7 +111,7 @@ impl Simulator {
 
     /// The truth about the run so far.
     pub fn outcome(&self) -> Outcome {
-        Outcome::of(&self.name, &self.kernel, self.base.as_ref())
+        Outcome::of(&self.name, &self.kernel, self.base.as_ref(), self.node.watts())
     }
 
     /// Leaves the responses so far out of the outcome.
@@ -119,10 +125,16 @@ impl Simulator {
         self.energy_counter
     }
 
-    /// All that the machine has really used so far.
+    /// All that the energy counter would have shown so far, if it were exact.
     pub fn joules(&self) -> Joules {
         Joules(self.kernel.joules.actual)
-            + self.kernel.fixed * Duration::from_nanos(self.kernel.now)
+            + self.counted_fixed() * Duration::from_nanos(self.kernel.now)
+    }
+
+    /// The part of the fixed draw that the energy counter sees.
+    fn counted_fixed(&self) -> Watts {
+        let rest = if self.node.counter_is_the_meter { self.node.watts().0 } else { 0.0 };
+        Watts(self.kernel.fixed.0 + rest)
     }
 
     /// The same by a `moment` before the daemon's next tick. Unlike a wait, it does not outlast the
@@ -302,9 +314,21 @@ impl Simulator {
             self.meter = Meter { at: kernel.now, joules: kernel.joules.actual };
         }
         let before = std::mem::replace(&mut self.read_meter, self.meter);
-        let fixed = kernel.fixed * Duration::from_nanos(self.meter.at - before.at);
+        let fixed = self.counted_fixed() * Duration::from_nanos(self.meter.at - before.at);
         let used = self.meter.joules - before.joules + fixed.0;
         self.energy_counter.then(|| Joules(used * (1.0 + self.error())))
+    }
+
+    fn read_node(&mut self, reading: &mut Reading) {
+        let fixed = Watts(self.kernel.fixed.0 + self.node.watts().0);
+        let used = Joules(self.kernel.joules.actual) + fixed * reading.now.0;
+        reading.node_meter = self.slow_meter.as_mut().and_then(|it| it.read(reading.now, used));
+        reading.gpus.clear();
+        reading.gpus.extend(self.node.gpus.iter().copied().map(Some));
+        if self.node.counter_is_the_meter {
+            reading.energy_covers = Covers::Machine;
+            reading.energy_step = self.kernel.vices.energy_step;
+        }
     }
 
     /// What a thread's samples show of the `time` that it ran.
@@ -389,6 +413,7 @@ impl Machine for Simulator {
         reading.power_limit = self.kernel.vices.power_limit;
         reading.uncores.extend(self.topology.uncores().iter().map(|_| self.kernel.uncore_speed()));
         reading.energy = self.read_energy();
+        self.read_node(reading);
         reading.write_cost = self.has_written.then_some(self.kernel.vices.write_cost);
         self.read_at = now;
 

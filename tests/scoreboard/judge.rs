@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use seeker_core::{Interval, Knob, Moment, PolicySettings, Slowdown};
+use seeker_core::{Covers, Interval, Knob, Moment, PolicySettings, Slowdown};
 use seeker_engine::{Engine, Machine, NoLog, Sampled, Totals};
 use seeker_sim::{Job, Outcome, Simulator, TaskOutcome};
 
@@ -61,6 +61,7 @@ impl Run {
         let mut machine = Simulator::new(scenario, Knob::Ceiling);
         let policy = PolicySettings::Budget(settings.clone());
         let mut engine = Engine::new(&policy, machine.topology()).expect("the settings are sound");
+        engine.set_platform(case.platform);
         let end = if case.is_timed_job() { FOR_EVER } else { Moment(scenario.length) };
         let (mut joules, mut problems) = (vec![0.0], Vec::new());
         let mut looked = Moment::default();
@@ -114,7 +115,12 @@ impl Run {
     /// For the slowdown and the saving, the audit's interval and the truth.
     pub fn audit(&self) -> [Option<(Interval, f64)>; 2] {
         let audit = self.totals.audit.unwrap_or_default();
-        [audit.slowdown.zip(self.outcome.slowdown), audit.saving.zip(self.outcome.saving)]
+        let Outcome { slowdown, saving, package_saving, .. } = self.outcome;
+        let is_whole = self.totals.saving_covers == Covers::Machine;
+        [
+            audit.slowdown.zip(slowdown),
+            audit.saving.zip(if is_whole { saving } else { package_saving }),
+        ]
     }
 
     pub fn verdict(&self, case: &Case) -> Verdict {

@@ -129,7 +129,7 @@ pub struct Options {
     /// Run in virtual time on a built-in scenario (such as mixed, server, laptop, build, hpc or services), a scenario file or a log
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, default_missing_value = seeker_sim::Scenario::DEFAULT, help_heading = MACHINE)]
     simulate: Option<String>,
-    /// Simulate a model of a real machine: skylake, sapphire-rapids, epyc-rome, hybrid-laptop or raspberry-pi
+    /// Simulate a model of a real machine: skylake, sapphire-rapids, epyc-rome, hybrid-laptop, raspberry-pi or grace
     #[arg(long, value_name = "NAME", help_heading = MACHINE)]
     preset: Option<seeker_sim::Preset>,
     /// Pace the simulation by the wall clock, for `seeker top` and `seeker status`

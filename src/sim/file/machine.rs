@@ -9,9 +9,10 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Fault, Number, TimeText, count, optional, require, within};
-use crate::{ClockModel, Governor, Hardware, PowerCurve, Preset, UncoreModel, Vices};
+use crate::{ClockModel, Governor, Hardware, Node, PowerCurve, Preset, UncoreModel, Vices};
 
 const MAX_STEPS: usize = 256;
+const MAX_GPUS: usize = 64;
 
 type Time = Option<Spanned<TimeText>>;
 
@@ -22,6 +23,9 @@ pub struct Machine {
     driver: Option<Driver>,
     governor: Option<Governor>,
     fixed_watts: Option<Number>,
+    platform_watts: Option<Number>,
+    gpu_watts: Option<Spanned<Vec<Number>>>,
+    node_meter: Time,
     energy_counter: Option<bool>,
     noise: Option<Number>,
     power_curve: Option<Curve>,
@@ -119,9 +123,30 @@ pub(super) fn hardware(table: &Spanned<Machine>) -> Result<Hardware, Fault> {
         governor: machine.governor.unwrap_or(plain.governor),
         energy_counter: machine.energy_counter.unwrap_or(plain.energy_counter),
         noise: optional("noise", &machine.noise, 0.0..=0.5)?.unwrap_or(plain.noise),
+        node: node(machine, &plain.node)?,
         vices: vices(machine, &plain.vices)?,
         uncore: machine.uncore.as_ref().map(uncore).transpose()?.or(plain.uncore),
         ..plain
+    })
+}
+
+fn node(machine: &Machine, plain: &Node) -> Result<Node, Fault> {
+    let platform = optional("platform_watts", &machine.platform_watts, 0.0..=1e6)?;
+    let gpus = machine.gpu_watts.iter().flat_map(|all| all.get_ref());
+    let gpus = gpus.map(|watts| within("gpu_watts", watts, 0.0..=1e4).map(Watts));
+    if let Some(all) = &machine.gpu_watts {
+        require(
+            all.get_ref().len() <= MAX_GPUS,
+            all,
+            format!("a node has at most {MAX_GPUS} GPUs"),
+        )?;
+    }
+    let periods = Duration::from_millis(100)..=Duration::from_secs(60);
+    Ok(Node {
+        platform: platform.map_or(plain.platform, Watts),
+        gpus: gpus.collect::<Result<_, _>>()?,
+        meter: time("node_meter", &machine.node_meter, periods)?.or(plain.meter),
+        counter_is_the_meter: plain.counter_is_the_meter,
     })
 }
 

@@ -3,6 +3,7 @@
 mod jobs;
 mod machines;
 mod measured;
+mod nodes;
 mod services;
 mod tasks;
 
@@ -40,7 +41,7 @@ const fn measured(name: &'static str, runs: u64, make: fn(&mut Rng, &Data) -> Ca
 }
 
 /// The slowest are first, so that the cores end together.
-pub const FAMILIES: [Family; 16] = [
+pub const FAMILIES: [Family; 19] = [
     invented("large", 12, jobs::large),
     invented("late-memory", 30, tasks::late_memory),
     invented("jobs", 100, jobs::job),
@@ -53,6 +54,9 @@ pub const FAMILIES: [Family; 16] = [
     invented("short-lived", 40, tasks::short_lived),
     invented("odd-machines", 100, tasks::on_an_odd_machine),
     invented("uncore", 40, tasks::with_uncore),
+    invented("node-told", 36, nodes::told),
+    invented("node-metered", 36, nodes::metered),
+    invented("node-unmetered", 30, nodes::unmetered),
     invented("no-budget", 50, sham),
     measured("lulesh-kernels", 12, measured::kernels),
     measured("rhythms", 60, measured::rhythm),
@@ -75,7 +79,8 @@ impl Corpus {
     /// Unless it has that family.
     pub fn case(&self, family: &Family, seed: u64) -> Case {
         let mut hasher = DefaultHasher::new();
-        (family.name, seed).hash(&mut hasher);
+        // Those whose names begin alike have the same work, so that they can be compared.
+        (family.name.split('-').next(), seed).hash(&mut hasher);
         let rng = &mut Rng::with_seed(hasher.finish());
         let mut case = match family.maker {
             Maker::Invented(make) => make(rng),
@@ -123,6 +128,7 @@ fn capped(rng: &mut Rng) -> Case {
     let kinds = [tasks::steady, tasks::steady, tasks::phased, tasks::short_lived, jobs::job];
     let mut case = pick(rng, &kinds)(rng).lasting(40);
     case.scenario.hardware.energy_counter = true;
+    case.platform = seeker_engine::Platform::NONE;
     case.scenario.jobs.iter_mut().filter(|job| job.barrier).for_each(|job| job.passes = None);
     let [floor, free] = oracle::range_of_power(&case.scenario);
     // Under a tenth of the way up, a busy second may not fit even at the slowest speeds.

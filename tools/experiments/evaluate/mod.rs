@@ -70,7 +70,7 @@ pub struct Evaluate {
     #[arg(long, value_name = "PCT", default_value = "3%", requires = "barrier")]
     jitter: Slowdown,
     /// Add the lags and costs of a model of a real machine: skylake, sapphire-rapids, epyc-rome,
-    /// hybrid-laptop or raspberry-pi
+    /// hybrid-laptop, raspberry-pi or grace
     #[arg(long, value_name = "NAME")]
     preset: Option<Preset>,
     /// Print JSON, with fractions in place of percentages
