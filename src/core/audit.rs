@@ -1,37 +1,45 @@
-//! What the audit has measured. See `budget/auditor.rs` for the experiment.
+//! The sums from which the audit's figures come. Those of tasks, cgroups, nodes and runs can be added.
 
+use derive_more::{AddAssign, Mul};
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, Ratio};
+use crate::statistics::{Interval, Z95};
 
-/// With fewer pairs than this, the spread between them is too poorly known to give an interval.
-const LEAST_PAIRS: f64 = 3.5;
-/// No interval is narrower than this on either side. The pairs may agree perfectly and still
-/// miss something brief, such as the first seconds of a run.
-const RESOLUTION: f64 = 0.003;
-/// Student's interval assumes normal errors. Real programs' rates have heavier tails, and in
-/// simulations it held the truth 92 times in 100 without this factor.
-const HEAVY_TAILS: f64 = 1.2;
+/// With fewer pairs than this, the intervals would say little but what was assumed.
+const LEAST_PAIRS: u64 = 3;
+/// Each interval is this much wider on either side, for what no window sees, such as a run's start.
+const RESOLUTION: f64 = 0.002;
 
-/// The sums of some pairs of spans. Those of several runs, nodes or cgroups can be added.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Some running, and the part of it that was delay, in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, AddAssign)]
+pub struct Lost {
+    pub seconds: f64,
+    /// The doubt that does not average out.
+    pub delay: Interval,
+    /// The doubt that does.
+    pub variance: f64,
+}
+
+/// Some energy that was used, and how much more the same work would have taken, in joules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, AddAssign, Mul)]
+pub struct Saved {
+    pub used: f64,
+    pub saved: Interval,
+}
+
+/// The sums in a job report of version 1 have none of these names, so they count for nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, AddAssign)]
+#[serde(default)]
 pub struct Pairs {
+    /// The control spans that it rests on.
+    #[serde(rename = "pairs")]
     pub count: u64,
-    /// Time for the same work, governed over ungoverned.
-    pub time: Ratio,
-    /// Energy likewise. It is empty where there is no energy counter.
-    pub energy: Ratio,
+    pub lost: Lost,
+    /// Empty where there is no energy counter.
+    pub saved: Saved,
 }
 
-impl std::ops::AddAssign for Pairs {
-    fn add_assign(&mut self, other: Self) {
-        self.count += other.count;
-        self.time += other.time;
-        self.energy += other.energy;
-    }
-}
-
-/// Measured against control spans, as fractions. Each is `None` until there are enough pairs.
+/// As fractions. Each is `None` until there are enough pairs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Audit {
     pub pairs: u64,
@@ -43,61 +51,25 @@ impl Pairs {
     /// Pools runs that had the same control spans, as the nodes of a job do. Their errors may be
     /// the same too, so n such runs give no narrower an interval than one of them.
     pub fn concurrent(runs: impl IntoIterator<Item = Self>) -> Self {
-        let (mut sum, mut most, mut count) = (Self::default(), 0, 0.0);
-        for run in runs.into_iter().filter(|run| run.count > 0) {
+        let (mut sum, mut most, mut error) = (Self::default(), 0, 0.0);
+        for run in runs {
             sum += run;
             most = run.count.max(most);
-            count += 1.0;
+            error += run.lost.variance.sqrt();
         }
-        sum.time.inflate(count);
-        sum.energy.inflate(count);
-        Self { count: most, ..sum }
+        Self { count: most, lost: Lost { variance: error * error, ..sum.lost }, ..sum }
     }
 
     pub fn audit(&self) -> Audit {
-        let change = |ratio: &Ratio, sign: f64| {
-            let ratio = ratio.interval(LEAST_PAIRS)?;
-            Some(Interval::around(
-                sign * (ratio.mean - 1.0),
-                (ratio.half_width() * HEAVY_TAILS).hypot(RESOLUTION),
-            ))
+        let Self { count, lost: Lost { seconds, delay, variance }, saved: Saved { used, saved } } =
+            *self;
+        let noise = Z95 * variance.sqrt() / seconds;
+        let slowdown =
+            (delay * (1.0 / seconds)).widened(noise + RESOLUTION).map(|it| it / (1.0 - it));
+        let saving = (saved * (1.0 / used)).widened(noise + RESOLUTION).map(|it| it / (1.0 + it));
+        let known = |it: Interval| {
+            (count >= LEAST_PAIRS && it.low < it.mean && it.mean < it.high).then_some(it)
         };
-        Audit {
-            pairs: self.count,
-            slowdown: change(&self.time, 1.0),
-            saving: change(&self.energy, -1.0),
-        }
-    }
-}
-
-/// Some work in the two spans of one pair. Its slowdown is `control ÷ governed − 1`.
-/// The pairs of several tasks can be added.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Progress {
-    /// The work done in the time that the pair stands for, in seconds at its mean rate.
-    pub governed: f64,
-    /// The work that the same time would have done at the control span's rate.
-    pub control: f64,
-}
-
-impl std::ops::AddAssign for Progress {
-    fn add_assign(&mut self, other: Self) {
-        self.governed += other.governed;
-        self.control += other.control;
-    }
-}
-
-impl Progress {
-    /// As one pair, in which the machine used `energy` times the control span's for the same work.
-    pub fn pair(self, energy: Option<f64>) -> Pairs {
-        Pairs {
-            count: 1,
-            time: Ratio::of(self.control, self.governed),
-            energy: energy.map_or_else(Ratio::default, |energy| {
-                // The weight favours neither span, so that noise in either averages out.
-                let weight = (self.governed + self.control) / (1.0 + energy);
-                Ratio::of(weight * energy, weight)
-            }),
-        }
+        Audit { pairs: count, slowdown: known(slowdown), saving: known(saving) }
     }
 }

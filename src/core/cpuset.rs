@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 pub const MAX_CPUS: u32 = 8192;
 
 /// The kernel's number for a logical CPU. The numbers in use may have gaps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Default,
+)]
 pub struct CpuId(pub u32);
 
 impl CpuId {

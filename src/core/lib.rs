@@ -6,28 +6,31 @@
 
 #![forbid(unsafe_code)]
 
+mod alarm;
 mod audit;
 pub mod budget;
 pub mod classic;
+pub mod comparison;
 mod cpuset;
 mod node;
 mod plan;
 mod policy;
-mod ratio;
 mod reading;
+pub mod statistics;
 mod task;
 mod time_range;
 mod topology;
 mod units;
 mod waiting;
 
-pub use audit::{Audit, Pairs, Progress};
+pub use alarm::PowerAlarm;
+pub use audit::{Audit, Lost, Pairs, Saved};
 pub use cpuset::{CpuId, CpuSet, MAX_CPUS};
 pub use node::{Covers, NodeMeter, Rest};
-pub use plan::{Judgement, Move, Mutation, Pair, Plan, Reason, Settlement, State};
+pub use plan::{Judgement, Move, Mutation, Plan, Reason, Settlement, State};
 pub use policy::{Policy, PolicySettings, SettingsError};
-pub use ratio::{Interval, Ratio};
 pub use reading::{Counts, CpuLoad, Reading, Sample, Untracked};
+pub use statistics::Interval;
 pub use task::{Hint, MAX_TASKS, Task, TaskId, Tasks, Tid};
 pub use time_range::{TimeRange, parse_time};
 pub use topology::{CoreKind, Domain, DomainId, Knob, Topology, Uncore};

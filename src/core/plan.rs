@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, CpuId, CpuSet, DomainId, Joules, Khz, Moment, Progress, TaskId};
+use crate::{
+    Counts, CpuId, CpuSet, DomainId, Joules, Khz, Lost, Moment, Pairs, PowerAlarm, Saved, TaskId,
+};
 
 /// An index into [`Policy::frequencies`](crate::Policy::frequencies), slowest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,10 +46,11 @@ pub struct Mutation {
 }
 
 /// Why a task has its frequency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Default)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     /// Not measured yet, so taken to be fully sensitive.
+    #[default]
     Unmeasured,
     /// A slower clock would overdraw its budget.
     Budget,
@@ -118,18 +121,11 @@ pub struct Settlement {
     pub time: Duration,
     /// The estimated part of `time` that is delay; below zero if it corrects earlier estimates.
     pub delay_seconds: f64,
+    /// The same as the audit reports it.
+    pub lost: Lost,
     /// The share of its time at full speed that scales with the clock, from 0 to 1.
     pub sensitivity: Option<f64>,
     pub reason: Reason,
-}
-
-/// A control span, and the governed span before it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Pair {
-    /// Of all the work on the machine.
-    pub progress: Progress,
-    /// The machine's energy for the same work, governed over ungoverned.
-    pub energy: Option<f64>,
 }
 
 /// A policy's output: a setting for each kind of knob, and what it has found.
@@ -144,6 +140,8 @@ pub struct Plan {
     pub repeats: Vec<DomainId>,
     /// The least time between two samples of a CPU until further notice, if not the usual.
     pub least_sample_period: Option<Duration>,
+    /// What should cut the next wait short, besides work on a resting machine.
+    pub power_alarm: Option<PowerAlarm>,
     /// Sets of CPUs for `moves` to name. Kept until the policy changes them.
     pub groups: Vec<CpuSet>,
     /// When to take the next reading. A tick may come earlier, or late.
@@ -158,9 +156,9 @@ pub struct Plan {
     pub settlements: Vec<Settlement>,
     /// The energy that this tick adds to the estimated saving, if the policy estimates one.
     pub saved: Option<Joules>,
-    /// The audit's pair, if this tick ends one, and the part of each task that ran in both spans.
-    pub pair: Option<Pair>,
-    pub progress: Vec<(TaskId, Progress)>,
+    /// If this tick ends a cycle: what that adds to the machine's audit, and the saving in it alone,
+    /// without the revisions of earlier cycles.
+    pub audit: Option<(Pairs, Saved)>,
 }
 
 impl Plan {
@@ -173,7 +171,6 @@ impl Plan {
         self.settlements.clear();
         self.saved = None;
         self.repeats.clear();
-        self.pair = None;
-        self.progress.clear();
+        self.audit = None;
     }
 }

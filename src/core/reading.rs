@@ -83,6 +83,8 @@ pub struct CpuLoad {
     pub switches: Option<u64>,
     /// The part of `total.time` that seeker itself ran, and the kernel's work on its writes.
     pub own: Duration,
+    /// The part that sampling took. It is in the times of the tasks, but not in their instructions.
+    pub interrupted: Duration,
     /// The counters missed part of the span (they were lent to a profiler, or samples were
     /// lost), so what else ran is unknown. That must never lead to a lower frequency.
     pub blind: bool,
@@ -96,6 +98,8 @@ pub struct Untracked {
     pub total: Counts,
     /// Its own budget. The loop sets it where a rule covers the cgroup.
     pub budget: Option<Slowdown>,
+    /// The same, if that rule is an administrator's.
+    pub ruled: Option<Slowdown>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -115,7 +119,7 @@ pub struct Reading {
     /// The CPUs that ran anything or were blind, in order. The rest of the topology was idle.
     /// There may be others too, when tasks are to be brought in from them.
     pub cpus: Vec<CpuLoad>,
-    /// The part of `cpus` that is in no sample, as far as its cgroup is known.
+    /// The part of `cpus` that is in no sample, as far as its cgroup is known, in order of CPU.
     pub untracked: Vec<Untracked>,
     /// For each CPU that shares a core with one where seeker ran, for how long that was.
     pub contended: Vec<(CpuId, Duration)>,
@@ -125,8 +129,8 @@ pub struct Reading {
     pub accounted: Vec<(Arc<[u8]>, Duration)>,
     /// The mean CPU time that changing one domain's speed takes, the kernel's worker included.
     pub write_cost: Option<Duration>,
-    /// The most that the hardware lets the packages draw for long, where that is known.
-    pub power_limit: Option<Watts>,
+    /// The time that one sample takes from a busy CPU, where that was measured.
+    pub sample_cost: Option<Duration>,
     /// The speed of each uncore of the topology now, where its driver says.
     pub uncores: Vec<Option<Khz>>,
     /// What the energy counter gained in `span`, where there is one. That is RAPL, or else a slow

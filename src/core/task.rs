@@ -23,7 +23,7 @@ impl fmt::Display for Tid {
 
 /// A slot in [`Tasks`]: small and dense, so that per-task state can live in a `Vec`.
 /// A slot is reused only in a reading later than the one that lists it as departed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct TaskId(pub usize);
 
 /// What a thread has asked for.
@@ -56,6 +56,8 @@ pub struct Task {
     pub hint: Option<Hint>,
     /// Its own budget, where a rule for its cgroup or program gives one.
     pub budget: Option<Slowdown>,
+    /// The same, if an administrator gave it. One that a job chose earns it nothing under a power cap.
+    pub ruled: Option<Slowdown>,
     /// The budget that it has where no rule gives one, as a scenario may say.
     pub preset: Option<Slowdown>,
 }
@@ -74,6 +76,7 @@ impl Task {
             movable: true,
             hint: None,
             budget: None,
+            ruled: None,
             preset: None,
         }
     }
@@ -133,7 +136,8 @@ impl Tasks {
         }
         for id in &self.described {
             if let Some(task) = &mut self.slots[id.0] {
-                task.budget = rule(task).or(task.preset);
+                task.ruled = rule(task);
+                task.budget = task.ruled.or(task.preset);
             }
         }
     }

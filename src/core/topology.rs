@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{CpuId, CpuSet, Khz};
 
 /// A position in [`Topology::domains`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct DomainId(pub usize);
 
 /// A design of core, numbered from 0. IPC and frequencies do not compare across kinds.

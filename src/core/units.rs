@@ -8,12 +8,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 /// A clock rate in kHz, the unit of cpufreq's files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Default,
+)]
 pub struct Khz(pub u32);
 
 impl Khz {
     pub fn hz(self) -> f64 {
         f64::from(self.0) * 1e3
+    }
+
+    pub fn from_hz(hz: f64) -> Self {
+        Self((hz / 1e3) as u32)
     }
 
     /// The rate at which `cycles` pass in `time`, if any time passed.
@@ -197,14 +203,15 @@ impl Mul<Duration> for Watts {
 /// A budget: how much longer some time may be than without seeker, as a fraction from 0 to 1.
 ///
 /// It is serialised as that fraction alone, so a message that needs its kind has a field for that.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Default, Serialize, Deserialize)]
 #[serde(try_from = "f64", into = "f64")]
 pub struct Slowdown(f64, Bounded);
 
 /// The time that a budget bounds, the stricter first. A bound on responses bounds CPU time too.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Default)]
 enum Bounded {
     ResponseTime,
+    #[default]
     CpuTime,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use seeker_core::{Joules, Moment, Pairs, Progress, Slowdown, Waited};
+use seeker_core::{Joules, Moment, Pairs, Slowdown, Waited};
 use seeker_log::{Cgroup, Name, Record};
 
 use crate::bills::Bills;
@@ -29,6 +29,8 @@ pub(crate) struct Consumption {
     pub cap_delay_seconds: f64,
     /// The cgroup's budget at the latest of this running.
     pub budget: Option<Slowdown>,
+    /// Its part of the audit, with no count of pairs.
+    pub audited: Pairs,
 }
 
 impl Consumption {
@@ -59,6 +61,7 @@ impl AddAssign for Consumption {
         self.delay_seconds += other.delay_seconds;
         self.cap_delay_seconds += other.cap_delay_seconds;
         self.budget = other.budget.or(self.budget);
+        self.audited += other.audited;
     }
 }
 
@@ -91,28 +94,23 @@ impl Cgroups {
         });
     }
 
-    /// Adds one pair of the audit, from each task's cgroup and progress.
-    ///
-    /// The tasks of a cgroup share the pair's luck, so together they make one observation.
-    pub fn add_pair<'a>(
-        &mut self,
-        tasks: impl Iterator<Item = (&'a [u8], Progress)>,
-        energy: Option<f64>,
-        now: Moment,
-        log: &mut dyn Recorder,
-    ) {
-        let mut direct = BTreeMap::<&[u8], Progress>::new();
-        tasks.for_each(|(path, progress)| *direct.entry(path).or_default() += progress);
-        let mut subtrees = BTreeMap::<&[u8], Progress>::new();
-        for (path, progress) in direct {
-            self.update(path, now, log, |entry| entry.pairs += progress.pair(energy));
+    /// Adds what has been filed since the last call, in which time there were `count` control spans,
+    /// to the audits.
+    pub fn add_audits(&mut self, count: u64, now: Moment, log: &mut dyn Recorder) {
+        let mut subtrees = BTreeMap::<Vec<u8>, Pairs>::new();
+        for (path, entry) in
+            self.entries.iter_mut().filter(|(_, it)| it.tally.audited != Pairs::default())
+        {
+            let audited = std::mem::take(&mut entry.tally.audited);
+            entry.pairs += Pairs { count, ..audited };
             for path in lineage(path) {
-                *subtrees.entry(if path.is_empty() { b"/" } else { path }).or_default() += progress;
+                *subtrees.entry(if path.is_empty() { b"/" } else { path }.into()).or_default() +=
+                    audited;
             }
         }
-        for (path, progress) in subtrees {
-            self.bills.add_pairs(path, progress.pair(energy));
-            self.update(path, now, log, |entry| entry.subtree += progress.pair(energy));
+        for (path, audited) in subtrees {
+            self.bills.add_pairs(&path, Pairs { count, ..audited });
+            self.update(&path, now, log, |entry| entry.subtree += Pairs { count, ..audited });
         }
     }
 

@@ -171,7 +171,13 @@ impl Engine {
         let watts = self.budget_settings()?.power_cap?;
         let platform = self.capped_rest();
         let drawn_watts = self.watts.map(|counted| Watts(counted.0 + platform.0));
-        let idle = budget::CapStatus { watts, drawn_watts, binding: false };
+        let idle = budget::CapStatus {
+            watts,
+            drawn_watts,
+            binding: false,
+            offer_watts: None,
+            floor_watts: None,
+        };
         Some(self.policy.power_cap().unwrap_or(idle))
     }
 
@@ -239,7 +245,8 @@ impl Engine {
         let all = std::mem::take(&mut self.rules_changed);
         self.reading.tasks.assign_budgets(all, |task| self.rules.of_task(task));
         for work in &mut self.reading.untracked {
-            work.budget = self.rules.of_cgroup(&work.cgroup).or(work.budget);
+            work.ruled = self.rules.of_cgroup(&work.cgroup);
+            work.budget = work.ruled.or(work.budget);
         }
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
@@ -268,6 +275,7 @@ impl Engine {
         if self.plan.least_sample_period != sample_period || sampled == Sampled::Changed {
             machine.limit_sampling(self.plan.least_sample_period);
         }
+        machine.watch_power(self.plan.power_alarm);
         if !self.plan.moves.is_empty() {
             machine.place(&self.plan.moves, &self.plan.groups, &self.reading.tasks)?;
         }
@@ -293,7 +301,7 @@ impl Engine {
     fn record(&mut self, drawn: Option<Drawn>, log: &mut dyn Recorder) {
         let now = self.now();
         self.ledger.judged = self.misfit.is_none() && !self.plan.states.is_empty();
-        self.plan.pair = self.plan.pair.filter(|_| self.is_audited());
+        self.plan.audit = self.plan.audit.filter(|_| self.is_audited());
         self.ledger.enter(&self.reading, drawn, &self.plan, &self.rules, log);
         if self.plan.mutated {
             record_mutation(now, &mut self.plan.mutation, log);
@@ -301,9 +309,11 @@ impl Engine {
         self.speeds.enter(&self.plan.states, now, log);
         // An observer's plan is never carried out, so it saves nothing.
         let saved = self.plan.saved.filter(|_| self.info.origin != Origin::Observed);
-        if let Some(pair) = self.plan.pair {
-            self.pairs += pair.progress.pair(pair.energy);
-            log.record(now, &recorder::audit(None, self.pairs.audit()));
+        if let Some((pairs, _)) = self.plan.audit {
+            self.pairs += pairs;
+            if pairs.count > 0 {
+                log.record(now, &recorder::audit(None, self.pairs.audit()));
+            }
         }
         if let Some(drawn) = drawn {
             self.cover_times.add(drawn.covers, self.reading.span);
@@ -471,6 +481,7 @@ fn untrack_ignored(reading: &mut Reading) {
             cgroup: task.cgroup[..].into(),
             total: sample.total,
             budget: task.budget,
+            ruled: task.ruled,
         }));
         ignored.is_none()
     });

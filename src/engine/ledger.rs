@@ -5,8 +5,8 @@ use std::mem::take;
 use std::time::Duration;
 
 use seeker_core::{
-    Counts, CpuId, Hint, Joules, Moment, Plan, Reading, Reason, Seconds, Slowdown, Task, TaskId,
-    Tasks, Tid, Waited,
+    Counts, CpuId, Hint, Joules, Moment, Pairs, Plan, Reading, Reason, Saved, Seconds, Slowdown,
+    Task, TaskId, Tasks, Tid, Waited,
 };
 use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
 
@@ -165,6 +165,10 @@ pub(crate) struct Ledger {
     pub lacks_default: bool,
     /// Whether the policy that was asked for is running.
     pub judged: bool,
+    /// The energy counter sees the whole machine, so all running has the saving of the last cycle.
+    saved_per_second: Saved,
+    /// Those of the audit in this period.
+    control_spans: u64,
 }
 
 impl Ledger {
@@ -198,13 +202,6 @@ impl Ledger {
             }
         }
         self.book(reading, drawn, rules, log);
-        if let Some(pair) = plan.pair {
-            let tasks = plan
-                .progress
-                .iter()
-                .filter_map(|&(id, progress)| Some((&reading.tasks.get(id)?.cgroup[..], progress)));
-            self.cgroups.add_pair(tasks, pair.energy, reading.now, log);
-        }
         for judgement in &plan.judgements {
             let hinted = reading.tasks.get(judgement.task).is_some_and(|task| task.hint.is_some());
             let Some(account) = self.account(judgement.task) else { continue };
@@ -271,6 +268,10 @@ impl Ledger {
     }
 
     fn settle(&mut self, plan: &Plan) {
+        if let Some((pairs, saved)) = plan.audit.filter(|(pairs, _)| pairs.lost.seconds > 0.0) {
+            self.saved_per_second = saved * (1.0 / pairs.lost.seconds);
+        }
+        self.control_spans += plan.audit.map_or(0, |(pairs, _)| pairs.count);
         for settlement in &plan.settlements {
             let Some(Some(account)) = self.accounts.get_mut(settlement.task.0) else { continue };
             self.base += Seconds::from(settlement.time) - Seconds(settlement.delay_seconds);
@@ -278,6 +279,8 @@ impl Ledger {
             account.unfiled.settled += settlement.time;
             account.unfiled.delay_seconds += settlement.delay_seconds;
             account.unfiled.cap_delay_seconds += account.overrun.cap_delay(settlement);
+            let saved = self.saved_per_second * settlement.lost.seconds;
+            account.unfiled.audited += Pairs { count: 0, lost: settlement.lost, saved };
             account.sensitivity = settlement.sensitivity;
             account.reason = Some(settlement.reason);
         }
@@ -335,6 +338,7 @@ impl Ledger {
             account.end_period(with_usage, reading.now, log);
             account.file(&mut self.cgroups, reading.now, log);
         }
+        self.cgroups.add_audits(take(&mut self.control_spans), reading.now, log);
         self.cgroups.bills.end_period();
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
+use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, PowerAlarm, Reading, Tasks, Topology};
 
 pub type MachineError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -39,6 +39,9 @@ pub trait Machine {
     /// From now on, interrupts a busy CPU no more often than this. With `None`, the machine
     /// keeps its usual pace. Counting goes on, and a reading still covers its whole span.
     fn limit_sampling(&mut self, _least_period: Option<Duration>) {}
+
+    /// Ends the next wait when this alarm rings.
+    fn watch_power(&mut self, _alarm: Option<PowerAlarm>) {}
 
     /// Changes affinities. A task that has gone or cannot be moved is passed over.
     fn place(

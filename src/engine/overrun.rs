@@ -82,7 +82,14 @@ mod tests {
         let run = |overrun: &mut Overrun, seconds: u64, delay_seconds| {
             let (task, time) = (TaskId(0), Duration::from_secs(seconds));
             let reason = Reason::Budget;
-            overrun.settle(&Settlement { task, time, delay_seconds, sensitivity: None, reason });
+            overrun.settle(&Settlement {
+                task,
+                time,
+                delay_seconds,
+                lost: Default::default(),
+                sensitivity: None,
+                reason,
+            });
             overrun.is_over(Seconds(0.05))
         };
         let mut overrun = Overrun::new("20".parse().ok());

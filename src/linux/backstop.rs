@@ -17,8 +17,6 @@ const UNIT: u64 = 125_000;
 #[derive(Debug, Default)]
 pub(crate) struct Backstop {
     limits: Vec<Limit>,
-    /// The sum of the packages' own limits, which the backstop would hide.
-    pub own_limit: Option<Watts>,
     pub problem: Option<String>,
 }
 
@@ -42,9 +40,6 @@ impl Backstop {
     /// Limits the packages to equal parts of `watts`, or with `None` gives their limits back.
     pub fn set(&mut self, watts: Option<Watts>, root: &Path, journal: &mut Journal) {
         self.limits.drain(..).for_each(|limit| limit.release(journal));
-        let read = |file: &PathBuf| sysfs::read::<f64>(file).ok();
-        let microwatts = files(root).and_then(|files| files.iter().map(read).sum::<Option<f64>>());
-        self.own_limit = microwatts.filter(|&limit| limit > 0.0).map(|limit| Watts(limit / 1e6));
         self.problem = watts.and_then(|watts| self.take(watts, root, journal).err()).map(|why| {
             format!("the power cap has no backstop, since {why}; seeker itself still keeps the cap")
         });

@@ -63,6 +63,8 @@ pub struct Counters {
     pub total: ExactCounts,
     /// The part of `total.time` that was the daemon's.
     pub own: Nanos,
+    /// The part that sampling took.
+    pub interrupted: Nanos,
     pub shares: Vec<Share>,
     /// The windows that held neither a change of speed nor the daemon, whoever else ran in them.
     pub steady: ExactCounts,
@@ -167,7 +169,7 @@ impl Counters {
 
     pub fn turn_over(&mut self) {
         self.total = ExactCounts::default();
-        self.own = 0;
+        (self.own, self.interrupted) = (0, 0);
         self.shares.clear();
         self.steady = ExactCounts::default();
         self.switches = 0;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use seeker_core::{
     Counts, Covers, CpuId, CpuLoad, CpuSet, Domain, DomainId, Joules, Khz, Knob, Moment, Move,
-    Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Uncore, Untracked, Waiting, Watts,
+    PowerAlarm, Reading, Sample, Task, TaskId, Tasks, Tid, Topology, Uncore, Untracked, Waiting,
+    Watts,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
 use crate::counters::{Counters, ExactCounts, WINDOW};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, NOTE_PERIOD};
 use crate::node::SlowMeter;
 use crate::thread::Activity;
 use crate::{Nanos, Node, Outcome, Scenario, nanos, normal};
@@ -20,6 +21,8 @@ use crate::{Nanos, Node, Outcome, Scenario, nanos, normal};
 const WORTH_TRACKING: Nanos = 2;
 /// A wait asks whether to go on after this many events.
 const EVENTS_UNASKED: u32 = 64;
+/// A look at the energy counter alone costs this many times less than a tick's fixed part.
+const LOOKS_PER_TICK: Nanos = 2;
 /// Thread ids count up from here, and wrap where the kernel's do.
 const FIRST_TID: u32 = 1000;
 const PID_MAX: u32 = 4_194_304;
@@ -49,6 +52,7 @@ pub struct Simulator {
     /// The running time between two samples, as the daemon last asked.
     window: Nanos,
     has_written: bool,
+    power_alarm: Option<PowerAlarm>,
     read_at: Nanos,
     /// The energy counter at its last update, and as it was last read.
     meter: Meter,
@@ -104,6 +108,7 @@ impl Simulator {
             read_at: 0,
             window: WINDOW,
             has_written: false,
+            power_alarm: None,
             meter: Meter::default(),
             read_meter: Meter::default(),
         }
@@ -137,23 +142,21 @@ impl Simulator {
         Watts(self.kernel.fixed.0 + rest)
     }
 
-    /// The same by a `moment` before the daemon's next tick. Unlike a wait, it does not outlast the
-    /// daemon's work.
-    pub fn joules_at(&mut self, moment: Moment) -> Joules {
-        let moment = nanos(moment.0);
-        let step = nanos(self.kernel.vices.energy_step).max(1);
-        for until in [moment - moment % step, moment] {
-            while self.kernel.advance(until) {}
-            self.kernel.settle_all();
-            if self.kernel.now.is_multiple_of(step) {
-                self.meter = Meter { at: self.kernel.now, joules: self.kernel.joules.actual };
-            }
-        }
-        self.joules()
+    /// From now on, notes the true energy for [`Self::mean_powers`].
+    pub fn note_energy(&mut self) {
+        self.kernel.note_joules();
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.kernel.is_idle()
+    /// The mean power that an exact counter would have shown in each `window` that began after
+    /// `settling`, at every hundredth of a second.
+    pub fn mean_powers(&self, window: Duration, settling: Duration) -> impl Iterator<Item = Watts> {
+        let notes = |time: Duration| time.div_duration_f64(NOTE_PERIOD).round() as usize;
+        let windows = self.kernel.noted_joules.windows(notes(window) + 1).skip(notes(settling));
+        windows.map(move |joules| {
+            Watts(
+                (joules[notes(window)] - joules[0]) / window.as_secs_f64() + self.counted_fixed().0,
+            )
+        })
     }
 
     /// The speed that a domain really has now.
@@ -176,9 +179,22 @@ impl Simulator {
         &mut self,
         deadline: Moment,
         resting: bool,
-        go_on: impl FnMut() -> Result<bool, MachineError>,
+        mut go_on: impl FnMut() -> Result<bool, MachineError>,
     ) -> Result<bool, MachineError> {
-        let whole = self.advance(deadline, resting, go_on)?;
+        let mut alarm = self.power_alarm.filter(|_| !resting);
+        let whole = loop {
+            let (now, before) = (Moment(Duration::from_nanos(self.kernel.now)), self.meter);
+            let look = alarm.map_or(deadline, |alarm| deadline.min(now + alarm.period));
+            let whole = self.advance(look, resting, &mut go_on)?;
+            let Some(alarm) = alarm.as_mut().filter(|_| whole && look < deadline) else {
+                break whole;
+            };
+            self.kernel.run_daemon(nanos(self.kernel.vices.cost_of_tick(0)) / LOOKS_PER_TICK);
+            let (used, span) = self.gained_since(before);
+            if alarm.rings(used, span) || self.kernel.is_finished() {
+                break true;
+            }
+        };
         if let Some(base) = &mut self.base {
             while base.advance(self.kernel.now) {}
             base.settle_all();
@@ -304,19 +320,24 @@ impl Simulator {
         let mut of_cpu = all.iter_mut().rev().take_while(|entry| entry.cpu == cpu);
         match of_cpu.find(|entry| entry.cgroup == *cgroup && entry.budget == budget) {
             Some(entry) => entry.total += total,
-            None => all.push(Untracked { cpu, cgroup: cgroup.clone(), total, budget }),
+            None => all.push(Untracked { cpu, cgroup: cgroup.clone(), total, budget, ruled: None }),
         }
     }
 
-    fn read_energy(&mut self) -> Option<Joules> {
+    /// What the energy counter has gained, and in what time.
+    fn gained_since(&mut self, before: Meter) -> (Joules, Duration) {
         let kernel = &self.kernel;
         if kernel.vices.energy_step.is_zero() {
             self.meter = Meter { at: kernel.now, joules: kernel.joules.actual };
         }
-        let before = std::mem::replace(&mut self.read_meter, self.meter);
-        let fixed = self.counted_fixed() * Duration::from_nanos(self.meter.at - before.at);
-        let used = self.meter.joules - before.joules + fixed.0;
-        self.energy_counter.then(|| Joules(used * (1.0 + self.error())))
+        let span = Duration::from_nanos(self.meter.at - before.at);
+        (Joules(self.meter.joules - before.joules) + self.counted_fixed() * span, span)
+    }
+
+    fn read_energy(&mut self) -> Option<Joules> {
+        let (used, _) = self.gained_since(self.read_meter);
+        self.read_meter = self.meter;
+        self.energy_counter.then(|| Joules(used.0 * (1.0 + self.error())))
     }
 
     fn read_node(&mut self, reading: &mut Reading) {
@@ -368,6 +389,8 @@ impl Simulator {
                 steady: counts(counters.steady),
                 switches: Some(counters.switches),
                 own,
+                interrupted: Duration::from_nanos(counters.interrupted)
+                    .mul_f64(self.kernel.daemon.cost_known),
                 blind: false,
             });
             for share in &counters.shares {
@@ -410,7 +433,8 @@ impl Machine for Simulator {
         reading.wall = self.epoch + reading.now.0;
         reading.span = Duration::from_nanos(now - self.read_at);
         reading.counting = true;
-        reading.power_limit = self.kernel.vices.power_limit;
+        reading.sample_cost =
+            Some(self.kernel.vices.sample_cost.mul_f64(self.kernel.daemon.cost_known));
         reading.uncores.extend(self.topology.uncores().iter().map(|_| self.kernel.uncore_speed()));
         reading.energy = self.read_energy();
         self.read_node(reading);
@@ -440,6 +464,10 @@ impl Machine for Simulator {
     fn limit_sampling(&mut self, least_period: Option<Duration>) {
         self.window = least_period.map_or(WINDOW, nanos).clamp(WINDOW, Nanos::MAX / 2);
         self.kernel.sample_every(self.window);
+    }
+
+    fn watch_power(&mut self, alarm: Option<PowerAlarm>) {
+        self.power_alarm = alarm;
     }
 
     fn place(&mut self, moves: &[Move], groups: &[CpuSet], _: &Tasks) -> Result<(), MachineError> {

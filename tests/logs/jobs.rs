@@ -1,16 +1,17 @@
 //! seeker jobs. `tests/system/slurm.sh` and the lab give it real reports.
 
-use seeker_core::{Pairs, Progress};
+use seeker_core::{Interval, Lost, Pairs, Saved};
 use serde_json::{Value, json};
 
 use crate::support::Desk;
 
 /// 100 s and 1 kJ, with eight pairs that show about 4 % and 20 %.
 fn report(job: u64, node: &str, user: &str) -> Value {
-    let mut sums = Pairs::default();
-    for control in [1.02, 1.06].repeat(4) {
-        sums += Progress { governed: 1.0, control }.pair(Some(0.8));
-    }
+    let sums = Pairs {
+        count: 8,
+        lost: Lost { seconds: 104.0, delay: Interval::around(4.0, 0.0), variance: 1.0 },
+        saved: Saved { used: 1000.0, saved: Interval::around(250.0, 10.0) },
+    };
     json!({
         "job": job, "node": node, "user": user, "account": "physics", "mode": "governing",
         "ended_unix_seconds": 1_767_225_599 + job - 1, "wall_seconds": 100, "cpu_seconds": 90,

@@ -41,7 +41,7 @@ impl Row {
         };
         let usual = uncapped().filter(|it| it.budget.with_latency(false) == percent(5.0));
         let intervals = || all().flat_map(|it| it.audit).flatten();
-        let widths: f64 = intervals().map(|(_, half_width)| half_width).sum();
+        let widths: f64 = intervals().map(|(interval, _)| interval.half_width()).sum();
         let round = |figure: f64| (figure * 1e4).round() / 1e4;
         Self {
             family: family.to_owned(),
@@ -53,7 +53,7 @@ impl Row {
             best: round(mean(|it| it.best)),
             worst_loss: round(uncapped().map(|it| -it.score).fold(0.0, f64::max)),
             intervals: intervals().count(),
-            held: intervals().filter(|&(held, _)| held).count(),
+            held: intervals().filter(|&(interval, truth)| interval.holds(truth)).count(),
             half_width: round(widths / intervals().count().max(1) as f64),
         }
     }

@@ -1,5 +1,6 @@
 //! Runs a case, and holds the promise and the audit against the truth.
 
+use std::fmt;
 use std::time::Duration;
 
 use seeker_core::{Covers, Interval, Knob, Moment, PolicySettings, Slowdown};
@@ -12,16 +13,20 @@ use crate::{Case, oracle};
 /// The measuring error of a task, and of a job's wall time or a service's response times.
 const TASK_ERROR: f64 = 0.005;
 const JOB_ERROR: f64 = 0.01;
+/// With fewer responses, their 99th percentile is not known so well: any change at all moves it.
+pub(crate) const RESPONSES: f64 = 60_000.0;
+/// With fewer than this, it is a matter of a few requests, and only the median is judged.
+const LEAST_RESPONSES: u64 = 4000;
 /// Work that takes less of a CPU than this has its budget of elapsed time.
 const LIGHT: f64 = 0.02;
 /// No second may be further over a cap than this.
 const CAP_ERROR: f64 = 0.02;
+/// A slow energy counter cannot show a second, so the cap holds over thirty of its steps.
+const CAP_WINDOW: Duration = Duration::from_secs(1);
+const CAP_WINDOW_STEPS: u32 = 30;
 /// The most allowance that is granted, whatever the daemon states.
 const MOST_ALLOWANCE_SECONDS: f64 = 0.4;
 
-/// Under a cap the true energy is noted this often, so that every second is judged.
-const STEP: Duration = Duration::from_millis(10);
-const STEPS_A_SECOND: usize = 100;
 /// A job that has not ended by then never will.
 pub(crate) const FOR_EVER: Moment = Moment(Duration::from_secs(24 * 3600));
 
@@ -50,9 +55,26 @@ pub struct Verdict {
     pub score: f64,
     pub best: f64,
     pub is_capped: bool,
-    /// For the slowdown and the saving, if the audit gave them: whether its interval held the truth,
-    /// and its half-width.
-    pub audit: [Option<(bool, f64)>; 2],
+    /// For the slowdown and the saving, if the audit gave them: its interval, and the truth.
+    pub audit: [Option<(Interval, f64)>; 2],
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let figures = [self.budget.fraction(), self.slowdown, self.excess, self.score, self.best];
+        let [budget, slowdown, excess, score, best] = figures.map(|it| 100.0 * it);
+        write!(
+            f,
+            "slowed {slowdown:.2} of {budget:.0} ({excess:+.2}), scored {score:.2} of {best:.2}"
+        )?;
+        for (name, audit) in ["slowdown", "saving"].into_iter().zip(self.audit) {
+            let Some((interval, truth)) = audit else { continue };
+            let word = if interval.holds(truth) { "in" } else { "OUTSIDE" };
+            let Interval { mean, low, high } = interval * 100.0;
+            write!(f, "; {name} {:.2} {word} {low:.2}..{mean:.2}..{high:.2}", 100.0 * truth)?;
+        }
+        Ok(())
+    }
 }
 
 impl Run {
@@ -63,7 +85,10 @@ impl Run {
         let mut engine = Engine::new(&policy, machine.topology()).expect("the settings are sound");
         engine.set_platform(case.platform);
         let end = if case.is_timed_job() { FOR_EVER } else { Moment(scenario.length) };
-        let (mut joules, mut problems) = (vec![0.0], Vec::new());
+        if settings.power_cap.is_some() {
+            machine.note_energy();
+        }
+        let mut problems = Vec::new();
         let mut looked = Moment::default();
         while engine.tick(&mut machine, &mut NoLog).expect("a simulation cannot fail")
             != Sampled::Finished
@@ -75,19 +100,11 @@ impl Run {
                 problems.extend(new);
             }
             let deadline = engine.deadline().min(end);
-            while settings.power_cap.is_some() && Moment(STEP * joules.len() as u32) <= deadline {
-                let note = Moment(STEP * joules.len() as u32);
-                joules.push(machine.joules_at(note).0);
-                if engine.resting() && !machine.is_idle() {
-                    break;
-                }
-            }
             machine.wait(deadline, engine.resting()).expect("a simulation cannot fail");
         }
-        let settling = Duration::from_secs(1) + 4 * scenario.hardware.vices.energy_step;
-        let seconds = joules.windows(STEPS_A_SECOND + 1);
-        let seconds = seconds.skip(settling.div_duration_f64(STEP) as usize);
-        let watts = seconds.map(|second| second[STEPS_A_SECOND] - second[0]).collect();
+        let step = scenario.hardware.vices.energy_step;
+        let (window, settling) = (CAP_WINDOW.max(CAP_WINDOW_STEPS * step), CAP_WINDOW + 4 * step);
+        let watts = machine.mean_powers(window, settling).map(|watts| watts.0).collect();
         let free = case.is_timed_job().then(|| oracle::free(scenario));
         Self { outcome: machine.outcome(), totals: engine.totals(), problems, watts, free }
     }
@@ -125,8 +142,6 @@ impl Run {
 
     pub fn verdict(&self, case: &Case) -> Verdict {
         let (slowdown, excess) = self.worst(case);
-        let held =
-            |(it, truth): (Interval, f64)| ((it.low..=it.high).contains(&truth), it.half_width());
         let (excess, score, best) = match case.settings.power_cap {
             Some(cap) => (
                 self.watts.iter().fold(0.0_f64, |a, &b| a.max(b)) / cap.0 - 1.0 - CAP_ERROR,
@@ -142,7 +157,7 @@ impl Run {
             score,
             best,
             is_capped: case.settings.power_cap.is_some(),
-            audit: self.audit().map(|it| it.map(held)),
+            audit: self.audit(),
         }
     }
 }
@@ -175,7 +190,12 @@ pub(crate) fn slowdowns<'a>(
         let service = job.requests.as_ref().and_then(|_| services.next());
         if let Some(service) = service.filter(|_| budget.is_latency()) {
             let added = service.added_latency().into_iter().flatten();
-            return added.map(|added| lost(added, JOB_ERROR, f64::INFINITY)).collect::<Vec<_>>();
+            let error = JOB_ERROR * (RESPONSES / service.answered as f64).sqrt().max(1.0);
+            let judged = if service.answered < LEAST_RESPONSES { 1 } else { 2 };
+            let errors = added.zip([JOB_ERROR, error]).take(judged);
+            return errors
+                .map(|(added, error)| lost(added, error, f64::INFINITY))
+                .collect::<Vec<_>>();
         }
         let task = |task: &TaskOutcome| {
             let is_light = task.base_seconds < LIGHT * outcome.seconds;

@@ -39,9 +39,17 @@ impl Node {
             let total =
                 Counts { time, cycles: (cycles as f64 * speed) as u64, ..Counts::default() };
             let (cgroup, steady) = (cgroup.as_bytes().into(), Counts::default());
-            reading.untracked.push(Untracked { cpu, cgroup, total, budget: None });
+            reading.untracked.push(Untracked { cpu, cgroup, total, budget: None, ruled: None });
             let (switches, own) = (None, Duration::ZERO);
-            reading.cpus.push(CpuLoad { cpu, total, steady, switches, own, blind: false });
+            reading.cpus.push(CpuLoad {
+                cpu,
+                total,
+                steady,
+                switches,
+                own,
+                interrupted: own,
+                blind: false,
+            });
             counted += 10.0 * f64::from(cpus) * speed.powi(self.exponent);
         }
         let gpus = Joules(self.gpu_watts.iter().sum());

@@ -67,7 +67,7 @@ impl Host {
                 } else if let Some(cgroup) = self.cgroups.path(share.cgroup, share.thread.tid) {
                     add_untracked(
                         &mut reading.untracked,
-                        Untracked { cpu, cgroup, total, budget: None },
+                        Untracked { cpu, cgroup, total, budget: None, ruled: None },
                     );
                 }
             }
@@ -77,6 +77,7 @@ impl Host {
                 steady: tally.steady,
                 switches: (!tally.switch_counting.is_zero()).then_some(tally.switches),
                 own,
+                interrupted: Duration::ZERO,
                 blind: tally.is_blind(),
             });
         }

@@ -310,8 +310,7 @@ impl Machine for Host {
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
         self.follow_changes(now)?;
         self.energy.read(at, reading, &mut self.notices);
-        if let Some(Steering { uncores, backstop, .. }) = &self.steering {
-            reading.power_limit = backstop.own_limit;
+        if let Some(Steering { uncores, .. }) = &self.steering {
             let speeds = self.topology.uncores().iter().map(|uncore| uncores.speed(uncore.package));
             reading.uncores.extend(speeds);
         }

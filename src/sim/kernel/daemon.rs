@@ -10,6 +10,8 @@ use crate::{Nanos, nanos};
 
 /// On a full machine Linux wakes a thread where it last ran. Balancing moves it about this often.
 const MIGRATIONS_PER_WAKE: f64 = 0.01;
+/// The daemon times a sample once, in a loop of its own, and may be wrong by this share.
+const COST_ERROR: f64 = 0.2;
 
 pub struct Daemon {
     /// The position of the CPU that it is on, or last was.
@@ -20,6 +22,8 @@ pub struct Daemon {
     pub window: Nanos,
     /// The share of a busy CPU's time that sampling takes. None does before the first reading.
     pub sampling_share: f64,
+    /// What it takes a sample to cost, over what that does.
+    pub cost_known: f64,
     /// All the CPU time that it has taken.
     pub time: Nanos,
     /// The writes that it has yet to finish: when, to which clock, and of which step.
@@ -28,9 +32,18 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn new(rng: Rng) -> Self {
-        let writes = VecDeque::new();
-        Self { cpu: 0, busy_until: 0, window: WINDOW, sampling_share: 0.0, time: 0, writes, rng }
+    pub fn new(mut rng: Rng) -> Self {
+        let (writes, cost_known) = (VecDeque::new(), 1.0 + COST_ERROR * (2.0 * rng.f64() - 1.0));
+        Self {
+            cpu: 0,
+            busy_until: 0,
+            window: WINDOW,
+            sampling_share: 0.0,
+            cost_known,
+            time: 0,
+            writes,
+            rng,
+        }
     }
 }
 

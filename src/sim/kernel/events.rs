@@ -23,6 +23,8 @@ pub enum Event {
     Arrival(usize, bool),
     /// The scheduler looks for tasks to take off capped CPUs.
     Balance,
+    /// The true energy is noted.
+    Note,
 }
 
 pub struct Events {

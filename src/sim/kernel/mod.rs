@@ -32,6 +32,7 @@ use crate::thread::{Activity, Thread};
 use crate::tournament::Tournament;
 use crate::{Both, Job, MILLISECOND, Nanos, Scenario, UncoreModel, Vices, nanos};
 
+pub const NOTE_PERIOD: std::time::Duration = std::time::Duration::from_millis(10);
 const TIME_SLICE: Nanos = 4 * MILLISECOND;
 
 pub struct Cpu {
@@ -69,6 +70,7 @@ pub struct Kernel {
     pub fixed: Watts,
     /// What the busy CPUs have drawn, and would have drawn in the same time with no daemon.
     pub joules: Both<f64>,
+    pub noted_joules: Vec<f64>,
     uncore_model: Option<UncoreModel>,
     uncore: RunningUncore,
     driver: Driver,
@@ -133,6 +135,7 @@ impl Kernel {
             vices: hardware.vices.clone(),
             fixed: hardware.fixed,
             joules: Both::same(0.0),
+            noted_joules: Vec::new(),
             uncore_model: hardware.uncore.clone(),
             uncore: RunningUncore::default(),
             rails: Vec::new(),
@@ -188,8 +191,16 @@ impl Kernel {
             Event::Rail(rail) => self.follow_rail(rail),
             Event::Arrival(job, arrives) => self.receive(job, arrives),
             Event::Balance => self.shed(),
+            Event::Note => self.note_joules(),
         }
         true
+    }
+
+    /// Adds to [`Self::noted_joules`], now and after every [`NOTE_PERIOD`].
+    pub fn note_joules(&mut self) {
+        self.settle_all();
+        self.noted_joules.push(self.joules.actual);
+        self.events.insert((self.now + nanos(NOTE_PERIOD), Event::Note));
     }
 
     pub fn is_finished(&self) -> bool {

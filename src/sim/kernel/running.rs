@@ -71,7 +71,13 @@ impl Kernel {
         cpu.busy += time;
         let mut run = thread.run(left, taken, &self.jobs[thread.job], pace);
         if interrupted > 0 {
-            run += overhead(interrupted, pace.actual);
+            // The daemon takes out the instructions that it thinks a sample adds.
+            let handler = overhead(interrupted, pace.actual);
+            run += ExactCounts {
+                instructions: handler.instructions * (1.0 - self.daemon.cost_known),
+                ..handler
+            };
+            cpu.counters.interrupted += interrupted;
         }
         if run.time > 0 {
             let in_runtime = self.jobs[thread.job].has_runtime().then(|| thread.is_in_runtime());

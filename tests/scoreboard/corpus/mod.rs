@@ -131,8 +131,11 @@ fn capped(rng: &mut Rng) -> Case {
     case.platform = seeker_engine::Platform::NONE;
     case.scenario.jobs.iter_mut().filter(|job| job.barrier).for_each(|job| job.passes = None);
     let [floor, free] = oracle::range_of_power(&case.scenario);
-    // Under a tenth of the way up, a busy second may not fit even at the slowest speeds.
-    let cap = Watts((floor.0 + between(rng, 0.2..1.1) * (free.0 - floor.0)).max(1.15 * floor.0));
+    let mut restless = case.scenario.clone();
+    restless.jobs.iter_mut().for_each(|job| job.respawn = job.respawn.map(|_| Duration::ZERO));
+    // Its busiest second must fit at the slowest speeds.
+    let least = 1.15 * oracle::range_of_power(&restless)[0].0;
+    let cap = Watts((floor.0 + between(rng, 0.2..1.1) * (free.0 - floor.0)).max(least));
     case.settings.power_cap = Some(cap);
     if rng.bool() {
         case.settings = seeker_core::budget::Settings::cap_alone(cap);

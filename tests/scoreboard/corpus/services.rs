@@ -12,10 +12,9 @@ use super::tasks::{counted, work};
 use super::{between, pick, spread};
 use crate::Case;
 use crate::case::percent;
+use crate::judge::RESPONSES;
 
 const WORKERS: u32 = 4;
-/// With fewer, the 99th percentile is not known to a point.
-const REQUESTS: f64 = 60_000.0;
 
 /// The instructions that the slowest worker does in a second, with all of them busy.
 fn pace(hardware: &Hardware, work: Work) -> f64 {
@@ -40,7 +39,7 @@ pub fn service(rng: &mut Rng) -> Case {
         0 => vec![rate(load / 2.0, between(rng, 1.0..5.0)), rate(0.9, between(rng, 0.1..0.5))],
         _ => vec![rate(load, 3600.0)],
     };
-    let seconds = (REQUESTS / rates[0].per_second).clamp(40.0, 600.0);
+    let seconds = (RESPONSES / rates[0].per_second).clamp(40.0, 600.0);
     let requests =
         Requests { rates, spread: pick(rng, &[0.0, 0.7, 1.0]), shared_queue: rng.bool() };
     let on =

@@ -1,257 +1,248 @@
 //! The power cap: a second ceiling on each clock, which wins over the budgets.
 //!
-//! The `regulator` reads the energy counter and says how much may be drawn until the next tick.
-//! All budgets are then multiplied by one factor, the least at which the power fits. Each domain's
-//! `limit` is the speed at which its neediest `claim` is slowed by just that much. Tasks with a
-//! budget of 0 % have a second factor, which rises only when all others are at their slowest.
+//! The `regulator` says how much may be drawn. The `pressure` is then the least at which the power
+//! fits, and each clock's ceiling is the speed at which its neediest payer is slowed by just its share.
 
-mod claim;
-mod limit;
+mod pressure;
 mod regulator;
 
 use serde::{Deserialize, Serialize};
 
-use self::claim::Pressure;
-pub use self::claim::{Claim, Share};
-use self::limit::Limit;
-use self::regulator::Regulator;
-use super::clock::{Clock, LIFTED};
-use super::domain::DomainState;
-use super::power::modelled_draw;
-use super::tuning::TUNING;
-use crate::{DomainId, Khz, Moment, Reading, Seconds, Watts};
+use self::pressure::{Claim, Pressure};
+use self::regulator::{CAP_WINDOW, Regulator};
+use super::attribute::Roster;
+use super::calendar::WINDOW;
+use super::machine::{Clock, Machine, Timing};
+use super::model::{Counter, TELLING_STRETCH, modelled_draw};
+use super::setting::LIFTED;
+use crate::statistics::RunningMean;
+use crate::{Khz, PowerAlarm, Reading, Seconds, Watts};
 
-/// Halving the range of the pressure this often finds a slowdown of 5 % to within 0.01 points.
-const BISECTIONS: usize = 16;
+/// The slowdowns at which a node says what it would draw. Every node of a site must agree on them.
+pub const OFFER_SLOWDOWNS: [f64; 8] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0];
+/// What an idle CPU draws in the model. Too high a figure would make the loop overshoot.
+const IDLE_DRAW: f64 = 0.15;
+/// The least time between readings of the counters, and the most of seeker's time that those may take.
+const PERIOD: Seconds = Seconds(0.025);
+const OWN_SHARE: f64 = 0.004;
+/// A surge may take the energy of this long at the cap before it is noticed.
+const SURGE: Seconds = Seconds(0.008);
+/// Within this share of the modelled floor, a load shows what the true one is.
+const NEAR_FLOOR: f64 = 0.2;
+/// It steers over so many times as long as it takes to write every clock.
+const SWEEPS: f64 = 150.0;
 
 /// Field names are public through `--json`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CapStatus {
     pub watts: Watts,
     /// What it covers, over the last second or so: the energy counter's and the platform's watts.
     pub drawn_watts: Option<Watts>,
     /// Whether it has lately held any clock below what the budgets would have allowed.
     pub binding: bool,
+    /// What the present load would draw at each of [`OFFER_SLOWDOWNS`], and at the slowest speeds.
+    pub offer_watts: Option<[Watts; OFFER_SLOWDOWNS.len()]>,
+    pub floor_watts: Option<Watts>,
 }
 
-#[derive(Debug)]
+/// One domain's part.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limit {
+    pub ceiling: Khz,
+    /// What the budgets allow.
+    pub granted: Khz,
+    claim: Option<Claim>,
+    /// The CPUs that are busy: now, and over about a second.
+    busy: f64,
+    usually_busy: RunningMean,
+}
+
+impl Limit {
+    /// A lift goes only so far above the ceiling, since full speed may draw many times the cap.
+    pub fn lifted(&self, clock: &Clock) -> Khz {
+        clock.round_up(self.ceiling.hz() * (1.0 + TELLING_STRETCH))
+    }
+}
+
+#[derive(Debug, Default)]
 pub struct Cap {
-    regulator: Regulator,
-    limits: Vec<Limit>,
+    pub regulator: Regulator,
+    pub limits: Vec<Limit>,
+    /// That of work of which nothing is known.
+    usual: Claim,
     pressure: Pressure,
-    sustained: f64,
-    /// The power that is expected with every ceiling lifted, over the target.
-    lifted: f64,
-    /// When the limits were last chosen, and when one last held a busy clock back.
-    chosen: Moment,
-    held: Option<Moment>,
-    /// Since when every clock has been at its slowest.
-    floored: Option<Moment>,
-    /// When a long lift was last cut short, and for how long after that none is granted.
-    cut_short: Option<(Moment, Seconds)>,
-    /// The first domain to be probed, where not all can be at once.
-    turn: usize,
-    now: Moment,
+    /// Seeker's own time in one reading, and the time over which it steers.
+    own: RunningMean,
+    pace: Seconds,
+    /// The time since the ceilings changed, and since one held a busy clock back.
+    unchanged: Seconds,
+    unheld: Seconds,
+    /// For how long every clock has been at its slowest.
+    floored: Seconds,
 }
 
 impl Cap {
-    pub fn new(watts: Watts, domains: usize) -> Self {
-        Self {
-            regulator: Regulator::new(watts, Watts(0.0)),
-            limits: vec![Limit::default(); domains],
-            pressure: Pressure::NONE,
-            sustained: 1.0,
-            lifted: 0.0,
-            chosen: Moment::default(),
-            held: None,
-            floored: None,
-            cut_short: None,
-            turn: 0,
-            now: Moment::default(),
-        }
+    pub fn new(domains: usize, usual_weight: f64) -> Self {
+        let limits = vec![Limit { ceiling: LIFTED, granted: LIFTED, ..Limit::default() }; domains];
+        Self { limits, usual: Claim::new(usual_weight, 1.0), unheld: CAP_WINDOW, ..Self::default() }
     }
 
-    pub fn set(&mut self, watts: Watts) {
-        self.regulator.set(watts);
-        self.floored = None;
-    }
-
-    /// Takes in the power and the load of a reading.
-    pub fn observe(&mut self, reading: &Reading, domains: &[DomainState]) {
-        self.now = reading.now;
-        self.regulator.platform = reading.rest.capped;
-        let span = Seconds::from(reading.span);
-        if span == Seconds::ZERO {
-            return;
-        }
-        // A probe's power is a debt like any other, but is far from where the clocks will run.
-        let in_probe = self.is_pressing() && domains.iter().any(|domain| domain.probing);
-        let weight = if in_probe { 0.0 } else { self.regulator.weight(span) };
-        let mut modelled = 0.0;
-        for (limit, domain) in self.limits.iter_mut().zip(domains) {
-            let blind = domain.blind_until > reading.now;
-            let busy = Seconds::from(domain.total.time) / span;
-            let busy = if blind { busy.max(limit.busy).max(1.0) } else { busy };
-            limit.observe(&domain.clock, busy, span, weight);
-            modelled += busy * limit::draw(&domain.clock, domain.clock.ceiling());
-        }
-        self.regulator.observe(span, reading.energy, modelled, weight);
-        self.follow_sustained(reading.power_limit, span);
-    }
-
-    /// Probes run at a speed that the hardware's own `limit` may not allow for long. Slowdown is
-    /// shared as against the speed that it does allow, where every clock together draws that limit.
-    fn follow_sustained(&mut self, limit: Option<Watts>, span: Seconds) {
-        let busy: f64 = self.limits.iter().map(|limit| limit.busy).sum();
-        let modelled = busy * modelled_draw(self.sustained);
-        let is_over = |limit| self.regulator.would_pass(limit, modelled);
-        let way = if limit.is_some_and(is_over) { -1.0 } else { 1.0 };
-        let sustained = self.sustained + way * (span / TUNING.cap_horizon).min(TUNING.cap_near);
-        self.sustained = sustained.clamp(TUNING.least_sustained, 1.0);
-        self.limits.iter_mut().for_each(|limit| limit.sustained = self.sustained);
-    }
-
-    /// The slowdown against the probes of work that the cap asks for `slowdown` against that speed.
-    pub fn as_probed(&self, slowdown: f64, sensitivity: f64) -> f64 {
-        (1.0 + slowdown) * (1.0 + sensitivity * (1.0 / self.sustained - 1.0)) - 1.0
-    }
-
-    pub fn limit(&mut self, domain: DomainId) -> &mut Limit {
-        &mut self.limits[domain.0]
-    }
-
-    /// The ceiling that it puts on a domain.
-    pub fn ceiling(&self, id: usize, domain: &DomainState) -> Khz {
-        if domain.probing && !domain.skips_probe { LIFTED } else { self.limits[id].ceiling }
-    }
-
-    /// Whether it is holding any clock down now.
     pub fn is_pressing(&self) -> bool {
         self.pressure > Pressure::NONE
     }
 
-    /// Whether every ceiling could stay lifted, as in a control span.
-    pub fn allows_long_lifts(&self) -> bool {
-        !self.is_pressing() && self.lifted <= 1.0
-    }
-
-    /// Whether a probe may go on.
-    pub fn allows_lifts(&self) -> bool {
-        self.regulator.room() > Seconds::ZERO
-    }
-
-    /// Whether a domain may stay lifted for `length`, beside others that add `held` to the model's
-    /// draw. If so, it is added to them.
-    pub fn grants_lift(
-        &mut self,
-        id: DomainId,
-        domain: &DomainState,
-        length: Seconds,
-        held: &mut f64,
-    ) -> bool {
-        let (limit, clock) = (&self.limits[id.0], &domain.clock);
-        let usual = limit.ceiling.min(domain.granted);
-        let more = *held + limit.busy * (limit::draw(clock, LIFTED) - limit::draw(clock, usual));
-        let is_barred =
-            self.cut_short.is_some_and(|(at, wait)| Seconds::from(self.now - at) < wait);
-        let fits = self.allows_long_lifts()
-            || (!is_barred && self.regulator.debt_of(more, length) <= self.regulator.room());
-        let was_granted = std::mem::replace(&mut self.limits[id.0].is_lifted_for_long, fits);
-        if fits {
-            *held = more;
-        } else if was_granted && !is_barred {
-            // It drew more than the model said, as where cores share a voltage, and taught nothing.
-            // The next would fare alike, so each wait is twice the last.
-            let wait = self.cut_short.map_or(TUNING.cap_window, |(_, wait)| wait * 2.0);
-            self.cut_short = Some((self.now, wait.min(TUNING.cap_longest_bar)));
-        }
-        fits
-    }
-
-    /// The slowdown that it asks of work with this budget.
-    pub fn slowdown(&self, budget: f64) -> f64 {
-        self.pressure.slowdown(budget)
-    }
-
-    /// Begins a cycle. Calls off the probes that would take too much energy in their `length`.
-    pub fn begin_cycle(&mut self, domains: &mut [DomainState], length: Seconds) {
-        self.limits.iter_mut().for_each(Limit::begin_cycle);
-        let modelled = |ceiling: fn(&Clock) -> Khz, (limit, domain): (&Limit, &DomainState)| {
-            limit.busy * limit::draw(&domain.clock, ceiling(&domain.clock))
+    /// In the model's units, with each domain's busy CPUs and speed as `each` gives them.
+    fn modelled(&self, machine: &Machine, each: impl Fn(&Limit, &Clock) -> (f64, Khz)) -> f64 {
+        let draw = |(limit, clock): (&Limit, &Clock)| {
+            let (busy, ceiling) = each(limit, clock);
+            busy * modelled_draw((ceiling.hz() / clock.top_hz).min(1.0))
+                + IDLE_DRAW * clock.cpus as f64
         };
-        let mut all: f64 =
-            self.limits.iter().zip(&*domains).map(|each| modelled(Clock::ceiling, each)).sum();
-        let mut refused = None;
-        for id in (0..domains.len()).map(|id| (id + self.turn) % self.limits.len()) {
-            let each = (&self.limits[id], &domains[id]);
-            let more = all + modelled(|_| LIFTED, each) - modelled(Clock::ceiling, each);
-            let excess = self.regulator.debt_at(more, length);
-            if domains[id].probing && excess > self.regulator.room() {
-                domains[id].call_off_probe();
-                refused.get_or_insert(id);
-            } else if domains[id].probing {
-                all = more;
-            }
-        }
-        self.turn = refused.unwrap_or(self.turn);
+        self.limits.iter().zip(&machine.clocks).map(draw).sum()
     }
 
-    /// Chooses the limits afresh, if that is due or the budgets' own ceilings have `changed`.
-    pub fn regulate(&mut self, domains: &[DomainState], changed: bool) {
-        let is_due = Seconds::from(self.now - self.chosen) >= TUNING.cap_period / 2.0;
-        if !(is_due || changed) || !self.regulator.is_metered() {
+    fn power(&self, machine: &Machine, each: impl Fn(&Limit, &Clock) -> (f64, Khz)) -> f64 {
+        self.regulator.predict(self.modelled(machine, each))
+    }
+
+    fn ceiling(&self, limit: &Limit, clock: &Clock, pressure: Pressure) -> Khz {
+        let stretch = limit.claim.unwrap_or(self.usual).stretch(pressure);
+        if stretch > 0.0 { clock.round_up(clock.top_hz / (1.0 + stretch)) } else { LIFTED }
+    }
+
+    fn power_at(&self, machine: &Machine, pressure: Pressure, busy: fn(&Limit) -> f64) -> f64 {
+        self.power(machine, |it, clock| {
+            (busy(it), self.ceiling(it, clock, pressure).min(it.granted))
+        })
+    }
+
+    pub fn observe(
+        &mut self,
+        reading: &Reading,
+        machine: &Machine,
+        counter: &Counter,
+        timing: &Timing,
+    ) {
+        let span = Seconds::from(reading.span);
+        let own = reading.cpus.iter().map(|load| load.own.as_secs_f64()).sum();
+        // A probe's readings are short, and hold its writes.
+        self.own.add(own, f64::from(span >= PERIOD / 1.5), CAP_WINDOW / PERIOD);
+        for (limit, clock) in self.limits.iter_mut().zip(&machine.clocks) {
+            limit.busy = if clock.pace.is_blind { limit.busy.max(1.0) } else { clock.pace.busy };
+            limit.usually_busy.add(limit.busy, span.0, CAP_WINDOW.0);
+        }
+        let is_held =
+            self.limits.iter().any(|limit| limit.busy > 0.0 && limit.ceiling < limit.granted);
+        self.unheld = if is_held { Seconds::ZERO } else { self.unheld + span };
+        self.floored =
+            if self.pressure == Pressure::MOST { self.floored + span } else { Seconds::ZERO };
+        self.unchanged += span;
+        let sweep = machine.calibrator.write.unwrap_or_default() * machine.clocks.len() as f64;
+        self.pace = (PERIOD * 2.0).max(timing.settling.max(counter.step) * 3.0).max(sweep * SWEEPS);
+        let had = |clock: &Clock| Khz::from_hz(clock.top_hz / (1.0 + clock.pace.charged.core));
+        let modelled = self.modelled(machine, |limit, clock| (limit.busy, had(clock)));
+        self.regulator.observe(reading, counter, modelled, self.pace);
+        let is_floor =
+            is_held && (modelled / self.all_at_the_floor(machine)).ln().abs() < NEAR_FLOOR;
+        self.regulator.see_floor(modelled, span * f64::from(is_floor));
+    }
+
+    /// The most that may be drawn for this long, if any load is then to be brought within the cap.
+    fn guard(&self, machine: &Machine, time: Seconds) -> f64 {
+        self.regulator.guard(time, self.regulator.floor(self.all_at_the_floor(machine)))
+    }
+
+    fn all_at_the_floor(&self, machine: &Machine) -> f64 {
+        self.modelled(machine, |_, clock| (clock.cpus as f64, clock.steps[0]))
+    }
+
+    /// Whether every busy clock may be lifted for this long.
+    pub fn allows_lift(&self, time: Seconds, machine: &Machine) -> bool {
+        let lifted = self.power(machine, |limit, clock| (limit.busy, limit.lifted(clock)));
+        lifted <= self.regulator.target() || lifted <= self.guard(machine, time)
+    }
+
+    /// Notes each clock's neediest payer.
+    pub fn claim(&mut self, roster: &Roster, machine: &Machine) {
+        self.limits.iter_mut().for_each(|limit| limit.claim = None);
+        for payer in roster.planned() {
+            let stretch = machine.clocks[payer.domain.0].pace.charged.core;
+            let measured = payer.response.sensitivity(stretch).unwrap_or(1.0);
+            let late = payer.late.share().reported.mean * (1.0 - measured);
+            let claim = Claim::new(payer.terms.cap_weight, measured + late);
+            let neediest = &mut self.limits[payer.domain.0].claim;
+            *neediest = neediest.filter(|&other| other < claim).or(Some(claim));
+        }
+    }
+
+    /// Chooses its ceilings. At a `turn` a change costs no writes.
+    pub fn regulate(&mut self, machine: &Machine, timing: &Timing, turn: bool) {
+        let present =
+            self.power(machine, |limit, _| (limit.busy, limit.ceiling.min(limit.granted)));
+        // A burst that is over the cap rings the alarm, so it is looked at often.
+        let allowed = match self.regulator.has_credit_for_a_burst() {
+            true => self.guard(machine, WINDOW + timing.settling),
+            false => self.regulator.steady(self.pace).min(self.guard(machine, self.period())),
+        };
+        if !self.regulator.is_metered()
+            || (!turn && present <= allowed && self.unchanged < self.pace / 2.0)
+        {
             return;
         }
-        self.chosen = self.now;
-        let each = || self.limits.iter().zip(domains);
-        let power = |pressure| {
-            let modelled = each().map(|(limit, domain)| limit.draw(domain, pressure)).sum();
-            self.regulator.predict(modelled)
-        };
-        let lifted = each().map(|(limit, domain)| limit.busy * limit::draw(&domain.clock, LIFTED));
-        let (lifted, allowed) = (self.regulator.predict(lifted.sum()), self.regulator.allowed());
-        let mut range = [Pressure::NONE, Pressure::MOST];
-        if power(Pressure::NONE) <= allowed {
-            range[1] = Pressure::NONE;
-        } else if power(Pressure::MOST) < allowed {
-            for _ in 0..BISECTIONS {
-                let middle = Pressure::between(range);
-                range[usize::from(power(middle) <= allowed)] = middle;
+        let fits = |pressure| self.power_at(machine, pressure, |limit| limit.busy) <= allowed;
+        self.pressure = self.pressure.moved_to_fit(fits);
+        for (at, clock) in machine.clocks.iter().enumerate() {
+            let ceiling = self.ceiling(&self.limits[at], clock, self.pressure);
+            if std::mem::replace(&mut self.limits[at].ceiling, ceiling) != ceiling {
+                self.unchanged = Seconds::ZERO;
             }
         }
-        (self.pressure, self.lifted) = (range[1], lifted);
-        for (limit, domain) in self.limits.iter_mut().zip(domains) {
-            limit.choose(&domain.clock, self.pressure, changed);
+        if self.is_pressing() {
+            self.regulator.end_burst();
         }
-        let mut each = self.limits.iter().zip(domains);
-        if each.any(|(limit, domain)| limit.busy > 0.0 && limit.ceiling < domain.granted) {
-            self.held = Some(self.now);
-        }
-        self.floored = (self.pressure == Pressure::MOST).then(|| self.floored.unwrap_or(self.now));
     }
 
-    pub fn status(&self) -> CapStatus {
-        let lately = |moment| Seconds::from(self.now - moment) < TUNING.cap_window;
+    /// The longest time until it must read the counters again.
+    pub fn period(&self) -> Seconds {
+        Seconds(self.own.value / OWN_SHARE).clamp(PERIOD, CAP_WINDOW / 3.0)
+    }
+
+    /// What should wake the loop sooner. It looks often enough to catch every idle CPU beginning.
+    pub fn alarm(&self, machine: &Machine) -> Option<PowerAlarm> {
+        let Regulator { cap: Watts(cap), rest, watts, is_slow, .. } = self.regulator;
+        let surge =
+            self.power(machine, |limit, clock| (clock.cpus as f64, limit.ceiling)) - watts.min(cap);
+        let period = (SURGE * (cap / surge.max(f64::MIN_POSITIVE))).clamp(WINDOW / 2.0, PERIOD);
+        (period < self.period() && !is_slow)
+            .then(|| PowerAlarm::new(Watts(cap - rest), period.into()))
+    }
+
+    pub fn status(&self, machine: &Machine) -> CapStatus {
+        let is_metered = self.regulator.is_metered() && !self.regulator.is_blind;
+        let at =
+            |pressure| Watts(self.power_at(machine, pressure, |limit| limit.usually_busy.value));
         CapStatus {
-            watts: self.regulator.cap(),
-            drawn_watts: self.regulator.drawn(),
-            binding: self.held.is_some_and(lately),
+            watts: self.regulator.cap,
+            drawn_watts: is_metered.then_some(Watts(self.regulator.drawn.value)),
+            binding: self.unheld < CAP_WINDOW,
+            offer_watts: is_metered.then(|| OFFER_SLOWDOWNS.map(|it| at(self.usual.pressure(it)))),
+            floor_watts: is_metered.then(|| at(Pressure::MOST)),
         }
     }
 
     pub fn problem(&self) -> Option<String> {
-        let cap = self.regulator.cap().0;
-        if self.regulator.unmetered() > TUNING.cap_window {
+        let (cap, drawn) = (self.regulator.cap.0, self.regulator.drawn.value);
+        if self.regulator.is_blind {
             return Some(format!(
                 "the power cap of {cap} W cannot be kept, since the energy counter gives no \
                  readings; run `seeker doctor`"
             ));
         }
-        let long = Seconds::from(self.now - self.floored?) > TUNING.cap_window;
-        let drawn = self.regulator.drawn().filter(|drawn| long && drawn.0 > cap)?.0;
-        Some(format!(
-            "the power cap of {cap} W is out of reach: the machine draws {drawn:.0} W with every \
-             clock at its slowest; raise the cap with `seeker cap`, or run less work"
-        ))
+        (self.floored > CAP_WINDOW && drawn > cap).then(|| {
+            format!(
+                "the power cap of {cap} W is out of reach: the machine draws {drawn:.0} W with every \
+                 clock at its slowest; raise the cap with `seeker cap`, or run less work"
+            )
+        })
     }
 }

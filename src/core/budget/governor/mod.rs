@@ -1,277 +1,222 @@
-//! The policy's tick: book what ran, move through the cycle, and set each domain's ceiling.
+//! The policy's tick, which takes each stage in turn.
 
-mod booking;
-mod capping;
-mod cycle;
-mod groups;
-mod uncores;
+mod book;
+mod close;
+mod set;
 
-use self::groups::CpuState;
-use super::Settings;
-use super::auditor::Auditor;
-use super::bias::Biases;
-use super::calibration::{Calibration, Calibrator, OwnCost};
+use std::time::Duration;
+
+use super::attribute::{Attribution, Roster};
 use super::cap::{Cap, CapStatus};
-use super::domain::{DomainState, Tick};
-use super::gather::Gatherer;
-use super::parallel::Jobs;
-use super::planner::{Estimator, Prices};
-use super::power::Power;
-use super::power_limit::PowerLimit;
-use super::separate::Separator;
-use super::spare::Spares;
-use super::task::TaskState;
-use super::team::{TEAMS, Team};
-use super::tuning::TUNING;
-use super::uncore::Package;
-use super::unplanned::Unplanned;
+use super::choose::{Chooser, Estimator, Market, wanted_dip};
+use super::job::Jobs;
+use super::machine::{Calibration, Machine, OwnCost, Timing};
+use super::measure::Auditor;
+use super::model::Power;
+use super::permit::Needs;
+use super::place::{Mover, Spare};
+use super::schedule::{Outlook, Schedule};
+use super::settings::Settings;
+use super::terms::Terms;
+use crate::statistics::RunningMean;
 use crate::{
-    DomainId, Khz, Moment, Plan, Policy, PolicySettings, Reading, Seconds, TaskId, Topology, Watts,
+    DomainId, Khz, Moment, Plan, Policy, PolicySettings, Reading, Seconds, Topology, Watts,
 };
+
+/// The least time for which the clocks are left alone after a fault, and the most, so that a mended
+/// machine is governed again within the hour.
+const STAND_DOWN: [Seconds; 2] = [Seconds(60.0), Seconds(3600.0)];
+/// In standard errors: the usual hope for a setting, and that in one of so many cycles, lest one bad
+/// measurement should rule it out for ever.
+const OPTIMISM: [f64; 2] = [0.3, 3.0];
+const BOLD_CYCLES: u32 = 8;
+/// The most beats between ticks while every clock is lightly loaded.
+const LONGEST_DOZE: u32 = 2;
+/// The time between two jobs' calendars under a cap, or a whole cluster would lift its clocks at once.
+/// It spreads 256 jobs evenly over a beat. Like the calendar's numbers, it is the same on every node.
+const STAGGER: Duration = Duration::from_micros(43_672);
+
+/// What the governor knows of a domain's work.
+#[derive(Clone, Copy, Debug, Default)]
+struct Work {
+    /// Its running in this cycle, and the mean of the CPUs that had work lately.
+    ran: Seconds,
+    busy: RunningMean,
+    /// Whether there is enough to be worth slowing.
+    is_busy: bool,
+    blind_until: Moment,
+    /// The ceiling that the budgets allow.
+    granted: Khz,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Cycle {
     began: Moment,
-    ends: Moment,
-    draw: f64,
-    is_control: bool,
-    /// Whether any clock has been slowed in it.
-    slowed: bool,
-    /// Whether the next reading is part of a probe or its flanks.
-    measuring: bool,
     cost: OwnCost,
+    /// Seeker's running on CPUs that had no work.
+    idle_own: Seconds,
 }
 
 /// A time in which every clock is left alone.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct StandDown {
     why: String,
     length: Seconds,
     until: Moment,
 }
 
+#[derive(Default)]
 pub struct Governor {
     settings: Settings,
-    topology: Topology,
-    domains: Vec<DomainState>,
-    packages: Vec<Package>,
-    cpus: Vec<CpuState>,
-    /// The threads, by their ids, and then each CPU's pool.
-    tasks: Vec<TaskState>,
-    /// The tasks that ran in this cycle, or much in the last.
-    listed: Vec<TaskId>,
-    teams: Vec<Team>,
+    machine: Machine,
+    roster: Roster,
+    attribution: Attribution,
     jobs: Jobs,
-    prices: Prices,
-    calibrator: Calibrator,
-    bias: Biases,
-    power_limit: PowerLimit,
-    /// See [`Tick`].
-    fastest: f64,
     auditor: Auditor,
-    gatherer: Gatherer,
-    separator: Separator,
-    spares: Spares,
+    power: Power,
+    schedule: Schedule,
+    chooser: Chooser,
+    needs: Needs,
     cap: Option<Cap>,
-    /// Under a cap, the team whose calendar is followed.
-    leader: usize,
+    spare: Spare,
+    mover: Mover,
+    /// By domain: its work, and the ceiling that the budgets and the cap allow.
+    work: Vec<Work>,
+    ceilings: Vec<Khz>,
     cycle: Cycle,
-    /// How many have begun.
-    cycles: u32,
-    /// How many cycles in a row have begun with every domain light, since the last rest.
-    light: u32,
-    stand_down: Option<StandDown>,
+    timing: Timing,
+    /// How many cycles in a row have found no domain busy.
+    light_cycles: u32,
+    stand_down: StandDown,
     /// Whether the next reading is the first of this topology.
-    fresh: bool,
+    is_fresh: bool,
     now: Moment,
-    write_cost: Option<Seconds>,
-}
-
-/// The machine, without the uncores unless they were asked for.
-fn governed(settings: &Settings, topology: &Topology) -> Topology {
-    let uncores = if settings.uncore { topology.uncores() } else { &[] };
-    topology.clone().with_uncores(uncores.into())
 }
 
 impl Governor {
     pub fn new(settings: &Settings, topology: &Topology, revise: Estimator) -> Self {
-        let topology = &governed(settings, topology);
-        let mut governor = Self {
-            settings: settings.clone(),
-            topology: topology.clone(),
-            domains: topology.domains().iter().map(DomainState::new).collect(),
-            packages: Vec::new(),
-            cpus: Vec::new(),
-            tasks: Vec::new(),
-            listed: Vec::new(),
-            teams: vec![Team::default(); TEAMS],
-            jobs: Jobs::default(),
-            prices: Prices::new(Power::new(topology), revise),
-            calibrator: Calibrator::default(),
-            bias: Biases::default(),
-            power_limit: PowerLimit::default(),
-            fastest: 1.0,
-            auditor: Auditor::default(),
-            gatherer: Gatherer::new(topology),
-            separator: Separator::new(topology),
-            spares: Spares::new(topology),
-            cap: None,
-            leader: 0,
-            cycle: Cycle::default(),
-            cycles: 0,
-            light: 0,
-            stand_down: None,
-            fresh: true,
-            now: Moment::default(),
-            write_cost: None,
-        };
-        governor.find_packages();
-        governor.set_cap(settings.power_cap);
+        let mut governor = Self { power: Power::new(), ..Self::default() };
+        governor.chooser.revise = Some(revise);
+        governor.auditor.revise();
+        governor.revise_late();
+        governor.take(settings, topology);
         governor
     }
 
-    fn tick(&self) -> Tick {
-        let (calibrator, quantum) = (&self.calibrator, Seconds::from(self.settings.quantum));
-        Tick {
-            now: self.now,
-            quantum: quantum * f64::from(calibrator.stride()),
-            // Ticks are no later for being further apart.
-            spare: calibrator.allowance(quantum) - quantum,
-            left: (self.cycle.ends - self.now).into(),
-            phase: calibrator.phase(),
-            tolerance: calibrator.tolerance(),
-            lag: calibrator.settling(),
-            duty: 1.0 - (calibrator.probe() / calibrator.period()).min(TUNING.most_probe_share),
-            draw: self.cycle.draw,
-            fastest: self.fastest,
-        }
+    /// Every thread keeps its account, and what is known of it.
+    fn take(&mut self, settings: &Settings, topology: &Topology) {
+        let uncores = if settings.uncore { topology.uncores() } else { &[] };
+        let count = topology.domains().len();
+        self.machine.adapt(topology.clone().with_uncores(uncores.into()));
+        self.roster.adapt(count);
+        (self.settings, self.work) = (settings.clone(), vec![Work::default(); count]);
+        (self.spare, self.mover) = (Spare::default(), Mover::new(topology));
+        self.spare.is_held = vec![false; count];
+        (self.cap, self.is_fresh) = (None, true);
+        self.set_power_cap(settings.power_cap);
     }
 
     /// Leaves the clocks alone for `least`, or for twice as long as the last time if that was lately.
     fn stand_down(&mut self, why: String, least: Seconds) {
-        let length = match &self.stand_down {
-            Some(last) if last.until > self.now => least.max((last.until - self.now).into()),
-            Some(last) if Seconds::from(self.now - last.until) < TUNING.longest_stand_down => {
-                least.max(last.length * 2.0)
-            }
-            _ => least,
-        };
-        let length = length.clamp(TUNING.stand_down, TUNING.longest_stand_down);
-        self.stand_down = Some(StandDown { why, length, until: self.now + length.into() });
+        let ([shortest, longest], last) = (STAND_DOWN, &self.stand_down);
+        let since = Seconds::from(self.now - last.until);
+        let again = if since < longest { last.length * 2.0 } else { Seconds::ZERO };
+        let other = if self.is_standing_down() { (last.until - self.now).into() } else { again };
+        let length = least.max(other).clamp(shortest, longest);
+        self.stand_down = StandDown { why, length, until: self.now + length.into() };
     }
 
-    fn standing_down(&self) -> Option<&StandDown> {
-        self.stand_down.as_ref().filter(|stand_down| self.now < stand_down.until)
+    fn is_standing_down(&self) -> bool {
+        self.now < self.stand_down.until
     }
 
-    fn set_ceilings(&mut self, reading: &Reading, was_probing: bool, plan: &mut Plan) {
-        let changes = self.domains.iter_mut().map(DomainState::grant).filter(|&changed| changed);
-        let changed = changes.count() > 0;
-        self.regulate(changed || was_probing);
-        self.set_uncores(plan);
-        for (id, domain) in self.domains.iter_mut().enumerate() {
-            let capped = self.cap.as_ref().map(|cap| cap.ceiling(id, domain));
-            domain.ceiling = capped.map_or(domain.granted, |capped| capped.min(domain.granted));
-        }
-        let (tick, topology) = (self.tick(), &self.topology);
-        self.spares.see(reading, topology, &self.domains, &mut self.tasks, &self.settings, &tick);
-        // A control span stands for the machine without seeker.
-        if !self.cycle.is_control {
-            self.spares.hold(topology, &mut self.domains, &self.tasks, self.now);
-        }
-        plan.states.resize(self.domains.len(), Default::default());
-        let mut stuck = None;
-        for (id, (domain, state)) in self.domains.iter_mut().zip(&mut plan.states).enumerate() {
-            domain.clock.set(domain.ceiling);
-            *state = domain.clock.state();
-            self.cycle.slowed |= !domain.clock.is_lifted();
-            if domain.clock.repeats_lift(&self.calibrator) {
-                plan.repeats.push(DomainId(id));
-            }
-            let too_long = domain.clock.stuck_for().filter(|&time| time > TUNING.longest_stuck);
-            stuck = too_long.map(|time| (DomainId(id), time)).or(stuck);
-        }
-        if let Some((id, time)) = stuck {
-            let cpus = &self.topology[id].cpus;
-            let why = format!(
-                "the clock of CPU {cpus} stayed slow for over a second after its ceiling was lifted"
-            );
-            self.stand_down(why, time * TUNING.stand_down_per_stuck);
-        }
+    fn plan_next_lift(&mut self, reading: &Reading) {
+        let stagger = STAGGER * self.cap.as_ref().map_or(0, |_| u32::from(self.jobs.largest as u8));
+        let (doze, energy_step) = (self.light_cycles.min(LONGEST_DOZE), self.power.counter.step);
+        let outlook =
+            Outlook { wall: reading.wall + stagger, timing: self.timing, doze, energy_step };
+        self.schedule.plan(self.now, outlook);
+    }
+
+    fn choose(&mut self, reading: &Reading, turn: bool) {
+        let is_bold = self.schedule.beat.is_one_in(BOLD_CYCLES * self.timing.stride);
+        let optimism = OPTIMISM[usize::from(is_bold)];
+        self.power.price(reading, self.machine.topology.cpus().len(), optimism);
+        let Self { machine, power, schedule, roster, .. } = self;
+        let (beat, left) = (schedule.beat, schedule.left(self.now));
+        let market = Market { machine, power, timing: self.timing, beat, left, optimism };
+        self.chooser.choose(roster, &mut self.jobs, market, turn);
+        roster.each_planned(|payer| {
+            let may_dip = schedule.kind().is_none() && self.work[payer.domain.0].is_busy;
+            payer.dip = may_dip.then(|| wanted_dip(payer, market)).flatten();
+        });
+        self.needs.running.clear(machine);
+        self.needs.dips.clear(machine);
+        self.cap.iter_mut().for_each(|cap| cap.claim(roster, machine));
     }
 }
 
 impl Policy for Governor {
     fn frequencies(&self, domain: DomainId) -> &[Khz] {
-        &self.topology[domain].steps
+        &self.machine.topology[domain].steps
     }
 
     fn step(&mut self, reading: &Reading, plan: &mut Plan) {
         self.now = reading.now;
-        self.write_cost = reading.write_cost.map(Seconds::from);
+        if self.is_fresh {
+            self.schedule.call_off(self.now);
+        }
         self.book(reading, plan);
-        self.book_cap(reading, plan);
-        self.gatherer.release(reading, plan);
-        self.separator.see(reading, &self.topology, &self.tasks, plan, |id| {
-            let domain = &mut self.domains[id.0];
-            (domain.unplanned[1], domain.services) = (Unplanned::strict(), <_>::default());
-        });
-        let was_probing = self.domains.iter().any(|domain| domain.probing);
-        self.advance(reading, plan);
-        self.set_ceilings(reading, was_probing, plan);
-        self.schedule(plan);
-        self.report_pools(plan);
-        self.fresh = false;
+        let due = self.advance();
+        self.compare_long_lift(due);
+        if due.close {
+            self.close(reading, due, plan);
+        }
+        if due.turn {
+            self.plan_next_lift(reading);
+        }
+        if due.turn || due.close {
+            self.choose(reading, due.turn);
+        }
+        self.permit();
+        self.cap(due);
+        self.set(reading, due, plan);
+        self.is_fresh = false;
     }
 
-    /// Every account, and every domain that is as it was, keeps what it has learnt.
     fn adapt(&mut self, settings: &PolicySettings, topology: &Topology) -> bool {
         let PolicySettings::Budget(settings) = settings else { return false };
-        let topology = &governed(settings, topology);
-        let mut old: Vec<_> = self.domains.drain(..).map(Some).collect();
-        for domain in topology.domains() {
-            let id = domain.cpus.iter().next().and_then(|cpu| self.topology.domain_of(cpu));
-            let same =
-                id.filter(|&id| self.topology[id] == *domain).and_then(|id| old[id.0].take());
-            self.domains.push(same.unwrap_or_else(|| DomainState::new(domain)));
-        }
-        self.prices.power.adapt(topology);
-        self.gatherer = Gatherer::new(topology);
-        self.separator = Separator::new(topology);
-        self.spares = Spares::new(topology);
-        self.topology = topology.clone();
-        self.settings = settings.clone();
-        self.find_packages();
-        self.cap = None;
-        self.set_cap(settings.power_cap);
-        self.auditor.skip(self.now);
-        self.fresh = true;
+        self.take(settings, topology);
         true
     }
 
     fn calibration(&self) -> Option<Calibration> {
-        Some(Calibration {
-            write_seconds: self.write_cost,
-            probe_bias: self.bias.share(),
-            ..self.calibrator.report(self.settings.quantum.into())
-        })
+        let (late, quantum) = (&self.auditor.late, self.settings.quantum.into());
+        let probe_bias = late.is_tested().then(|| late.share().reported.mean);
+        Some(Calibration { probe_bias, ..self.machine.calibrator.report(quantum) })
     }
 
     fn set_power_cap(&mut self, watts: Option<Watts>) {
-        self.set_cap(watts);
+        let Some(watts) = watts.filter(|_| !self.work.is_empty()) else { return self.cap = None };
+        let usual_weight = Terms::of_work(None, None, &self.settings).cap_weight;
+        self.cap
+            .get_or_insert_with(|| Cap::new(self.work.len(), usual_weight))
+            .regulator
+            .set(watts);
     }
 
     fn power_cap(&self) -> Option<CapStatus> {
-        self.cap.as_ref().map(Cap::status)
+        self.cap.as_ref().map(|cap| cap.status(&self.machine))
     }
 
     fn problem(&self) -> Option<String> {
-        self.cap.as_ref().and_then(Cap::problem).or_else(|| {
-            let StandDown { why, .. } = self.standing_down()?;
-            let but = if self.cap.is_some() { ", but for the power cap" } else { "" };
-            Some(format!(
+        let but = if self.cap.is_some() { ", but for the power cap" } else { "" };
+        let why = self.is_standing_down().then_some(&self.stand_down.why);
+        let own = why.map(|why| {
+            format!(
                 "every clock is left alone for now{but}, because {why}; seeker will try again later"
-            ))
-        })
+            )
+        });
+        self.cap.as_ref().and_then(Cap::problem).or(own)
     }
 }

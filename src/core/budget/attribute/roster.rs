@@ -1,0 +1,216 @@
+//! The payers, and where each is expected to run.
+
+use std::ops::{Index, IndexMut};
+
+use crate::budget::latency::Load;
+use crate::budget::measure::Correction;
+use crate::budget::payer::{Kind, Payer, PayerId};
+use crate::budget::terms::Terms;
+use crate::{Moment, Seconds, TaskId};
+
+/// Work that takes less of a CPU than this has its budget of elapsed time, which no clock can pass.
+/// Otherwise interrupts and kernel workers would keep every clock fast.
+const LIGHT: f64 = 0.02;
+/// Work that has come twice is expected for this many of its gaps.
+const VISIT_GAPS: f64 = 4.0;
+/// How long it is expected at least: any service, and work with a stricter budget of its own.
+const SERVICE_WAIT: Seconds = Seconds(2.0);
+const STRICT_WAIT: Seconds = Seconds(60.0);
+/// The most pools that one clock tells apart. The rest count as brief work.
+const MOST_POOLS: usize = 32;
+
+/// The share of the elapsed time below which work on these terms cannot pass its budget.
+pub fn light_share(terms: &Terms) -> f64 {
+    if terms.is_strict { 0.0 } else { LIGHT.min(terms.budget.fraction() + LIGHT / 4.0) }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Thread {
+    pub terms: Terms,
+    /// Kernel threads are not.
+    pub is_movable: bool,
+    pub payer: Option<PayerId>,
+    /// Followed only under a latency budget.
+    pub load: Load,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pool {
+    group: u64,
+    pub payer: PayerId,
+    /// When its first and its last visit ended, and for how long the last would not be light work.
+    visits: Option<(Moment, Moment, Seconds)>,
+    pub expected_until: Moment,
+}
+
+impl Pool {
+    /// Notes a cycle in which it ran for long enough to count.
+    fn visit(&mut self, payer: &Payer, now: Moment) {
+        let (first, last, reach) = self.visits.unwrap_or((now, now, Seconds::ZERO));
+        self.visits = Some((first, now, payer.cycle.ran / LIGHT));
+        let (gap, age) = (Seconds::from(now - last), Seconds::from(now - first));
+        let wait = match payer.kind {
+            _ if payer.terms.is_strict => (gap * VISIT_GAPS).max(STRICT_WAIT),
+            // A tail is made by one request in a hundred.
+            Kind::Pool if payer.terms.is_service() => {
+                (age * VISIT_GAPS).clamp(SERVICE_WAIT, STRICT_WAIT)
+            }
+            // Every task begins as brief work, and one that came once says nothing of more.
+            _ if gap > reach => Seconds::ZERO,
+            _ => (gap * VISIT_GAPS).min(SERVICE_WAIT.max(gap * 2.0)),
+        };
+        self.expected_until = self.expected_until.max(now + wait.into());
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Roster {
+    pub payers: Vec<Payer>,
+    free: Vec<PayerId>,
+    /// Those that ran in this cycle, are expected to, or have something to settle.
+    active: Vec<PayerId>,
+    /// By task.
+    pub threads: Vec<Thread>,
+    /// By domain, and then those of all the spare clocks together.
+    pub pools: Vec<Vec<Pool>>,
+    /// The share of late delay that a new payer starts from.
+    pub late: Correction,
+}
+
+impl Roster {
+    fn enrol(&mut self, kind: Kind, terms: Terms) -> PayerId {
+        let id = self.free.pop().unwrap_or(PayerId(self.payers.len()));
+        self.payers.resize_with(self.payers.len().max(id.0 + 1), Payer::default);
+        self[id] = Payer { kind, late: self.late, ..Payer::default() };
+        self[id].set_terms(terms);
+        id
+    }
+
+    pub fn payer_of(&mut self, task: TaskId) -> PayerId {
+        let Thread { terms, payer, .. } = self.threads[task.0];
+        let payer = payer.unwrap_or_else(|| self.enrol(Kind::Thread(task), terms));
+        self[payer].thread = Some(task);
+        *self.threads[task.0].payer.insert(payer)
+    }
+
+    /// The payer of a pool in one `place` of [`Self::pools`].
+    pub fn pool(&mut self, place: usize, kind: Kind, terms: Terms) -> PayerId {
+        let group = if kind == Kind::Brief { u64::from(terms.is_strict) } else { terms.group };
+        let Some(&Pool { payer: id, .. }) = self.pools[place].iter().find(|it| it.group == group)
+        else {
+            if self.pools[place].len() >= MOST_POOLS && kind == Kind::Pool {
+                return self.pool(place, Kind::Brief, terms);
+            }
+            let payer = self.enrol(kind, terms);
+            self.pools[place].push(Pool { group, payer, ..Pool::default() });
+            return payer;
+        };
+        let payer = &mut self[id];
+        let is_in_use = payer.is_planned || payer.cycle.ran > Seconds::ZERO;
+        let terms = if is_in_use { payer.terms.and(terms) } else { terms };
+        if kind == Kind::Brief && terms.budget != payer.terms.budget {
+            payer.set_terms(terms);
+        }
+        id
+    }
+
+    /// Starts afresh on a machine of so many `domains`. The threads keep their accounts.
+    pub fn adapt(&mut self, domains: usize) {
+        self.clear_pools(|_| true);
+        self.pools.resize(domains + 1, Vec::new());
+        self.each_active(|_, payer| {
+            payer.settle_unmeasured();
+            payer.is_planned = false;
+        });
+        self.retire();
+    }
+
+    pub fn activate(&mut self, id: PayerId) {
+        if !std::mem::replace(&mut self[id].is_active, true) {
+            self.active.push(id);
+        }
+    }
+
+    /// Its place is free once the cycle has closed, since a job may refer to it until then.
+    pub fn dismiss(&mut self, id: PayerId) {
+        self.activate(id);
+        (self[id].is_gone, self[id].is_planned) = (true, false);
+    }
+
+    pub fn clear_pools(&mut self, is_unwanted: impl Fn(&Payer) -> bool) {
+        let mut pools = std::mem::take(&mut self.pools);
+        for place in &mut pools {
+            place.retain(|pool| {
+                !is_unwanted(&self[pool.payer]) || (self.dismiss(pool.payer), false).1
+            });
+        }
+        self.pools = pools;
+    }
+
+    /// Finds who is expected in the next cycle, after one of this `length`.
+    pub fn review(&mut self, length: Seconds, now: Moment) {
+        self.each_active(|_, payer| {
+            payer.is_planned =
+                payer.cycle.ran > length * light_share(&payer.terms).max(LIGHT / 4.0);
+        });
+        let spare = self.pools.len() - 1;
+        for (place, pools) in self.pools.iter_mut().enumerate() {
+            pools.retain_mut(|pool| {
+                let payer = &mut self.payers[pool.payer.0];
+                let is_service = payer.kind == Kind::Pool && payer.terms.is_service();
+                if payer.cycle.ran
+                    > length * if is_service { 0.0 } else { light_share(&payer.terms) }
+                {
+                    pool.visit(payer, now);
+                } else if payer.kind == Kind::Brief {
+                    payer.account.release();
+                }
+                let is_measured = payer.kind == Kind::Pool && payer.is_planned;
+                payer.is_planned = place != spare && (now < pool.expected_until || is_measured);
+                let is_kept = payer.is_active || now < pool.expected_until + STRICT_WAIT.into();
+                self.free.extend((!is_kept).then_some(pool.payer));
+                is_kept
+            });
+        }
+    }
+
+    /// Drops from the active payers those that have no more to do.
+    pub fn retire(&mut self) {
+        self.active.retain(|&id| {
+            let payer = &mut self.payers[id.0];
+            let has_more = payer.is_planned || payer.account.open().time > Seconds::ZERO;
+            payer.is_active = has_more && !payer.is_gone;
+            self.free.extend(payer.is_gone.then_some(id));
+            payer.is_active
+        });
+    }
+
+    pub fn each_active(&mut self, mut change: impl FnMut(PayerId, &mut Payer)) {
+        for &id in &self.active {
+            if !self.payers[id.0].is_gone {
+                change(id, &mut self.payers[id.0]);
+            }
+        }
+    }
+
+    pub fn each_planned(&mut self, mut change: impl FnMut(&mut Payer)) {
+        self.each_active(|_, payer| payer.is_planned.then(|| change(payer)).unwrap_or_default());
+    }
+
+    pub fn planned(&self) -> impl Iterator<Item = &Payer> {
+        self.active.iter().map(|&id| &self[id]).filter(|payer| payer.is_planned)
+    }
+}
+
+impl Index<PayerId> for Roster {
+    type Output = Payer;
+    fn index(&self, id: PayerId) -> &Payer {
+        &self.payers[id.0]
+    }
+}
+
+impl IndexMut<PayerId> for Roster {
+    fn index_mut(&mut self, id: PayerId) -> &mut Payer {
+        &mut self.payers[id.0]
+    }
+}

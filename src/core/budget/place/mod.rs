@@ -1,0 +1,7 @@
+//! Keeps work that can bear a slow clock on one.
+
+mod mover;
+mod spare;
+
+pub use self::mover::Mover;
+pub use self::spare::Spare;

@@ -1,0 +1,58 @@
+//! Work on which a budget is easily passed.
+
+use std::time::Duration;
+
+use seeker_core::Slowdown;
+
+use crate::{case, judged};
+
+#[test]
+fn phases_shorter_than_a_cycle_keep_the_budget() {
+    judged(&case("short-phases").lasting(1800));
+    judged(&case("periodic-phases"));
+}
+
+#[test]
+fn memory_that_follows_the_clock_late_is_found_and_repaid() {
+    for lag_ms in [300, 2000] {
+        let mut case = case("late-memory").lasting(1200);
+        case.scenario.hardware.vices.memory_lag = Duration::from_millis(lag_ms);
+        judged(&case);
+    }
+}
+
+#[test]
+fn a_job_whose_load_shifts_or_whose_waiting_is_work_ends_on_time() {
+    for name in ["shifting-job", "runtime-work"] {
+        assert!(judged(&case(name)).1.slowdown < 0.06, "{name}");
+    }
+}
+
+#[test]
+fn ranks_that_share_cpus_lose_nothing_at_no_budget() {
+    let (_, verdict) = judged(&case("oversubscribed-job").with_budget(Slowdown::NONE));
+    assert!(verdict.score.abs() < 0.005);
+}
+
+#[test]
+fn a_rare_service_beside_a_busy_one_keeps_its_tail() {
+    assert!(judged(&case("rare-service").with_budget(latency())).1.slowdown < 0.06);
+}
+
+/// The workers of this pool sleep with a request in hand, so nothing shows that it is 90 % busy.
+#[test]
+fn a_pool_that_cannot_be_seen_adds_no_more_than_the_manual_states() {
+    let case = case("pool-queue").with_budget(latency());
+    let (slowdown, _) = seeker_scoreboard::Run::of(&case).worst(&case);
+    println!("{slowdown}");
+    assert!(slowdown < 0.15);
+}
+
+#[test]
+fn rare_brief_work_keeps_its_budget() {
+    judged(&case("rare-brief"));
+}
+
+fn latency() -> Slowdown {
+    "5%".parse::<Slowdown>().unwrap().with_latency(true)
+}
