@@ -20,6 +20,8 @@ pub fn shed(paths: &[&Path], moves_tasks: bool) -> Result<(), CapsError> {
         |wanted: &CapsHashSet| wanted.intersection(&held).copied().collect::<CapsHashSet>();
     // Counters are opened again after a pause or hotplug, and their rings are locked in memory.
     let mut wanted = CapsHashSet::from([Capability::CAP_PERFMON, Capability::CAP_IPC_LOCK]);
+    // A process's code is shown only to one who could trace it.
+    wanted.insert(Capability::CAP_SYS_PTRACE);
     if moves_tasks {
         wanted.insert(Capability::CAP_SYS_NICE);
     }
@@ -30,10 +32,6 @@ pub fn shed(paths: &[&Path], moves_tasks: bool) -> Result<(), CapsError> {
     caps::set(None, CapSet::Effective, &within(&wanted))?;
     if Masks::read().online.first().is_some_and(|cpu| !Counters::permitted(cpu)) {
         wanted.insert(Capability::CAP_SYS_ADMIN);
-    }
-    // Older kernels show another user's mappings only to one who could trace the process.
-    if std::process::id() == 1 || std::fs::File::open("/proc/1/maps").is_err() {
-        wanted.insert(Capability::CAP_SYS_PTRACE);
     }
     caps::set(None, CapSet::Effective, &held)?;
     if held.contains(&Capability::CAP_SETPCAP) {

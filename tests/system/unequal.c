@@ -2,10 +2,14 @@
  * unequal SECONDS SHARE
  *
  * Two OpenMP threads, or with -DMPI two processes, meet at a barrier every 4 ms. The second has
- * SHARE of the first one's work. Each prints its thread's id and the share of its time that it waited.
+ * SHARE of the first one's work. With -DSPIN=STATEMENT the threads have a barrier of their own,
+ * which does that as it waits. Each prints its thread's id and the share of its CPU time
+ * that it waited.
  */
 #define _GNU_SOURCE
 #include <err.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -18,32 +22,41 @@
 
 #define STEP_SECONDS 0.004
 
-static double now(void)
+static double read_clock(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
+static double now(void) { return read_clock(CLOCK_MONOTONIC); }
+static double cpu_time(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
 static void run_rank(int rank, double seconds, double share)
 {
-	double began = now(), waited = 0;
+	double began = cpu_time(), waited = 0;
 
 	for (int step = 0; step < seconds / STEP_SECONDS; step++) {
 		double arrival, goal = now() + STEP_SECONDS * (rank ? share : 1);
 
-		while ((arrival = now()) < goal)
+		while (now() < goal)
 			for (volatile int i = 0; i < 1000; i++)
 				;
+		arrival = cpu_time();
 #ifdef MPI
 		MPI_Barrier(MPI_COMM_WORLD);
+#elif defined SPIN
+		static atomic_int arrivals;
+
+		for (arrivals++; arrivals < 2 * (step + 1);)
+			SPIN;
 #else
 #pragma omp barrier
 #endif
-		waited += now() - arrival;
+		waited += cpu_time() - arrival;
 	}
-	printf("%d %.4f\n", gettid(), waited / (now() - began));
+	printf("%d %.4f\n", gettid(), waited / (cpu_time() - began));
 }
 
 int main(int argc, char **argv)

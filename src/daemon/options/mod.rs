@@ -120,7 +120,7 @@ pub struct Options {
     /// Refuse hints, with which any user can overrule the policy for their own threads
     #[arg(long, help_heading = MACHINE)]
     no_hints: bool,
-    /// More libraries in which threads only wait for each other, such as libtbb
+    /// More libraries in which threads only wait for each other, such as libqthread
     #[arg(long, value_name = "LIST", value_parser = library, value_delimiter = ',', action = ArgAction::Set, help_heading = MACHINE)]
     wait_libraries: Vec<String>,
     /// Measure and decide, but change nothing

@@ -34,10 +34,10 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 pub fn library(text: &str) -> Result<String, String> {
     let name = text.trim();
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-+".contains(c);
-    let is_sound =
-        name.chars().all(is_plain) && name.ends_with(|c: char| c.is_ascii_alphanumeric());
+    let is_sound = name.chars().all(is_plain) && name.contains(|c: char| c.is_ascii_alphanumeric());
     (is_sound && name.len() <= 255).then(|| name.into()).ok_or_else(|| {
-        "it must be the start of a file's name, with no folder or pattern, such as libtbb".into()
+        "it must be the start of a file's name, with no folder or pattern, such as libqthread"
+            .into()
     })
 }
 
@@ -63,6 +63,12 @@ mod tests {
         {
             assert_eq!(address(text).unwrap().to_string(), want);
         }
+    }
+
+    #[test]
+    fn a_librarys_name_may_end_as_its_files_does() {
+        assert!(library("libscipy_openblas64_").is_ok() && library("libstdc++").is_ok());
+        assert!(["", "_", "/lib/libtbb", "libtbb*"].iter().all(|name| library(name).is_err()));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use seeker_core::{CpuId, Khz, Tid};
 
 use super::group::{EventSet, Group, Lead, Listening};
 use super::rate::LeadRate;
-use super::records::{Record, Thread, Values};
+use super::records::{Record, Spot, Thread, Values};
 use super::sampling::{Cadence, Sampling};
 use super::tally::Tally;
 use super::windows::Windows;
@@ -100,19 +100,19 @@ impl Cpu {
         &mut self,
         events: &mut Events,
         runtimes: &mut Runtimes,
-    ) -> Option<(Thread, u64, Values)> {
+    ) -> Option<(Thread, Spot, Values)> {
         let Self { group: Some(group), windows, sampling, tally, .. } = self else { return None };
         let (mut broken, mut held) = (false, None);
         let book = |windows: &mut Windows, tally: &mut Tally, runtimes: &mut Runtimes, held| {
-            if let Some((thread, address, at, values)) = held {
+            if let Some((thread, spot, at, values)) = held {
                 let window = windows.add(thread, at, values, sampling.period, tally);
-                tally.waits.add(thread.tid, runtimes.place(thread.pid, address), window);
+                tally.waits.add(thread.tid, runtimes.place(thread.pid, spot), window);
             }
         };
         group.drain(|record| match record {
-            Record::Sample { address, thread, at, values } => {
-                let earlier = held.replace((thread, address, at, values));
-                if !windows.is_clean_until(&values) || runtimes.has_runtime(thread.pid) {
+            Record::Sample { spot, thread, at, values } => {
+                let earlier = held.replace((thread, spot, at, values));
+                if !windows.is_clean_until(&values) || runtimes.wants_every_sample(thread.pid) {
                     book(windows, tally, runtimes, earlier);
                 }
             }
@@ -133,7 +133,7 @@ impl Cpu {
         });
         book(windows, tally, runtimes, held);
         self.group.take_if(|_| broken);
-        held.map(|(thread, address, _, values)| (thread, address, values))
+        held.map(|(thread, spot, _, values)| (thread, spot, values))
     }
 
     /// Empties the ring. Given the time `now`, it also ends a busy CPU's open window there.
@@ -143,14 +143,14 @@ impl Cpu {
             && let Some(values) = self.group.as_ref().and_then(Group::read)
         {
             // Another sample may have come just before the counts were read, or just after.
-            let (thread, address, sampled) = self.book_samples(events, runtimes).unwrap_or(last);
+            let (thread, spot, sampled) = self.book_samples(events, runtimes).unwrap_or(last);
             if self.windows.precedes(&values) {
                 let values = Values { cgroup: sampled.cgroup, ..values };
                 let window =
                     self.windows.add(thread, now, values, self.sampling.period, &mut self.tally);
                 // No sample ends this window, so it goes by the last one.
                 let window = window.map(|(counts, _)| (counts, false));
-                self.tally.waits.add(thread.tid, runtimes.place(thread.pid, address), window);
+                self.tally.waits.add(thread.tid, runtimes.place(thread.pid, spot), window);
             }
         }
         self.sampling.review(&self.windows.rate, &self.tally);

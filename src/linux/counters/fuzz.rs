@@ -8,9 +8,9 @@ pub fn perf_record(bytes: &[u8]) {
     let [kind, events, body @ ..] = bytes else { return };
     let parse = |body| match Record::parse((*kind).into(), body, usize::from(1 + events % 3))? {
         Record::Broken => None,
-        Record::Sample { address, thread, at, values } => {
+        Record::Sample { spot, thread, at, values } => {
             let values = Values { cgroup: Default::default(), ..values };
-            Some(Record::Sample { address, thread, at, values })
+            Some(Record::Sample { spot, thread, at, values })
         }
         record => Some(record),
     };

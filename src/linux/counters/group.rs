@@ -19,6 +19,13 @@ const SAMPLES_TO_WAKE: usize = 20;
 const CALIBRATION: Duration = Duration::from_millis(2);
 /// A try is spoilt if the thread moves to another CPU.
 const CALIBRATION_TRIES: usize = 3;
+/// Its number in the kernel's `perf_regs.h`.
+const PROGRAM_COUNTER: u32 = match (cfg!(target_arch = "x86_64"), cfg!(target_arch = "aarch64")) {
+    (true, _) => 8,
+    (_, true) => 32,
+    // RISC-V
+    _ => 0,
+};
 
 nix::ioctl_write_ptr!(set_period, b'$', 4, u64);
 nix::ioctl_write_int_bad!(set_output, nix::request_code_none!(b'$', 5));
@@ -154,7 +161,8 @@ impl Group {
         // The builder's own method would add each event's id to every sample.
         lead.enabled(false).attrs_mut().read_format = format.bits();
         if set.sampling {
-            lead.sample(SampleFlag::IP);
+            lead.sample(SampleFlag::IP | SampleFlag::REGS_USER)
+                .sample_regs_user(1 << PROGRAM_COUNTER);
             lead.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::READ | SampleFlag::CGROUP)
                 .sample_period(period);
             lead.wakeup_events(SAMPLES_TO_WAKE).exclude_idle(set.lead == Lead::Clock);
@@ -248,8 +256,8 @@ fn ring_bytes(quantum: Duration) -> usize {
 
 /// How long a busy CPU takes to fill its ring, sampled once in `window`.
 pub fn ring_time(quantum: Duration, window: Duration) -> Duration {
-    // A sample of four counts takes 96 bytes, and forks and exits take some more.
-    const BYTES_PER_SAMPLE: usize = 112;
+    // A sample of four counts takes 112 bytes, and forks and exits take some more.
+    const BYTES_PER_SAMPLE: usize = 128;
     window.max(Duration::from_millis(1)) * (ring_bytes(quantum) / BYTES_PER_SAMPLE) as u32
 }
 

@@ -29,7 +29,7 @@ pub(crate) use self::group::this_cpu;
 use self::group::{EventSet, Group, Lead, Listening};
 use self::own::OwnProcesses;
 use self::rate::LeadRate;
-pub(crate) use self::records::{CgroupId, Fork, Thread};
+pub(crate) use self::records::{CgroupId, Fork, Spot, Thread};
 pub use self::sampling::Cadence;
 use self::storm::Storm;
 pub(crate) use self::tally::Tally;

@@ -12,6 +12,8 @@ const UNTHROTTLE: u32 = 6;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const CGROUP: u32 = 19;
+const REGS_ABI_NONE: u64 = 0;
+const REGS_ABI_64: u64 = 2;
 
 /// The thread that a record names when its CPU was idle.
 pub const IDLE: Tid = Tid(0);
@@ -48,11 +50,21 @@ pub struct Fork {
     pub child: Thread,
 }
 
+/// Where a sampled thread was in its own code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spot {
+    User(u64),
+    /// It was in the kernel, and will go on from this address.
+    Kernel(u64),
+    /// It is the kernel's own, or has 32-bit code.
+    Unknown,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
-    /// `at` is by the monotonic clock, and `address` is that of the interrupted instruction.
+    /// `at` is by the monotonic clock.
     Sample {
-        address: u64,
+        spot: Spot,
         thread: Thread,
         at: Duration,
         values: Values,
@@ -106,12 +118,25 @@ impl Fields<'_> {
     fn time(&mut self) -> Option<Duration> {
         self.count().map(Duration::from_nanos)
     }
+
+    /// From the user's registers, of which only the program counter is sampled.
+    fn spot(&mut self, interrupted: u64) -> Option<Spot> {
+        let abi = self.count()?;
+        Some(match (abi, if abi == REGS_ABI_NONE { 0 } else { self.count()? }) {
+            (REGS_ABI_64, address) if address == interrupted => Spot::User(address),
+            (REGS_ABI_64, address) => Spot::Kernel(address),
+            _ => Spot::Unknown,
+        })
+    }
 }
 
 impl Values {
     /// `None` unless it has a count of each of the group's `events`. One of switches may follow.
     pub fn parse(bytes: &[u8], events: usize) -> Option<Self> {
-        let mut fields = Fields(bytes);
+        Self::take(&mut Fields(bytes), events)
+    }
+
+    fn take(fields: &mut Fields, events: usize) -> Option<Self> {
         let extra = fields.count()?.checked_sub(events as u64).filter(|&extra| extra <= 1)?;
         let (enabled, running) = (fields.time()?, fields.time()?);
         let mut counts = [0; 3];
@@ -120,7 +145,7 @@ impl Values {
         }
         let [lead, instructions, cycles] = counts;
         let switches = if extra == 1 { Some(fields.count()?) } else { None };
-        let cgroup = CgroupId(fields.count().unwrap_or_default());
+        let cgroup = CgroupId::default();
         Some(Self { enabled, running, lead, switches, instructions, cycles, cgroup })
     }
 }
@@ -133,13 +158,12 @@ impl<'a> Record<'a> {
                 let address = fields.count()?;
                 let (thread, at) =
                     (Thread { pid: fields.id()?, tid: fields.id()? }, fields.time()?);
-                let values = Values::parse(fields.0, events);
-                Some(values.map_or(Self::Broken, |values| Self::Sample {
-                    address,
-                    thread,
-                    at,
-                    values,
-                }))
+                let Some(mut values) = Values::take(&mut fields, events) else {
+                    return Some(Self::Broken);
+                };
+                let spot = fields.spot(address)?;
+                values.cgroup = CgroupId(fields.count().unwrap_or_default());
+                Some(Self::Sample { spot, thread, at, values })
             }
             FORK | EXIT => {
                 let (pid, _, tid, parent) =
@@ -173,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_group_that_has_lost_members_gives_no_counts() {
-        let bytes = sample(&[5, 3, 10, 9, 100, 300, 2, 77]);
+        let bytes = sample(&[5, 3, 10, 9, 100, 300, 2, 0, 77]);
         let whole = Record::parse(SAMPLE, &bytes, 2);
         let Some(Record::Sample { thread, values, .. }) = whole else { panic!("{whole:?}") };
         assert_eq!(
@@ -183,11 +207,27 @@ mod tests {
         assert_eq!(Record::parse(SAMPLE, &sample(&[5, 1, 10, 9, 100]), 2), Some(Record::Broken));
     }
 
+    #[test]
+    fn a_sample_in_the_kernel_names_the_code_that_called_it() {
+        for (registers, want) in [
+            (&[2, 0x4000][..], Spot::User(0x4000)),
+            (&[2, 0x5000], Spot::Kernel(0x5000)),
+            (&[1, 0x4000], Spot::Unknown),
+            (&[0], Spot::Unknown),
+        ] {
+            let bytes = sample(&[&[5, 2, 10, 9, 100, 300], registers, &[77]].concat());
+            let Some(Record::Sample { spot, values, .. }) = Record::parse(SAMPLE, &bytes, 2) else {
+                panic!("{want:?}")
+            };
+            assert_eq!((spot, values.cgroup), (want, CgroupId(77)));
+        }
+    }
+
     proptest! {
         #![proptest_config(seeker_testkit::seeded(256))]
         #[test]
-        fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..72usize) {
-            let bytes = sample(&[5, 3, 10, 9, 100, 300, 2]);
+        fn a_cut_off_sample_is_never_taken_for_a_whole_one(cut in 0..88usize) {
+            let bytes = sample(&[5, 3, 10, 9, 100, 300, 2, 2, 0x4000]);
             let record = Record::parse(SAMPLE, &bytes[..cut], 2);
             prop_assert!(matches!(record, None | Some(Record::Broken)));
         }

@@ -25,7 +25,7 @@ impl Host {
         let Some(counters) = &mut self.counters else { return };
         // A mask that seeker has narrowed must never pass to a child unseen.
         let narrows = |steering: &Steering| self.settings.gathers || steering.has_narrowed();
-        self.runtimes.take_answers(&mut self.notices);
+        self.runtimes.take_answers();
         counters.collect(at, &mut self.runtimes, || self.steering.as_ref().is_some_and(narrows));
         if !counters.hears_forks() {
             self.tracker.spare_all(reading.now);

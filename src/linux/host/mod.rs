@@ -286,7 +286,7 @@ impl Host {
     pub fn problems(&self) -> Vec<String> {
         let blind = self.counters.iter().flat_map(Counters::problems);
         let ungoverned = self.steering.iter().flat_map(Steering::problems);
-        ungoverned.chain(blind).collect()
+        ungoverned.chain(blind).chain(self.runtimes.problem()).collect()
     }
 }
 

@@ -49,6 +49,8 @@ pub struct Stat {
     /// A zombie, which runs no more.
     pub ended: bool,
     pub parent: Tid,
+    /// Its process group.
+    pub group: Tid,
     pub session: Tid,
     pub kernel_thread: bool,
     /// An ordinary task: not the kernel's, and not real-time.
@@ -82,6 +84,7 @@ impl Stat {
             name: bytes.get(open + 1..close)?.to_vec(),
             ended: matches!(fields[0], "Z" | "X"),
             parent: Tid(id(4)?),
+            group: Tid(id(5)?),
             session: Tid(id(6)?),
             kernel_thread: flags & PF_KTHREAD != 0,
             movable: fair && flags & (PF_KTHREAD | PF_NO_SETAFFINITY) == 0,
@@ -120,6 +123,13 @@ pub fn ids_in(dir: impl AsRef<Path>) -> impl Iterator<Item = Tid> {
 
 pub fn threads_of(pid: Tid) -> impl Iterator<Item = Tid> {
     ids_in(format!("/proc/{pid}/task"))
+}
+
+/// The processes that any thread of `pid` has started.
+pub fn children(pid: Tid) -> impl Iterator<Item = Tid> {
+    let lists =
+        threads_of(pid).filter_map(|tid| String::from_utf8(thread_file(tid, "children")?).ok());
+    lists.flat_map(|list| Vec::from_iter(list.split_whitespace().flat_map(str::parse).map(Tid)))
 }
 
 /// A thread's effective user.

@@ -11,17 +11,18 @@ const MAX_REGIONS: usize = 8192;
 /// Where a sample landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    Runtime,
-    Elsewhere,
+    Waiting,
+    Working,
 }
 
 /// It holds addresses, so it has no `Debug`.
-#[derive(Default, PartialEq, Eq)]
+#[derive(Default)]
 pub struct Layout {
     /// In order of address.
-    regions: Vec<(Range<u64>, Place)>,
+    regions: Vec<(Range<u64>, Option<Library>)>,
     /// `None` if it has no runtime.
     pub peers: Option<Peers>,
+    has_added: bool,
 }
 
 /// The addresses and the file's name in one line, if it maps code.
@@ -52,26 +53,47 @@ impl Layout {
         }
         let peers_of = |(_, library): &(_, Option<Library>)| match *library {
             Some(Library::Runtime(peers)) => Some(peers),
+            Some(Library::Added) => Some(Peers::Threads),
             _ => None,
         };
         let peers = code.iter().filter_map(peers_of).max();
-        let place = |library| match library {
-            Some(Library::Runtime(_)) => Place::Runtime,
-            Some(Library::Transport) if peers == Some(Peers::Processes) => Place::Runtime,
-            _ => Place::Elsewhere,
-        };
-        let regions = code.into_iter().map(|(range, library)| (range, place(library))).collect();
-        Some(Self { regions, peers })
+        let has_added = code.iter().any(|(_, library)| *library == Some(Library::Added));
+        Some(Self { regions: code, peers, has_added })
     }
 
-    /// `None` if no code was mapped there when the layout was read.
-    pub fn place_of(&self, address: u64) -> Option<Place> {
-        // On every 64-bit machine the kernel has the upper half.
-        if address > u64::MAX / 2 {
-            return Some(Place::Elsewhere);
-        }
+    fn position(&self, address: u64) -> Option<usize> {
         let at = self.regions.partition_point(|(range, _)| range.end <= address);
-        self.regions.get(at).filter(|(range, _)| range.contains(&address)).map(|&(_, place)| place)
+        self.regions.get(at)?.0.contains(&address).then_some(at)
+    }
+
+    /// The stretch of code that holds `address`.
+    pub fn code_at(&self, address: u64) -> Option<Range<u64>> {
+        Some(self.regions[self.position(address)?].0.clone())
+    }
+
+    /// By the library alone. `None` if no code was mapped there when the layout was read.
+    pub fn place_of(&self, address: u64) -> Option<Place> {
+        Some(match self.regions[self.position(address)?].1 {
+            Some(Library::Runtime(_) | Library::Added) => Place::Waiting,
+            Some(Library::Transport) if self.has_mpi() => Place::Waiting,
+            _ => Place::Working,
+        })
+    }
+
+    pub fn has_mpi(&self) -> bool {
+        self.peers == Some(Peers::Processes)
+    }
+
+    pub fn is_added(&self, address: u64) -> bool {
+        self.has_added
+            && self.position(address).is_some_and(|at| self.regions[at].1 == Some(Library::Added))
+    }
+
+    /// Disregards each library that the site has added, but that `computes`.
+    pub fn check_added(&mut self, computes: impl Fn(&Range<u64>) -> bool) {
+        for (range, library) in &mut self.regions {
+            library.take_if(|library| *library == Library::Added && computes(range));
+        }
     }
 }
 
@@ -92,15 +114,24 @@ mod tests {
 
     #[test]
     fn only_a_runtimes_code_is_waiting_and_a_transport_counts_only_under_mpi() {
-        let (runtime, elsewhere) = (Some(Place::Runtime), Some(Place::Elsewhere));
+        let (runtime, elsewhere) = (Some(Place::Waiting), Some(Place::Working));
         let layout = Layout::parse(MAPS.as_bytes(), &[]).unwrap();
         assert_eq!(
-            [0x1000, 0x2000, 0x3fff, 0x4000, 0x5000, 0x6000, u64::MAX].map(|a| layout.place_of(a)),
-            [elsewhere, None, runtime, None, elsewhere, elsewhere, elsewhere]
+            [0x1000, 0x2000, 0x3fff, 0x4000, 0x5000, 0x6000].map(|a| layout.place_of(a)),
+            [elsewhere, None, runtime, None, elsewhere, elsewhere]
         );
         assert_eq!(layout.peers, Some(Peers::Threads));
         let layout = Layout::parse([MAPS, WITH_MPI].concat().as_bytes(), &[]).unwrap();
         assert_eq!((layout.peers, layout.place_of(0x6000)), (Some(Peers::Processes), runtime));
+    }
+
+    #[test]
+    fn a_library_that_the_site_adds_stops_counting_once_it_is_seen_to_work() {
+        let mut layout = Layout::parse(MAPS.as_bytes(), &["libmlx5".into()]).unwrap();
+        assert_eq!(layout.place_of(0x6000), Some(Place::Waiting));
+        layout.check_added(|_| true);
+        let places = [0x3000, 0x6000].map(|address| layout.place_of(address));
+        assert_eq!(places, [Some(Place::Waiting), Some(Place::Working)]);
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! The libraries in which parallel programs wait.
+//! The libraries in which parallel programs wait. Their ways of waiting are too long, and call too
+//! much, to be known by their code.
 
 /// Whom a thread waits for while it is in a library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -7,7 +8,7 @@ pub enum Peers {
     Processes,
 }
 
-const OPENMP: &[&str] = &["libgomp", "libomp", "libiomp5"];
+const OPENMP: &[&str] = &["libgomp", "libomp", "libiomp5", "libnvomp", "libcraymp"];
 
 /// Open MPI's `mca_op` components are left out, since they do the arithmetic of reductions.
 #[rustfmt::skip]
@@ -33,12 +34,15 @@ pub enum Library {
     Runtime(Peers),
     /// Part of the runtime if the process has an MPI.
     Transport,
+    /// The site says that it is a runtime.
+    Added,
 }
 
-/// `libmpi` names `libmpi.so.40` and `libmpi_cray.so`, but not `libmpir.so`.
+/// `libmpi` names `libmpi.so.40` and `libmpi_cray.so`, but not `libmpir.so`: a word is not cut.
 fn names(name: &str, file: &[u8]) -> bool {
     let rest = file.strip_prefix(name.as_bytes());
-    rest.is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphanumeric))
+    let in_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
+    rest.is_some_and(|rest| !(in_word(name.as_bytes().last()) && in_word(rest.first())))
 }
 
 /// What the library with this `file` name is, given those that the site has `added`.
@@ -46,8 +50,10 @@ pub fn recognise(file: &[u8], added: &[String]) -> Option<Library> {
     let is_in = |list: &[&str]| list.iter().any(|name| names(name, file));
     if is_in(MPI) {
         Some(Library::Runtime(Peers::Processes))
-    } else if is_in(OPENMP) || added.iter().any(|name| names(name, file)) {
+    } else if is_in(OPENMP) {
         Some(Library::Runtime(Peers::Threads))
+    } else if added.iter().any(|name| names(name, file)) {
+        Some(Library::Added)
     } else {
         is_in(UNDER_MPI).then_some(Library::Transport)
     }
@@ -65,7 +71,11 @@ mod tests {
             ("libgomp.so.1.0.0", threads),
             ("libgomp-a34b3233.so.1", threads),
             ("libomp.so.5 (deleted)", threads),
-            ("libsite.so", threads),
+            ("libnvomp.so", threads),
+            ("libcraymp.so.1", threads),
+            ("libsite.so", Some(Library::Added)),
+            ("libblas64_-32a4b2a6.so", Some(Library::Added)),
+            ("libblas64_p.so", Some(Library::Added)),
             ("libmpi_gnu_91.so.12", processes),
             ("mca_btl_vader.so", processes),
             ("libefa-fi.so", processes),
@@ -75,7 +85,8 @@ mod tests {
             ("mca_op_avx.so", None),
             ("libsites.so", None),
         ] {
-            assert_eq!(recognise(file.as_bytes(), &["libsite".into()]), want, "{file}");
+            let added = ["libsite".into(), "libblas64_".into()];
+            assert_eq!(recognise(file.as_bytes(), &added), want, "{file}");
         }
     }
 }

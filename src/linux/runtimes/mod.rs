@@ -1,8 +1,12 @@
-//! Tells which samples landed in a parallel runtime, and so were waiting.
+//! Tells which samples were waiting: those in a parallel runtime's library, and those in any code
+//! that can only wait.
 //!
 //! Only busy processes are looked at. Their layouts are read again when a sample lands outside all
 //! known code, which is how a library that is loaded late is found. No address leaves this module.
 
+mod clusters;
+mod code;
+mod launcher;
 mod layout;
 mod libraries;
 mod reader;
@@ -15,10 +19,12 @@ use std::time::Duration;
 use foldhash::HashMap;
 use seeker_core::{Moment, RankWindow, Tid, Waiting};
 
-use self::layout::Place;
+use self::clusters::Clusters;
+use self::code::Verdict;
+use self::layout::{Layout, Place};
 use self::reader::{Answer, Found, Reader, Request};
 pub(crate) use self::waits::Waits;
-use crate::counters::{Events, Thread};
+use crate::counters::{Events, Spot, Thread};
 
 /// A process's running before its layout is read, and at least between two reads. A read costs
 /// about a thousandth of this.
@@ -35,15 +41,55 @@ const MEMORY: Duration = Duration::from_secs(30);
 #[derive(Default)]
 struct Process {
     /// `None` until its layout has been read.
-    found: Option<Found>,
+    layout: Option<Layout>,
+    /// `None` unless it is known to wait. See [`seeker_core::Rank::group`].
+    group: Option<Tid>,
+    clusters: Clusters,
     /// Its layout may have changed.
     stale: bool,
     /// The request that is yet to be answered.
     asked: Option<u64>,
-    /// Its running since the last request, and the least that the next needs.
+    /// Its running since the last request, and the least that a stale layout needs.
     ran: Duration,
     gap: Duration,
+    /// The CPU time that the last answer took.
+    cost: Duration,
     seen: Moment,
+}
+
+impl Process {
+    fn place(&mut self, spot: Spot) -> Option<Place> {
+        let (Spot::User(address) | Spot::Kernel(address)) = spot else {
+            return self.group.map(|_| Place::Working);
+        };
+        let is_added = self.layout.as_ref().is_some_and(|layout| layout.is_added(address));
+        let verdict = self.clusters.see(address, is_added);
+        let layout = self.layout.as_ref()?;
+        let by_library = layout.place_of(address);
+        self.stale |= by_library.is_none();
+        self.group.map(|_| match (verdict, spot) {
+            (Verdict::Yield, _) | (Verdict::Spin, Spot::User(_)) => Place::Waiting,
+            // That is how an MPI watches its sockets. A server finds its work that way.
+            (Verdict::Poll, _) if layout.has_mpi() => Place::Waiting,
+            (_, Spot::User(_)) => by_library.unwrap_or(Place::Working),
+            _ => Place::Working,
+        })
+    }
+
+    fn learn(&mut self, pid: Tid, Found { mut layout, launcher, verdicts, .. }: Found) {
+        self.clusters.learn(verdicts);
+        layout.check_added(|code| self.clusters.computes(code));
+        let waits = layout.peers.is_some() || self.clusters.has_spun();
+        (self.layout, self.group) = (Some(layout), waits.then(|| launcher.unwrap_or(pid)));
+    }
+
+    fn is_due(&self) -> bool {
+        let is_outdated = self.layout.is_none() || self.stale || self.ran >= REFRESH;
+        let is_new = self.layout.is_some() && self.clusters.has_unjudged();
+        self.asked.is_none()
+            && self.ran >= FIRST_GAP.max(self.cost * RUNNING_PER_COST)
+            && (is_new || (is_outdated && self.ran >= self.gap))
+    }
 }
 
 pub(crate) struct Runtimes {
@@ -77,43 +123,44 @@ impl Runtimes {
         }
     }
 
-    /// Whether each of this process's samples must be placed.
-    pub fn has_runtime(&self, pid: Tid) -> bool {
-        let found = self.processes.get(&pid).and_then(|process| process.found.as_ref());
-        found.is_some_and(|found| found.group.is_some())
+    /// If not, one sample in a reading is enough to show when it begins to wait.
+    pub fn wants_every_sample(&self, pid: Tid) -> bool {
+        self.processes.get(&pid).is_some_and(|it| it.group.is_some() || it.layout.is_none())
     }
 
-    /// Where a sample landed, if its process has a runtime.
-    pub fn place(&mut self, pid: Tid, address: u64) -> Option<Place> {
-        let process = self.processes.get_mut(&pid)?;
-        let found = process.found.as_ref()?;
-        let place = found.layout.place_of(address);
-        process.stale |= place.is_none();
-        found.group.map(|_| place.unwrap_or(Place::Elsewhere))
+    /// Takes in a sample, and says where it landed if its process is known to wait.
+    pub fn place(&mut self, pid: Tid, spot: Spot) -> Option<Place> {
+        self.processes.get_mut(&pid)?.place(spot)
     }
 
     /// Takes in the layouts that have been read. Call it before the rings are emptied.
-    pub fn take_answers(&mut self, notices: &mut Vec<String>) {
+    pub fn take_answers(&mut self) {
         while self.answers < self.requests
             && let Ok(Answer { request, found, cost }) = self.reader.answers.try_recv()
         {
             self.answers += 1;
-            if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
-                && !std::mem::replace(&mut self.was_refused, true)
-            {
-                notices.push(format!(
-                    "the waiting of some processes is unknown, since /proc/{}/maps may not be read; \
-                     give seekerd CAP_SYS_PTRACE",
-                    request.thread.pid
-                ));
-            }
-            let process = self.processes.get_mut(&request.thread.pid);
+            self.was_refused |= match &found {
+                Ok(found) => found.is_closed,
+                Err(error) => error.kind() == ErrorKind::PermissionDenied,
+            };
+            let pid = request.thread.pid;
+            let process = self.processes.get_mut(&pid);
             if let Some(process) = process.filter(|process| process.asked == Some(request.serial)) {
-                process.asked = None;
-                process.found = found.ok();
-                process.gap = process.gap.max(cost * RUNNING_PER_COST);
+                (process.asked, process.cost) = (None, cost);
+                match found {
+                    Ok(found) => process.learn(pid, found),
+                    Err(_) => {
+                        (process.layout, process.group, process.clusters) = Default::default();
+                    }
+                }
             }
         }
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        let text = "the waiting of some processes goes unseen, since their code may not be read; give \
+                    seekerd CAP_SYS_PTRACE and process_vm_readv, with kernel.yama.ptrace_scope below 3";
+        self.was_refused.then(|| text.into())
     }
 
     pub fn hear(&mut self, events: &Events, now: Moment) {
@@ -142,17 +189,23 @@ impl Runtimes {
         let process = self.processes.entry(thread.pid).or_default();
         process.seen = now;
         process.ran += time;
-        let wanted = process.found.is_none() || process.stale || process.ran >= REFRESH;
-        if wanted && process.asked.is_none() && process.ran >= process.gap.max(FIRST_GAP) {
+        if process.is_due() {
             self.requests += 1;
             process.asked = Some(self.requests);
-            process.stale = false;
             process.ran = Duration::ZERO;
-            process.gap = (process.gap * 2).clamp(FIRST_GAP, LONGEST_GAP);
-            let request = Request { thread, serial: self.requests, added: self.added.clone() };
-            _ = self.reader.requests.send(request);
+            if std::mem::take(&mut process.stale) || process.layout.is_none() {
+                process.gap = (process.gap * 2).clamp(FIRST_GAP, LONGEST_GAP);
+            }
+            let (added, questions) = (self.added.clone(), process.clusters.take_questions());
+            _ = self.reader.requests.send(Request {
+                thread,
+                serial: self.requests,
+                added,
+                questions,
+            });
         }
-        match process.found.as_ref()?.group {
+        process.layout.as_ref()?;
+        match process.group {
             Some(group) => waits.of(thread.tid, time, group, windows),
             None => Some(Waiting::default()),
         }
@@ -170,7 +223,7 @@ mod tests {
         let waiting = runtimes.see(thread, time, &Waits::default(), Moment::default(), &mut vec![]);
         while runtimes.answers < runtimes.requests {
             std::thread::yield_now();
-            runtimes.take_answers(&mut Vec::new());
+            runtimes.take_answers();
         }
         waiting
     }
@@ -181,7 +234,7 @@ mod tests {
         assert_eq!([FIRST_GAP / 2; 2].map(|time| run(&mut runtimes, time)), [None; 2]);
         assert_eq!(run(&mut runtimes, REFRESH / 2), Some(Waiting::default()));
         assert_eq!(runtimes.requests, 1);
-        runtimes.place(Tid(std::process::id()), 8);
+        runtimes.place(Tid(std::process::id()), Spot::User(8));
         run(&mut runtimes, Duration::ZERO);
         assert_eq!(runtimes.requests, 2);
     }
@@ -192,7 +245,7 @@ mod tests {
         runtimes.set_libraries(&["libc".into()]);
         run(&mut runtimes, FIRST_GAP);
         let code = [libc::getpid as *const (), run as *const ()];
-        let places = code.map(|address| runtimes.place(me, address as u64));
-        assert_eq!(places, [Some(Place::Runtime), Some(Place::Elsewhere)]);
+        let places = code.map(|address| runtimes.place(me, Spot::User(address as u64)));
+        assert_eq!(places, [Some(Place::Waiting), Some(Place::Working)]);
     }
 }

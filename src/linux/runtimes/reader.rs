@@ -1,23 +1,26 @@
-//! Reads processes' layouts, away from the loop.
+//! Reads processes' layouts, and their code where samples cluster, away from the loop.
 //!
-//! Reading `/proc/PID/maps` takes that process's lock on its memory, which can be held for as long
+//! Reading either takes that process's lock on its memory, which can be held for as long
 //! as one of its file systems likes. So each read has a thread of its own, and one that hangs
 //! holds up only its user's later reads.
 
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, IoSliceMut, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 use rustix::time::ClockId;
 use seeker_core::Tid;
 
+use super::code::{Code, REACH, Verdict};
+use super::launcher;
 use super::layout::Layout;
-use super::libraries::Peers;
 use crate::counters::Thread;
-use crate::procfs::{self, Stat};
+use crate::procfs;
 use crate::waiter::read_clock;
 
 /// A read that takes longer than this is left to itself.
@@ -32,12 +35,18 @@ pub struct Request {
     /// Tells this request from one for an earlier process with the same id.
     pub serial: u64,
     pub added: Arc<[String]>,
+    /// The addresses whose code is to be judged.
+    pub questions: Vec<u64>,
 }
 
+#[derive(Default)]
 pub struct Found {
     pub layout: Layout,
-    /// See [`seeker_core::Rank::group`].
-    pub group: Option<Tid>,
+    /// The process that started it, if it has an MPI.
+    pub launcher: Option<Tid>,
+    pub verdicts: Vec<(u64, Verdict)>,
+    /// Its code may not be read, so all of that is taken for work.
+    pub is_closed: bool,
 }
 
 pub struct Answer {
@@ -110,11 +119,27 @@ fn read(request: &Request) -> io::Result<Found> {
     let mut maps = BufReader::new(File::open(format!("/proc/{tid}/maps"))?).take(MAX_BYTES);
     let layout = Layout::parse(&mut maps, &request.added).filter(|_| maps.limit() > 0);
     let layout = layout.ok_or(ErrorKind::FileTooLarge)?;
-    let group = layout.peers.map(|peers| match peers {
-        Peers::Threads => pid,
-        Peers::Processes => Stat::of_thread(tid).map_or(pid, |stat| stat.parent),
-    });
-    Ok(Found { layout, group })
+    let launcher = layout.has_mpi().then(|| launcher::of(pid)).flatten();
+    let mut found = Found { layout, launcher, ..Found::default() };
+    for &address in &request.questions {
+        if found.verdicts.iter().all(|&(judged, _)| judged != address) {
+            let verdicts = judge(tid, address, &found.layout);
+            found.is_closed |= verdicts == Err(nix::Error::EPERM);
+            found.verdicts.extend(verdicts.unwrap_or(vec![(address, Verdict::Work)]));
+        }
+    }
+    Ok(found)
+}
+
+/// Nothing but executable memory is read.
+fn judge(tid: Tid, address: u64, layout: &Layout) -> nix::Result<Vec<(u64, Verdict)>> {
+    let code = layout.code_at(address).ok_or(nix::Error::EFAULT)?;
+    let start = address.saturating_sub(REACH).max(code.start);
+    let mut bytes = vec![0; (address.saturating_add(REACH).min(code.end) - start) as usize];
+    let theirs = [RemoteIoVec { base: start as usize, len: bytes.len() }];
+    let thread = Pid::from_raw(tid.0.cast_signed());
+    let length = process_vm_readv(thread, &mut [IoSliceMut::new(&mut bytes)], &theirs)?;
+    Ok(Code::new(start, &bytes[..length]).judge(address))
 }
 
 #[cfg(test)]
@@ -127,12 +152,13 @@ mod tests {
             while request.thread.tid == Tid(10) {
                 thread::park();
             }
-            Ok(Found { layout: Layout::default(), group: None })
+            Ok(Found::default())
         };
         let reader = Reader::start_with(read, |tid| Some(tid.0 / 10)).unwrap();
         for tid in [10, 11, 20].map(Tid) {
             let thread = Thread { pid: tid, tid };
-            reader.requests.send(Request { thread, serial: 0, added: Arc::default() }).unwrap();
+            let (added, questions) = Default::default();
+            reader.requests.send(Request { thread, serial: 0, added, questions }).unwrap();
         }
         let answers = reader.answers.iter().take(2);
         let answers = answers.map(|answer| (answer.request.thread.tid.0, answer.found.is_ok()));

@@ -24,7 +24,7 @@ impl Waits {
     pub fn add(&mut self, tid: Tid, place: Option<Place>, window: Option<(Counts, bool)>) {
         let began = std::mem::replace(&mut self.last, place);
         let Some((place, (counts, is_clean))) = place.zip(window) else { return };
-        let ended_waiting = place == Place::Runtime;
+        let ended_waiting = place == Place::Waiting;
         let waiting = if ended_waiting { counts.time } else { Duration::ZERO };
         let waited = Waited { observed: counts.time, waiting };
         match self.threads.iter_mut().rfind(|(known, _)| *known == tid) {
@@ -36,7 +36,7 @@ impl Waits {
                 seconds: counts.time.as_secs_f32(),
                 instructions: counts.instructions as f32,
                 cycles: counts.cycles as f32,
-                began_waiting: began == Place::Runtime,
+                began_waiting: began == Place::Waiting,
                 ended_waiting,
             };
             self.windows.push((tid, window));
@@ -68,14 +68,14 @@ mod tests {
         let ms = Duration::from_millis;
         let counts = Counts { time: ms(1), cycles: 1, ..Counts::default() };
         let (mut waits, mut windows) = (Waits::default(), Vec::new());
-        waits.add(Tid(1), Some(Place::Runtime), None);
+        waits.add(Tid(1), Some(Place::Waiting), None);
         waits.clear();
         for (tid, place, is_clean) in [
-            (1, Some(Place::Elsewhere), true),
-            (1, Some(Place::Runtime), true),
+            (1, Some(Place::Working), true),
+            (1, Some(Place::Waiting), true),
             (2, None, false),
-            (1, Some(Place::Elsewhere), false),
-            (1, Some(Place::Elsewhere), true),
+            (1, Some(Place::Working), false),
+            (1, Some(Place::Working), true),
         ] {
             waits.add(Tid(tid), place, Some((counts, is_clean)));
         }
