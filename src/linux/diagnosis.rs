@@ -110,12 +110,7 @@ impl Diagnosis {
             if topology.cpus().is_empty() { &self.survey.online } else { topology.cpus() };
         let cpus: Vec<_> = governed.iter().map(|cpu| (cpu, crate::host::SOME_SPEED)).collect();
         match Counters::hardware(&cpus, Cadence::default()) {
-            Ok(counters) => {
-                self.counters = Some(counters.describe());
-                let slow = Counters::low_sample_rate();
-                self.problems
-                    .extend(slow.map(|(cause, cure)| Problem::new(Severity::Warning, cause, cure)));
-            }
+            Ok(counters) => self.counters = Some(counters.describe()),
             Err(error @ CounterError::Forbidden { .. }) => {
                 self.problems.push(Problem::new(Severity::Privilege, &error, error.cure()));
                 if !has_core_pmu() {

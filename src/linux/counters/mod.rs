@@ -305,16 +305,6 @@ impl Counters {
             .collect()
     }
 
-    /// The cause and the cure, if the kernel allows too few samples.
-    pub fn low_sample_rate() -> Option<(String, &'static str)> {
-        let rate: u32 =
-            sysfs::read(MAX_SAMPLE_RATE).ok().filter(|&rate| rate < LEAST_SAMPLE_RATE)?;
-        let cause = format!(
-            "the kernel allows only {rate} samples a second, so seeker sees less of each task and saves less"
-        );
-        Some((cause, SAMPLE_RATE_CURE))
-    }
-
     /// Descriptors that become readable when work appears.
     pub fn alarms(&self) -> Vec<BorrowedFd<'_>> {
         let groups = self.cpus.iter().filter_map(|cpu| cpu.group.as_ref());
