@@ -4,6 +4,7 @@
 
 mod control;
 mod doctor;
+mod help;
 mod manual;
 mod node_meters;
 #[cfg(feature = "kubernetes")]
@@ -21,8 +22,10 @@ Examples:
   seeker status                      what is the daemon doing?
   sudo seeker trial --for 1h         what does seeker save on this machine?
   sudo seeker compare -- make -j8    what does seeker save on this command?
-  seeker report log_0 -o run.html    draw a log";
+  seeker report log_0 -o run.html    draw a log
+  seeker help budget                 one command's options and examples";
 
+// A new command also needs its place in `help::GROUPS`.
 /// Control seekerd, measure energy, and analyse logs.
 #[derive(Debug, Parser)]
 #[command(name = "seeker", version, after_help = EXAMPLES)]
@@ -56,7 +59,7 @@ fn check_budgets(given: &ArgMatches) {
 }
 
 pub fn main() -> ExitCode {
-    let parsed = Cli::command().try_get_matches().and_then(|given| {
+    let parsed = help::grouped(Cli::command()).try_get_matches().and_then(|given| {
         check_budgets(&given);
         Cli::from_arg_matches(&given)
     });
