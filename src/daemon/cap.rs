@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use seeker_control::Mode;
 use seeker_core::Watts;
 
-use crate::daemon::Daemon;
+use crate::state::Daemon;
 use crate::target::Target;
 
 impl Target {

@@ -1,62 +1,23 @@
 //! A run, from taking control to giving it back.
 
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
 use clap::ArgMatches;
-use nix::time::ClockId;
 use sd_notify::NotifyState;
-use seeker_control::{Mode, Status};
-use seeker_core::{Moment, Tid, Watts};
-use seeker_engine::{Engine, Recorder, Rules, RunInfo, Sampled};
+use seeker_control::Mode;
+use seeker_core::Moment;
+use seeker_engine::{Engine, Recorder, RunInfo, Sampled};
 use seeker_linux::{Interrupts, privileges};
-use seeker_log::{Health, Origin, Record, Writer, WriterOptions};
+use seeker_log::{Origin, Record, Writer, WriterOptions};
 
-use crate::budgets::Population;
-use crate::jobs::Jobs;
-use crate::memory::Memory;
 use crate::options::{Settings, UsageError};
 use crate::output::{Output, notify};
-use crate::reload::Review;
-use crate::server::{self, InForce, Inbox, Socket};
+use crate::server::{self, InForce, Socket};
+use crate::state::{Daemon, Jobs, Memory, Review};
 use crate::summary::Summary;
 use crate::target::Target;
-
-/// The most tasks in a status, the busiest first.
-const LISTED_TASKS: usize = 1000;
-const REVIEW_PERIOD: Duration = Duration::from_secs(1);
-const HEALTH_PERIOD: Duration = Duration::from_secs(10);
-
-pub struct Daemon {
-    /// First, so that a panic restores the machine before anything waits for a disk.
-    pub target: Target,
-    pub engine: Engine,
-    pub output: Output,
-    pub settings: Settings,
-    /// The command line, which still wins after a reload.
-    pub arguments: ArgMatches,
-    pub population: Population,
-    pub review: Review,
-    /// Budgets set through the socket. They outlast a reload and a restart.
-    pub ordered_rules: Rules,
-    pub ordered_cap: Option<Watts>,
-    pub jobs: Jobs,
-    pub memory: Memory,
-    pub interrupts: Arc<Interrupts>,
-    pub inbox: Inbox,
-    pub paused: bool,
-    pub stopping: bool,
-    pub ticked: Instant,
-    pub socket: Option<Socket>,
-    reviewed: Moment,
-    health_logged: Moment,
-}
-
-fn own_cpu_time() -> Duration {
-    ClockId::CLOCK_PROCESS_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
-}
 
 impl Daemon {
     pub fn start(mut settings: Settings, arguments: ArgMatches) -> anyhow::Result<Self> {
@@ -224,97 +185,5 @@ impl Daemon {
             "{} {what}, with {policy}; counting {measuring}{log}",
             self.settings.fixed.mode
         ));
-    }
-
-    pub fn tick(&mut self) -> anyhow::Result<Sampled> {
-        for hint in self.inbox.hints.try_iter().take(self.inbox.hints.len()) {
-            if let Target::Real(host) = &mut self.target {
-                host.hint(hint);
-            }
-        }
-        for fed in self.inbox.fed.try_iter().take(self.inbox.fed.len()) {
-            if let Target::Real(host) = &mut self.target {
-                host.feed(fed);
-            }
-        }
-        let sampled = self
-            .engine
-            .tick(self.target.machine(), &mut self.output)
-            .map_err(|error| anyhow!(error))?;
-        self.ticked = Instant::now();
-        if sampled == Sampled::Changed {
-            self.renew_backstop();
-        }
-        let now = self.engine.now();
-        if let Target::Real(host) = &mut self.target {
-            host.take_notices().into_iter().for_each(|notice| self.output.tell(now, notice));
-        }
-        if sampled == Sampled::Changed || now - self.reviewed >= REVIEW_PERIOD {
-            self.reviewed = now;
-            self.output.report(now, self.problems());
-            self.save_orders();
-        }
-        self.keep_accounts();
-        self.keep_reviewing();
-        if now - self.health_logged >= HEALTH_PERIOD {
-            self.log_health();
-            // The rest of the machine, and so the processors' part of the cap, may have changed.
-            if self.settings.power_backstop && self.settings.platform.capped {
-                self.renew_backstop();
-            }
-        }
-        self.output.end_tick(now, self.engine.resting());
-        Ok(sampled)
-    }
-
-    pub fn tell(&mut self, message: String) {
-        self.output.tell(self.engine.now(), message);
-    }
-
-    /// A simulated log has none, so that it is the same at every run.
-    fn log_health(&mut self) {
-        self.health_logged = self.engine.now();
-        if self.target.host().is_some() {
-            let (ticks, late_ticks) = self.engine.ticks();
-            self.output.record(
-                self.engine.now(),
-                &Record::Health(Health { cpu_time: own_cpu_time(), ticks, late_ticks }),
-            );
-        }
-    }
-
-    fn problems(&self) -> Vec<String> {
-        let log = self
-            .output
-            .log_status()
-            .error
-            .map(|error| format!("log records are being dropped: {error}"));
-        let host = self.target.host().map(|host| host.problems()).unwrap_or_default();
-        self.engine.problems().chain(host).chain(log).chain(self.memory.problems()).collect()
-    }
-
-    pub fn status(&self) -> Status {
-        let log = self.output.log_status();
-        Status {
-            version: env!("CARGO_PKG_VERSION").into(),
-            pid: Tid(std::process::id()),
-            mode: self.settings.fixed.mode,
-            paused: self.paused,
-            policy: self.settings.policy_name().into(),
-            max_slowdown: self.settings.policy.default_budget(),
-            max_latency: self.settings.policy.max_slowdown().filter(|budget| budget.is_latency()),
-            options: self.settings.listed().into_iter().collect(),
-            counters: self
-                .target
-                .host()
-                .map_or(Some("simulated counters"), |host| host.measuring())
-                .map(str::to_owned),
-            log: log.path.map(|path| path.display().to_string()),
-            dropped_records: log.dropped,
-            cpu_seconds: own_cpu_time().as_secs_f64(),
-            problems: self.problems(),
-            warnings: self.warnings(),
-            snapshot: self.engine.snapshot(LISTED_TASKS),
-        }
     }
 }

@@ -4,26 +4,13 @@ use std::time::Duration;
 
 use seeker_control::stored::{self, Accounts, unix_time};
 use seeker_control::{Books, Holding, Mode};
-use seeker_core::Moment;
 use seeker_engine::{Rules, Subject};
 
-use crate::daemon::Daemon;
+use crate::state::Daemon;
 
 /// What a kill can lose of the books, before the gap is filled.
 const SAVE_PERIOD: Duration = Duration::from_secs(2);
 const DAY_SECONDS: u64 = 86_400;
-
-#[derive(Default)]
-pub struct Jobs {
-    pub rules: Rules,
-    /// Whether the pause in force is for them, and not the administrator's.
-    pub have_paused: bool,
-    want_pause: bool,
-    /// Whether a hook has ever run here. Until one has, no books are stored.
-    are_reported: bool,
-    since_unix_seconds: u64,
-    saved: Moment,
-}
 
 impl Daemon {
     /// Goes on with the books and the jobs that the last daemon had.
@@ -69,19 +56,6 @@ impl Daemon {
         self.engine.open_books(books, holdings);
         self.apply_rules();
         self.pause_for_jobs();
-    }
-
-    /// Call it whenever the jobs or the power cap have changed. A pause would keep no cap.
-    pub fn pause_for_jobs(&mut self) {
-        let is_wanted = self.jobs.want_pause && self.engine.power_cap().is_none();
-        let outcome = match (is_wanted, self.paused) {
-            (true, false) => self.pause(),
-            (false, true) if self.jobs.have_paused => self.resume(),
-            _ => return,
-        };
-        self.jobs.have_paused = self.paused;
-        let outcome = outcome.unwrap_or_else(|error| format!("{error:#}"));
-        self.tell(format!("for jobs with seeker=off, {outcome}"));
     }
 
     fn accounts(&self) -> Accounts {

@@ -8,6 +8,7 @@ mod budgets;
 mod cap;
 mod check;
 mod console;
+mod controls;
 mod daemon;
 mod jobs;
 mod memory;
@@ -17,8 +18,10 @@ mod output;
 mod reload;
 mod server;
 mod simulated;
+mod state;
 mod summary;
 mod target;
+mod tick;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -43,7 +46,7 @@ fn run(arguments: ArgMatches) -> anyhow::Result<ExitCode> {
         return print(&check::check(&settings)?, ExitCode::SUCCESS);
     }
     let json = settings.fixed.json;
-    let summary = daemon::Daemon::start(settings, arguments)?.run()?;
+    let summary = state::Daemon::start(settings, arguments)?.run()?;
     let text =
         if json { serde_json::to_string_pretty(&summary)? + "\n" } else { summary.to_string() };
     print(&text, if summary.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,6 +1,5 @@
 //! What a daemon leaves in its runtime folder for the next one.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use seeker_control::Mode;
@@ -9,23 +8,7 @@ use seeker_engine::Subject;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::daemon::Daemon;
-
-#[derive(Default)]
-pub struct Memory {
-    /// Orders come in bursts, and are stored at the next review.
-    pub has_new_orders: bool,
-    /// Why each file could not be written the last time.
-    faults: BTreeMap<&'static str, String>,
-}
-
-impl Memory {
-    pub fn problems(&self) -> impl Iterator<Item = String> {
-        self.faults.iter().map(|(name, why)| {
-            format!("a restart would lose {name}: {why}; make room in the runtime folder")
-        })
-    }
-}
+use crate::state::Daemon;
 
 impl Daemon {
     /// Only the daemon that has the socket uses the folder.

@@ -8,9 +8,8 @@ use seeker_control::{Reply, Request};
 use seeker_core::Slowdown;
 use seeker_engine::{Rules, Subject};
 
-use crate::daemon::Daemon;
 use crate::server::InForce;
-use crate::target::Target;
+use crate::state::Daemon;
 
 /// Any user may ask for the status, so this also bounds the ticks that they can cause.
 const STALEST_STATUS: Duration = Duration::from_millis(250);
@@ -91,21 +90,6 @@ impl Daemon {
         }
     }
 
-    pub fn pause(&mut self) -> anyhow::Result<String> {
-        self.paused = true;
-        let restored = self.target.pause();
-        ensure!(restored.failed.is_empty(), "paused, but {}", restored.remarks().join("; "));
-        Ok("paused: the counters are free and the clocks restored".into())
-    }
-
-    pub fn resume(&mut self) -> anyhow::Result<String> {
-        if self.paused {
-            self.target.resume(&self.settings).context("still paused")?;
-            (self.paused, self.jobs.have_paused) = (false, false);
-        }
-        Ok("resumed".into())
-    }
-
     fn rotate(&mut self, suspend: bool) -> anyhow::Result<String> {
         self.engine.flush(&mut self.output);
         let log = self
@@ -140,22 +124,5 @@ impl Daemon {
             Some(budget) => format!("the budget of cgroup {cgroup:?} is {budget}"),
             None => format!("cgroup {cgroup:?} has its usual budget"),
         })
-    }
-
-    pub fn apply_rules(&mut self) {
-        let rules =
-            self.settings.rules.clone().overlaid(&self.jobs.rules.merged(&self.ordered_rules));
-        if let Target::Real(host) = &mut self.target {
-            host.watch_cgroups(rules.depend_on_cgroups());
-            host.set_wait_libraries(&self.settings.wait_libraries);
-        }
-        self.engine.set_rules(rules);
-        self.inbox.publish(InForce {
-            defaults: seeker_control::Budgets::new(&self.settings.policy, Vec::new()),
-            configured: self.settings.rules.clone(),
-            jobs: self.jobs.rules.clone(),
-            ordered: self.ordered_rules.clone(),
-            no_hints: self.settings.no_hints,
-        });
     }
 }

@@ -1,28 +1,16 @@
 //! Reading the configuration again, and warning of what in it may not be as meant.
 
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use seeker_core::Moment;
 
 use crate::budgets::{Unmatched, loosened};
-use crate::daemon::Daemon;
 use crate::options::Settings;
+use crate::state::{Daemon, Review};
 
 /// Services come and go after the daemon has started. A census reads two files of each process.
 const SEARCH_PERIOD: Duration = Duration::from_secs(300);
-
-/// What has been found about the configuration since it was read.
-#[derive(Default)]
-pub struct Review {
-    unmatched: Unmatched,
-    /// The next search for them, which the loop does not wait for, and when the last began.
-    search: Option<JoinHandle<Unmatched>>,
-    searched: Moment,
-    /// Why the last reload failed. Its signal has no reply to carry that.
-    refusal: Option<String>,
-}
 
 impl Daemon {
     pub fn warnings(&self) -> Vec<String> {

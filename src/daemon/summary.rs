@@ -35,7 +35,7 @@ enum Figures {
         covered_saving: Option<f64>,
         node: Box<NodeStatus>,
         calibration: Option<Box<Calibration>>,
-        power_cap: Option<CapStatus>,
+        power_cap: Option<Box<CapStatus>>,
         problems: Vec<String>,
         cgroups: Vec<CgroupStatus>,
         #[serde(flatten)]
@@ -62,7 +62,7 @@ impl Summary {
                 covered_saving: covered_saving(&outcome, &status.snapshot.totals),
                 node: Box::new(status.snapshot.node),
                 calibration: status.snapshot.totals.calibration.map(Box::new),
-                power_cap: status.snapshot.power_cap,
+                power_cap: status.snapshot.power_cap.map(Box::new),
                 problems: status.problems,
                 cgroups: status.snapshot.cgroups,
                 outcome: Box::new(outcome),
@@ -113,7 +113,7 @@ impl fmt::Display for Summary {
                     outcome,
                     covered_saving.map(|it| (it, *saving_covers)),
                     *budget,
-                    *power_cap,
+                    power_cap.as_deref().copied(),
                     f,
                 )?;
                 if *dropped_records > 0 {

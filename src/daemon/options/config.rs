@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
-use std::ops::Range;
 use std::path::Path;
 
 use clap::parser::ValueSource;
@@ -11,7 +10,9 @@ use clap::{Arg, ArgMatches, Command};
 use seeker_engine::Rules;
 use toml::de::{DeTable, DeValue};
 
-use super::{UsageError, rules};
+use super::rules;
+use super::source::{Source, option_name, scalar, unknown};
+use super::usage::UsageError;
 
 const MAX_BYTES: u64 = 4 << 20;
 const BUDGETS: &str = "budgets";
@@ -24,11 +25,6 @@ pub(super) struct Config {
     pub arguments: Vec<String>,
     pub rules: Rules,
     pub warnings: Vec<String>,
-}
-
-pub(super) struct Source<'a> {
-    path: &'a Path,
-    text: &'a str,
 }
 
 impl Config {
@@ -52,14 +48,6 @@ impl Config {
 }
 
 impl Source<'_> {
-    pub fn line(&self, span: &Range<usize>) -> usize {
-        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
-    }
-
-    pub fn fault(&self, span: Range<usize>, why: impl Display) -> UsageError {
-        UsageError(format!("{}, line {}: {why}", self.path.display(), self.line(&span)))
-    }
-
     fn parse(&self, command: &Command, given: &ArgMatches) -> Result<Config, UsageError> {
         let table = DeTable::parse(self.text).map_err(|error| {
             let advice = "write `key = value`, with a decimal point, and with quotes around text such as \"5%\"";
@@ -109,34 +97,14 @@ impl Source<'_> {
                 config.arguments.push(argument);
             }
         }
-        rules::add(self, budgets, &Vec::from_iter(options().flat_map(names)), &mut config)?;
+        (config.rules, config.warnings) =
+            rules::read(self, budgets, &Vec::from_iter(options().flat_map(names)))?;
         Ok(config)
     }
 }
 
-/// A key as its option is spelt.
-pub(super) fn option_name(key: &str) -> String {
-    key.to_ascii_lowercase().replace('_', "-")
-}
-
 fn names(option: &Arg) -> impl Iterator<Item = &str> {
     option.get_long().into_iter().chain(option.get_all_aliases().into_iter().flatten())
-}
-
-pub(super) fn unknown<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let key: String = key.chars().take(64).collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&key.to_ascii_lowercase(), name);
-    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
-    format!("unknown key {key:?}; the nearest known one is `{nearest}`")
-}
-
-pub(super) fn scalar(value: &DeValue<'_>) -> Option<String> {
-    match value {
-        DeValue::String(text) => Some(text.to_string()),
-        DeValue::Integer(number) => Some(number.to_string()),
-        DeValue::Float(number) => Some(number.to_string()),
-        _ => None,
-    }
 }
 
 /// The checked argument that gives `option` this value; `None` for a switch that is off.

@@ -3,6 +3,8 @@
 mod config;
 mod rules;
 mod settings;
+mod source;
+mod usage;
 mod values;
 
 use std::net::SocketAddr;
@@ -13,7 +15,8 @@ use clap::{ArgAction, Parser};
 use seeker_core::classic::{MAX_STATES, Mutator, Scheduler};
 use seeker_core::{CpuSet, MAX_CPUS, Slowdown, State, Watts};
 
-pub(crate) use self::settings::{Settings, UsageError};
+pub(crate) use self::settings::Settings;
+pub(crate) use self::usage::UsageError;
 use self::values::{address, bytes, library, millis, state, whole};
 
 const BUDGET: &str = "Budget: the least energy that slows no task by more than PCT";

@@ -5,11 +5,11 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use seeker_control::{fraction_warning, parse_budget};
-use seeker_engine::Subject;
+use seeker_engine::{Rules, Subject};
 use toml::de::DeValue;
 
-use super::UsageError;
-use super::config::{Config, Source, option_name, scalar, unknown};
+use super::source::{Source, option_name, scalar, unknown};
+use super::usage::UsageError;
 
 const SUBJECTS: [&str; 3] = ["cgroup", "unit", "program"];
 const FORM: &str =
@@ -48,13 +48,13 @@ pub(super) fn entries<'a>(
     Ok(entries)
 }
 
-/// Adds the rules in the file's order, so that a fault is reported where it first arises.
-pub(super) fn add(
+/// The rules and any warnings. It goes in the file's order, so that a fault is reported where it first arises.
+pub(super) fn read(
     source: &Source<'_>,
     mut entries: Vec<Entry<'_>>,
     options: &[&str],
-    config: &mut Config,
-) -> Result<(), UsageError> {
+) -> Result<(Rules, Vec<String>), UsageError> {
+    let (mut rules, mut warnings) = (Rules::default(), Vec::new());
     entries.sort_by_key(|entry| entry.span.start);
     let mut first_spans = BTreeMap::new();
     for Entry { span, name, subject, value } in entries {
@@ -78,19 +78,17 @@ pub(super) fn add(
         let text = text.ok_or_else(|| fault(&FORM))?;
         let budget = parse_budget(&text).map_err(|why| fault(&why))?;
         let key = subject.key().map_err(|why| fault(&why))?;
-        if let Some(other) = config.rules.get(&key).filter(|&other| other != budget) {
+        if let Some(other) = rules.get(&key).filter(|&other| other != budget) {
             let line = source.line(&first_spans[&key]);
             return Err(fault(&format_args!(
                 "line {line} gives {key} {other} already; remove one"
             )));
         }
-        config.rules.set(subject, Some(budget)).map_err(|why| fault(&why))?;
-        if let Some(warning) =
-            fraction_warning(&text).filter(|_| config.warnings.len() < MOST_WARNINGS)
-        {
-            config.warnings.push(fault(&warning).0);
+        rules.set(subject, Some(budget)).map_err(|why| fault(&why))?;
+        if let Some(warning) = fraction_warning(&text).filter(|_| warnings.len() < MOST_WARNINGS) {
+            warnings.push(fault(&warning).0);
         }
         first_spans.entry(key).or_insert(span);
     }
-    Ok(())
+    Ok((rules, warnings))
 }

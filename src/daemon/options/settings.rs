@@ -7,34 +7,18 @@ use std::time::Duration;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use seeker_control::{Mode, fraction_warning};
-use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, SettingsError, State, budget, classic};
+use seeker_core::{CpuId, CpuSet, Knob, PolicySettings, State, budget, classic};
 use seeker_engine::{Platform, Rules};
 use seeker_linux::{Cadence, HostSettings, Scope};
 use seeker_log::Limits;
 use seeker_sim::Preset;
 
 use super::config::Config;
+use super::usage::UsageError;
 use super::{CLASSIC_ONLY, CapCovers, Options};
 
 const LOG_TOTAL_BYTES: u64 = 1 << 30;
 const LONGEST_QUANTUM: Duration = Duration::from_secs(2);
-
-/// Something that the user asked for cannot be: exit status 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct UsageError(pub String);
-
-impl From<SettingsError> for UsageError {
-    fn from(error: SettingsError) -> Self {
-        Self(error.0)
-    }
-}
-
-impl From<clap::Error> for UsageError {
-    fn from(error: clap::Error) -> Self {
-        Self(error.to_string())
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
