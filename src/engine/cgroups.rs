@@ -1,69 +1,18 @@
 //! Time, energy and delay, totalled per cgroup.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
-use std::time::Duration;
 
-use seeker_core::{Joules, Moment, Pairs, Slowdown, Waited};
+use seeker_core::{Moment, Pairs, Slowdown};
 use seeker_log::{Cgroup, Name, Record};
 
 use crate::bills::Bills;
-use crate::escaped;
+use crate::consumption::Consumption;
+use crate::recorder::escaped;
 use crate::rules::lineage;
 use crate::{CgroupStatus, Pooled, Recorder, Rules, recorder};
 
 /// Past this many, the half that has been quiet longest is forgotten. The log keeps their totals.
 const MAX_CGROUPS: usize = 4096;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Consumption {
-    pub run_time: Duration,
-    pub energy: Option<Joules>,
-    /// The part of that which is not for idling.
-    pub active: Joules,
-    pub waited: Waited,
-    /// The running time whose delay has been estimated.
-    pub settled: Duration,
-    pub delay_seconds: f64,
-    /// The part of that which the power cap added to the budgets.
-    pub cap_delay_seconds: f64,
-    /// The cgroup's budget at the latest of this running.
-    pub budget: Option<Slowdown>,
-    /// Its part of the audit, with no count of pairs.
-    pub audited: Pairs,
-}
-
-impl Consumption {
-    pub fn slowdown(&self) -> Option<f64> {
-        let base = self.settled.as_secs_f64() - self.delay_seconds;
-        (base > 0.0).then(|| (self.delay_seconds / base).max(0.0))
-    }
-
-    fn is_empty(&self) -> bool {
-        self.run_time.is_zero() && self.settled.is_zero() && self.delay_seconds == 0.0
-    }
-}
-
-/// Adds to a total that stays unknown until its first known part.
-pub(crate) fn accumulate(total: &mut Option<Joules>, part: Option<Joules>) {
-    if let Some(part) = part {
-        *total.get_or_insert_default() += part;
-    }
-}
-
-impl AddAssign for Consumption {
-    fn add_assign(&mut self, other: Self) {
-        self.run_time += other.run_time;
-        accumulate(&mut self.energy, other.energy);
-        self.active += other.active;
-        self.waited += other.waited;
-        self.settled += other.settled;
-        self.delay_seconds += other.delay_seconds;
-        self.cap_delay_seconds += other.cap_delay_seconds;
-        self.budget = other.budget.or(self.budget);
-        self.audited += other.audited;
-    }
-}
 
 #[derive(Debug, Default)]
 struct Entry {
@@ -190,6 +139,8 @@ impl Cgroups {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     #[test]

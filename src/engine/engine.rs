@@ -8,7 +8,7 @@ use seeker_core::{
 };
 use seeker_log::{Description, Energy, Origin, Record, Rest};
 
-use crate::cgroups::accumulate;
+use crate::consumption::accumulate;
 use crate::full_speed::FullSpeed;
 use crate::ledger::Ledger;
 use crate::recorder::{self, record_mutation};

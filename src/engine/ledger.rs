@@ -10,9 +10,10 @@ use seeker_core::{
 };
 use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
 
-use crate::cgroups::{Cgroups, Consumption, accumulate};
-use crate::escaped;
+use crate::cgroups::Cgroups;
+use crate::consumption::{Consumption, accumulate};
 use crate::overrun::{Overrun, promised};
+use crate::recorder::escaped;
 use crate::rest::Drawn;
 use crate::sharing::Charge;
 use crate::{BusyTask, CgroupStatus, Recorder, Rules, TaskStatus, Worst, recorder};

@@ -6,6 +6,7 @@
 
 mod bills;
 mod cgroups;
+mod consumption;
 mod engine;
 mod full_speed;
 mod ledger;
@@ -25,8 +26,3 @@ pub use recorder::{NoLog, Recorder};
 pub use rest::Platform;
 pub use rules::{MAX_RULES, Rules, Subject};
 pub use seeker_status::*;
-
-/// A name as a status shows it.
-fn escaped(name: &[u8]) -> String {
-    seeker_log::Name(name.to_vec()).to_string()
-}

@@ -21,6 +21,11 @@ impl<F: FnMut(Moment, &Record)> Recorder for F {
     }
 }
 
+/// A name as a status shows it.
+pub(crate) fn escaped(name: &[u8]) -> String {
+    Name(name.to_vec()).to_string()
+}
+
 pub(crate) fn state_number(state: State) -> u16 {
     u16::try_from(state.0).unwrap_or(u16::MAX)
 }

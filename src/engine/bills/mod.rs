@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use seeker_core::{Covers, Joules, Pairs, Reading, Watts};
 
-use crate::cgroups::Consumption;
+use crate::consumption::Consumption;
 use crate::rest::Drawn;
 use crate::rules::lineage;
 use crate::sharing::{self, Shape, Shares};

@@ -11,11 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use seeker_core::{Slowdown, Task};
 
 use self::subject::PROGRAM_NAME_BYTES;
-pub use self::subject::{Key, Kind, RuleError, Subject, is_unit};
+pub use self::subject::{Key, Kind, MAX_PATTERNS, MAX_RULES, RuleError, Subject, is_unit};
 
-pub const MAX_RULES: usize = 65_536;
-/// Patterns are tried one by one, where a plain name is looked up.
-pub const MAX_PATTERNS: usize = 1024;
 /// How many cgroups' budgets are kept, so that a tick tries no pattern.
 const REMEMBERED: usize = 4096;
 

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use super::pattern::is_pattern;
-use super::{MAX_PATTERNS, MAX_RULES};
-use crate::escaped;
+use crate::recorder::escaped;
 
+pub const MAX_RULES: usize = 65_536;
+/// Patterns are tried one by one, where a plain name is looked up.
+pub const MAX_PATTERNS: usize = 1024;
 /// The kernel keeps only this many bytes of a program's name.
 pub const PROGRAM_NAME_BYTES: usize = 15;
 /// The kernel's `PATH_MAX`.
