@@ -1,12 +1,14 @@
 //! Asking a running daemon.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::sys::socket::UnixAddr;
+
+use crate::socket::{self, Failure};
 use crate::stored::Accounts;
 use crate::{Budgets, MAX_REQUEST_BYTES, Reply, Request, Status};
 
@@ -14,7 +16,6 @@ use crate::{Budgets, MAX_REQUEST_BYTES, Reply, Request, Status};
 pub const SOCKET: &str = "control.sock";
 /// Long enough for the largest machine to be restored.
 const PATIENCE: Duration = Duration::from_secs(30);
-const MAX_REPLY_BYTES: u64 = 64 << 20;
 
 /// Where the socket, the lock and the journal are.
 pub fn runtime_dir() -> PathBuf {
@@ -47,27 +48,26 @@ impl Client {
         Self { dir: runtime_dir.to_owned(), patience: PATIENCE }
     }
 
-    /// Connects through the open folder, since a socket's own path may be only 107 bytes long.
-    fn connect(&self) -> io::Result<UnixStream> {
+    /// The socket by way of its open folder, since its own path may be only 107 bytes long.
+    fn address(&self) -> io::Result<(File, UnixAddr)> {
         let dir = File::open(&self.dir)?;
-        UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()))
+        let address = UnixAddr::new(&*format!("/proc/self/fd/{}/{SOCKET}", dir.as_raw_fd()))?;
+        Ok((dir, address))
     }
 
     pub fn is_listening(&self) -> bool {
-        self.connect().is_ok()
+        self.address().and_then(|(_dir, address)| socket::connect(&address, self.patience)).is_ok()
     }
 
     fn exchange(&self, request: &Request) -> io::Result<Reply> {
-        let mut stream = self.connect()?;
-        stream.set_read_timeout(Some(self.patience))?;
-        stream.write_all(&[serde_json::to_vec(request)?, b"\n".into()].concat())?;
-        let mut reply = Vec::new();
-        stream.take(MAX_REPLY_BYTES).read_to_end(&mut reply)?;
-        // A daemon that is told to stop hangs up by exiting, perhaps before it has replied.
-        if reply.is_empty() && *request == Request::Stop {
-            return Ok(Reply::Done("seekerd has stopped".into()));
+        let (_dir, address) = self.address()?;
+        match socket::ask(&address, request, self.patience) {
+            // A daemon that is told to stop hangs up by exiting, perhaps before it has replied.
+            Err(Failure::NoReply) if *request == Request::Stop => {
+                Ok(Reply::Done("seekerd has stopped".into()))
+            }
+            outcome => Ok(outcome?),
         }
-        Ok(serde_json::from_slice(&reply)?)
     }
 
     fn ask<T>(

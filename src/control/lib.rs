@@ -1,4 +1,4 @@
-//! The control socket's messages and client, and the server behind every socket of seeker's.
+//! The control socket's messages, and the client and server behind every socket of seeker's.
 //!
 //! Internal to seeker: this API may change in any release.
 //!
@@ -13,6 +13,7 @@ mod message;
 mod percent;
 mod report;
 pub mod server;
+pub mod socket;
 pub mod stored;
 
 pub use budgets::{Budgets, RuleStatus};

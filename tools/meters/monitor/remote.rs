@@ -59,7 +59,9 @@ pub fn send(monitor: Option<u32>, requests: impl Iterator<Item = Request>) -> Re
     let monitor = monitor.map_or_else(only_monitor, Ok)?;
     let address = UnixAddr::new_abstract(format!("{SOCKET}{monitor}").as_bytes())?;
     for request in requests {
-        let Ok(answer) = ipc::ask::<()>(&address, &request, TIMEOUT) else {
+        let Ok(answer) =
+            seeker_control::socket::ask::<ipc::Answer<()>>(&address, &request, TIMEOUT)
+        else {
             bail!("no monitor answers as process {monitor}");
         };
         answer.map_err(|refusal| anyhow!("{}", Name(refusal.into())))?;

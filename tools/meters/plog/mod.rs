@@ -12,10 +12,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::value_parser;
 use nix::sys::socket::UnixAddr;
+use seeker_control::socket::{self, Failure};
 use seeker_core::{Tid, TimeRange};
 use serde::{Deserialize, Serialize};
 
-use crate::ipc::{self, Failure};
+use crate::ipc::Answer;
 use crate::ticker;
 
 const SOCKET: &str = "plog.sock";
@@ -147,7 +148,7 @@ fn explain(failure: Failure, folder: &Path) -> (u8, String) {
             let number = error.raw_os_error().unwrap_or(0) as u8;
             (CANNOT_RECEIVE.saturating_add(number), format!("cannot receive the reply: {error}"))
         }
-        Failure::BadReply => {
+        Failure::NoReply | Failure::BadReply(_) => {
             (BAD_REPLY, format!("{TRIES} bad replies from {place}; restart the server there"))
         }
     }
@@ -163,10 +164,12 @@ fn ask(options: &Options, folder: &Path) -> Result<Vec<String>, (u8, String)> {
     };
     let address = UnixAddr::new(&folder.join(SOCKET));
     let address = address.map_err(|error| explain(Failure::Connect(error.into()), folder))?;
-    let tries =
-        (0..TRIES).map(|_| ipc::ask(&address, &request, Duration::from_secs(options.timeout)));
-    let outcome = { tries }.find(|outcome| !matches!(outcome, Err(Failure::BadReply)));
-    let answer = outcome.unwrap_or(Err(Failure::BadReply)).map_err(|f| explain(f, folder))?;
+    let tries = (0..TRIES).map(|_| {
+        socket::ask::<Answer<_>>(&address, &request, Duration::from_secs(options.timeout))
+    });
+    let outcome =
+        { tries }.find(|outcome| !matches!(outcome, Err(Failure::NoReply | Failure::BadReply(_))));
+    let answer = outcome.unwrap_or(Err(Failure::NoReply)).map_err(|f| explain(f, folder))?;
     answer.map_err(|refusal| (REFUSED, refusal))
 }
 
