@@ -11,10 +11,8 @@ pub struct Budgets {
     /// That of a task that no rule covers. The classic policy has none, and ignores the rules.
     pub max_slowdown: Option<Slowdown>,
     /// Whether such a task has no budget, so that only the power cap slows it.
-    #[serde(default)]
     pub only_capped: bool,
     /// The same, if it is a latency budget.
-    #[serde(default)]
     pub max_latency: Option<Slowdown>,
     pub rules: Vec<RuleStatus>,
 }
@@ -26,7 +24,6 @@ pub struct RuleStatus {
     pub name: String,
     pub budget: Slowdown,
     /// Whether that is a latency budget.
-    #[serde(default)]
     pub latency: bool,
     /// `config`, `job` or `command`.
     pub source: String,
@@ -37,7 +34,6 @@ pub struct RuleStatus {
     pub processes: usize,
     /// A match that has another budget all the same, and that budget.
     pub overruled: Option<(String, Slowdown)>,
-    #[serde(default)]
     pub overruled_by_latency: bool,
     /// Similar names that do exist, if it matches nothing.
     pub near: Vec<String>,

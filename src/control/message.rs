@@ -29,7 +29,6 @@ pub enum Request {
         cgroup: String,
         budget: Option<Slowdown>,
         /// Whether that is a latency budget.
-        #[serde(default)]
         latency: bool,
     },
     /// Sets the power cap, or clears one that was set this way.
@@ -48,6 +47,7 @@ pub enum Request {
     Hint {
         tid: Tid,
         hint: Option<Hint>,
+        /// The C library leaves this out.
         #[serde(default)]
         descendants: bool,
     },
@@ -92,7 +92,6 @@ pub struct Status {
     pub policy: String,
     pub max_slowdown: Option<Slowdown>,
     /// The same, if it is a latency budget.
-    #[serde(default)]
     pub max_latency: Option<Slowdown>,
     /// The policy's options, by their names on the command line.
     pub options: BTreeMap<String, String>,
@@ -104,7 +103,6 @@ pub struct Status {
     pub cpu_seconds: f64,
     pub problems: Vec<String>,
     /// What may not be as the administrator meant, such as a rule that has matched nothing.
-    #[serde(default)]
     pub warnings: Vec<String>,
     #[serde(flatten)]
     pub snapshot: Snapshot,
@@ -140,8 +138,10 @@ mod tests {
     #[test]
     fn a_budget_out_of_range_is_no_request() {
         assert!(
-            serde_json::from_str::<Request>(r#"{"command":"budget","cgroup":"/","budget":7}"#)
-                .is_err()
+            serde_json::from_str::<Request>(
+                r#"{"command":"budget","cgroup":"/","budget":7,"latency":false}"#
+            )
+            .is_err()
         );
     }
 }

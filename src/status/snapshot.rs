@@ -18,17 +18,14 @@ pub struct Snapshot {
     pub totals: Totals,
     /// The energy counter's, over the last second or so.
     pub watts: Option<Watts>,
-    #[serde(default)]
     pub node: NodeStatus,
     pub power_cap: Option<CapStatus>,
     pub domains: Vec<DomainStatus>,
     /// Those that are governed.
-    #[serde(default)]
     pub uncores: Vec<UncoreStatus>,
     /// The busiest first.
     pub tasks: Vec<TaskStatus>,
     /// The few that have run most since the start, ended or not.
-    #[serde(default)]
     pub busiest: Vec<BusyTask>,
     pub cgroups: Vec<CgroupStatus>,
 }
@@ -40,7 +37,6 @@ pub struct Totals {
     /// `None` unless the run has control spans.
     pub audit: Option<Audit>,
     /// Whose energy each saving is a share of.
-    #[serde(default)]
     pub saving_covers: Covers,
     /// The tasks' budgets, weighted by their running: what the audit's slowdown is held against.
     pub mean_budget: Option<f64>,
@@ -147,7 +143,6 @@ pub struct TaskStatus {
     pub measured_khz: Option<Khz>,
     pub budget: Option<Slowdown>,
     /// Whether that is a latency budget.
-    #[serde(default)]
     pub latency: bool,
     /// Estimated, since it was first seen.
     pub slowdown: Option<f64>,
@@ -156,10 +151,8 @@ pub struct TaskStatus {
     pub reason: Option<Reason>,
     pub hint: Option<Hint>,
     /// Whether its estimated delay under its present budget is past the promise.
-    #[serde(default)]
     pub over_budget: bool,
     /// Whether the power cap has taken it past its budget. That does not count in `over_budget`.
-    #[serde(default)]
     pub over_budget_by_cap: bool,
 }
 
@@ -179,15 +172,12 @@ pub struct CgroupStatus {
     /// Estimated.
     pub slowdown: Option<f64>,
     /// The estimated delay beyond its budget that the power cap has caused.
-    #[serde(default)]
     pub cap_delay_seconds: f64,
     /// Its rule's, or else the one that it had when it last ran.
     pub budget: Option<Slowdown>,
     /// Whether that is a latency budget.
-    #[serde(default)]
     pub latency: bool,
     /// Whether a rule covers it now.
-    #[serde(default)]
     pub has_rule: bool,
     /// Its slowdown, and the machine's saving while it ran.
     pub audit: Option<Audit>,

@@ -177,7 +177,7 @@ fn a_report_that_cannot_be_delivered_waits() {
     let desk = desk();
     desk.write("reports", "in the way");
     desk.says(&hook("epilog", ""), 1, "the reports wait");
-    desk.ok(&format!("rm reports; {}", hook("reapply", "")));
+    desk.ok(&format!("rm reports; {}", hook("flush", "")));
     assert!(report(&desk)["remarks"].to_string().contains("prolog did not see"));
 }
 

@@ -47,7 +47,6 @@ enum Step {
     /// It has ended; for slurmd
     Epilog,
     /// Report the energy that no job has held, and deliver any reports that are still waiting
-    #[value(alias = "reapply")]
     Flush,
     /// Print the settings in force, and fail if their file has a fault
     Check,
