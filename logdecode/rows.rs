@@ -110,6 +110,7 @@ pub fn rows<E>(
         Record::Health(r) => row!(Health: us(r.cpu_time), r.ticks, r.late_ticks),
         Record::Uncore(r) => row!(Uncore: r.package, us(r.span), r.mean_khz, r.top_khz),
         Record::Rest(r) => row!(Rest: r.joules, r.gpu_joules, &printable(&r.covers)),
+        Record::Cap(r) => row!(Cap: us(r.span), r.watts, r.drawn_watts),
         Record::Exit { tid } => row!(Exit: *tid, context.name(*tid)),
         Record::Notice(text) => row!(Notice: &printable(text)),
         Record::Dropped(count) => row!(Dropped: *count),

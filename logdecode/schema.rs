@@ -41,6 +41,7 @@ pub enum Kind {
     Waiting,
     Uncore,
     Rest,
+    Cap,
 }
 
 /// A table's columns, after the two that every table starts with.
@@ -63,7 +64,7 @@ const CGROUP: &str = "its cgroup's path, escaped";
 
 /// Columns that were added later. Where all kinds share a header these come last,
 /// so that no older column moves.
-pub const ADDED: [&str; 9] = [
+pub const ADDED: [&str; 11] = [
     "pid",
     "uid",
     "cgroup",
@@ -73,6 +74,8 @@ pub const ADDED: [&str; 9] = [
     "uncore_top_khz",
     "rest_joules",
     "gpu_joules",
+    "cap_watts",
+    "drawn_watts",
 ];
 
 impl Kind {
@@ -198,6 +201,11 @@ impl Kind {
                 rest_joules: Real "used beside the counter's, in the span of the next energy row",
                 gpu_joules: Real "the part of those two that is GPUs'",
                 saving_covers: Text COVERS,
+            }),
+            Self::Cap => ("cap", columns! {
+                span_us: Integer "the microseconds that the row covers",
+                cap_watts: Real "the power cap at their end",
+                drawn_watts: Real "the mean power of what the cap covers",
             }),
             Self::Waiting => ("waiting", columns! {
                 tid: Integer TID,

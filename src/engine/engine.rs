@@ -6,7 +6,7 @@ use seeker_core::{
     CpuLoad, Hint, Joules, Moment, Pairs, Plan, Policy, PolicySettings, Reading, Seconds,
     SettingsError, Topology, Untracked, Watts, budget,
 };
-use seeker_log::{Description, Energy, Origin, Record, Rest};
+use seeker_log::{Cap, Description, Energy, Origin, Record, Rest};
 
 use crate::consumption::accumulate;
 use crate::full_speed::FullSpeed;
@@ -370,6 +370,10 @@ impl Engine {
         if used.and(self.totals.platform_joules).is_some() {
             let (gpu_joules, covers) = (gpus.map(|gpus| gpus.0), self.covers().word().into());
             log.record(now, &Record::Rest(Rest { joules: rest.0, gpu_joules, covers }));
+        }
+        if let Some(Watts(watts)) = self.budget_settings().and_then(|it| it.power_cap) {
+            let drawn_watts = self.watts.map(|counted| counted.0 + self.capped_rest().0);
+            log.record(now, &Record::Cap(Cap { span, watts, drawn_watts }));
         }
         if used.or(saved).is_some() {
             let (used_joules, saved_joules) = (used.map(|used| used.0), saved.map(|saved| saved.0));

@@ -26,11 +26,12 @@ const AUDIT: u8 = 13;
 const WAITING: u8 = 14;
 const UNCORE: u8 = 15;
 const REST: u8 = 16;
+const CAP: u8 = 17;
 
 const ORIGINS: [Origin; 3] = [Origin::Governed, Origin::Observed, Origin::Simulated];
 
 pub fn is_known(kind: u8) -> bool {
-    kind <= REST
+    kind <= CAP
 }
 
 pub fn kind(record: &Record) -> u8 {
@@ -52,6 +53,7 @@ pub fn kind(record: &Record) -> u8 {
         Record::Waiting(_) => WAITING,
         Record::Uncore(_) => UNCORE,
         Record::Rest(_) => REST,
+        Record::Cap(_) => CAP,
     }
 }
 
@@ -98,6 +100,7 @@ pub fn encode(record: &Record, history: &mut History, out: &mut Vec<u8>) {
         Record::Waiting(r) => put(out, (r.tid, r.observed, r.waiting)),
         Record::Uncore(r) => put(out, (r.package, r.span, r.mean_khz, r.top_khz)),
         Record::Rest(r) => put(out, (r.joules, r.gpu_joules, &r.covers)),
+        Record::Cap(r) => put(out, (r.span, r.watts, r.drawn_watts)),
     }
 }
 
@@ -171,6 +174,10 @@ fn decode_bincode(kind: u8, input: &mut &[u8]) -> Option<Record> {
         REST => {
             let (joules, gpu_joules, covers) = take(input)?;
             Record::Rest(Rest { joules, gpu_joules, covers })
+        }
+        CAP => {
+            let (span, watts, drawn_watts) = take(input)?;
+            Record::Cap(Cap { span, watts, drawn_watts })
         }
         _ => return None,
     })

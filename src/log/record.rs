@@ -135,6 +135,15 @@ pub struct Rest {
     pub covers: String,
 }
 
+/// The power cap at the end of the `span` up to this record.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cap {
+    pub span: Duration,
+    pub watts: f64,
+    /// The mean power in that span of what the cap covers.
+    pub drawn_watts: Option<f64>,
+}
+
 /// A cgroup's totals since the run began. Its energy and slowdown are estimates.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cgroup {
@@ -207,4 +216,5 @@ pub enum Record {
     Waiting(Waiting),
     Uncore(Uncore),
     Rest(Rest),
+    Cap(Cap),
 }

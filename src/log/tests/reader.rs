@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use proptest::prelude::*;
 use seeker_log::*;
 
-use crate::samples::{at, entries, version_1, with_audit, with_rest, with_uncore, with_waiting};
+use crate::samples::{
+    at, entries, version_1, with_audit, with_cap, with_rest, with_uncore, with_waiting,
+};
 use crate::writer::state;
 
 const VERSION_1: &[u8] = include_bytes!("version-1.log");
@@ -72,6 +74,12 @@ fn a_version_1_log_with_waiting_opens() {
 fn a_version_1_log_with_the_rest_of_the_machine_opens() {
     let (entries, errors) = read(&include_bytes!("version-1-rest.log")[..]);
     assert_eq!((entries, errors.len()), (with_rest(), 0));
+}
+
+#[test]
+fn a_version_1_log_with_a_power_cap_opens() {
+    let (entries, errors) = read(&include_bytes!("version-1-cap.log")[..]);
+    assert_eq!((entries, errors.len()), (with_cap(), 0));
 }
 
 #[test]

@@ -106,6 +106,12 @@ pub fn with_rest() -> Vec<Entry> {
     vec![at(7, Record::Rest(rest))]
 }
 
+/// What `version-1-cap.log` holds. Never change this.
+pub fn with_cap() -> Vec<Entry> {
+    let span = Duration::from_millis(1010);
+    vec![at(7, Record::Cap(Cap { span, watts: 350.0, drawn_watts: Some(342.5) }))]
+}
+
 fn count() -> impl Strategy<Value = u64> {
     prop_oneof![0..3_u64, 9_000_000..11_000_000_u64, any::<u64>(), Just(u64::MAX)]
 }
