@@ -117,7 +117,7 @@ fn an_audit_is_unknown_at_first_and_absent_if_off_or_observing() {
     let early = desk.ok(&format!(
         "seekerd {SIMULATED} --duration 5s && seeker top log_0 && seeker report log_0 -o -"
     ));
-    assert_eq!(early.matches("not yet known").count(), 4);
+    assert_eq!(early.matches("not yet known").count(), 3);
     let off = simulate(HOST, "--no-audit");
     assert!(off["audit"].is_null() && off["cgroups"][0]["audit"].is_null(), "{off}");
     let observe = "seekerd --max-slowdown 5% --observe --duration 50ms";

@@ -47,6 +47,26 @@ fn rotated_files_are_one_run_and_two_runs_stand_side_by_side() {
     assert_eq!(page.matches("Every figure is simulated").count(), 2);
 }
 
+#[test]
+fn a_report_opens_with_the_answer_and_has_only_the_charts_that_apply() {
+    let desk = Desk::new();
+    let report = |options| {
+        desk.ok(&format!(
+            "rm -f log_*; seekerd --duration 12s {options} >/dev/null; seeker report log_0 -o -"
+        ))
+    };
+    let capped = report("--simulate hpc --max-slowdown 5% --power-cap 90W");
+    let sections = ["Energy, saving and slowdown", "Jobs and services", "Threads", "Frequency"];
+    assert_eq!(after(&capped, "<h2>"), [&sections[..], &["Residency", "Details"]].concat());
+    let head = capped.split("</section>").next().unwrap();
+    assert!(head.contains(r#"<path class="cap""#) && !head.contains("what the cap covers"));
+    assert!(capped.contains("<bdi>rank</bdi><small>16 threads<"));
+
+    let classic = report("--simulate thesis-low-high");
+    assert_eq!(after(&classic, "<h2>")[1..4], ["Threads", "Frequency", "Demand and supply"]);
+    assert!(!classic.contains(r#"<path class="cap""#));
+}
+
 /// A day on a large machine, on which nothing stays the same from one bin to the next.
 fn restless_day() -> Vec<u8> {
     let states_khz: Vec<_> = (1..=9).map(|n| n * 400_000).collect();
@@ -67,14 +87,16 @@ fn restless_day() -> Vec<u8> {
         let states = (0..128).map(move |cpu| Record::State(State { cpu, state, ms }));
         states.chain((0..30).map(quantum).map(Record::Sch)).map(move |record| at(bin * ms, record))
     });
-    encode([at(0, Record::Description(description))].into_iter().chain(records))
+    let name = |tid: u32| at(0, Record::Pid(Pid { tid, name: tid.to_string().as_str().into() }));
+    let head = [at(0, Record::Description(description))].into_iter().chain((0..30).map(name));
+    encode(head.chain(records))
 }
 
 #[test]
 fn four_of_the_worst_days_make_a_page_under_5_mb() {
     let page = Desk::with("day", restless_day()).ok("seeker report day day day day -o -");
     assert_eq!(figure(&page, "Length"), ["34:52:46"; 4]);
-    assert!((2_000_000..5_000_000).contains(&page.len()), "{}", page.len());
+    assert!((1_500_000..5_000_000).contains(&page.len()), "{}", page.len());
 }
 
 #[test]

@@ -64,7 +64,7 @@ if [[ ${1-} == --full ]]; then
 	((UID)) || browser+=(--no-sandbox)
 	"${browser[@]}" --dump-dom "file://$work/report.html" >dom 2>browser.log
 	count() { grep -oE -- "$1" dom | wc -l; }
-	same "the browser finds every section" "$(count '<h2>')" 6
+	same "the browser finds every section" "$(count '<h2>')" 7
 	same "and a strip for each domain and two for each task" "$(count '<svg class="strip"')" $((2 * (8 + 2 * 6)))
 	within "names are text" "$(count '<bdi>&lt;img id=x src&gt;</bdi>')" 2 3
 	same "no name became an element" "$(count '<(img|script)[ >]| id="x"')" 0

@@ -83,7 +83,7 @@ pub fn time_axis(run: &Digest) -> Markup {
 
 pub struct Line {
     pub label: &'static str,
-    /// `main` or `other`, in the style sheet.
+    /// Its colour and stroke, in the style sheet.
     pub class: &'static str,
     pub values: Vec<Option<f64>>,
 }

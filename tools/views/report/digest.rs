@@ -8,13 +8,12 @@ use seeker_log::{Description, Entry, Health, Mut, Record, State};
 use seeker_logdecode::Context;
 use seeker_logdecode::rows::printable;
 
+use super::jobs::Jobs;
 use super::series::{Mean, Series};
 use super::tasks::Tasks;
 use crate::show::logged_audit;
 
 const NOTICES: usize = 20;
-/// The most cgroups whose audits are kept, as in the daemon.
-const CGROUPS: usize = 4096;
 /// How often the daemon writes a task's usage.
 const USAGE_MS: u64 = 1000;
 
@@ -69,9 +68,11 @@ pub struct Digest {
     /// What those two and the audit cover.
     pub covers: Covers,
     pub audit: Audit,
-    /// By their escaped paths.
-    pub cgroup_audits: BTreeMap<String, Audit>,
+    pub jobs: Jobs,
     pub watts_at_full_speed: Series,
+    /// The power cap, and the power of what it covers.
+    pub cap_watts: Series,
+    pub capped_watts: Series,
     pub health: Option<(Duration, Health)>,
     pub dropped: u64,
     /// The last ones.
@@ -94,7 +95,7 @@ impl Digest {
             Record::Description(description) => self.describe(description),
             Record::State(state) => self.reside(now, state, context),
             Record::Sch(r) => {
-                let task = self.tasks.get(r.tid, context.name(r.tid));
+                let task = self.tasks.get(r.tid, context.name(r.tid), context.owner(r.tid).2);
                 let ipc = Mean { sum: r.instructions as f64, weight: r.cycles as f64 };
                 task.run_time = task.run_time.saturating_add(r.run_time);
                 task.ipc.add(now, millis(r.run_time), ipc);
@@ -105,7 +106,7 @@ impl Digest {
                 self.ipc.add(ipc);
             }
             Record::Usage(r) => {
-                let task = self.tasks.get(r.tid, context.name(r.tid));
+                let task = self.tasks.get(r.tid, context.name(r.tid), context.owner(r.tid).2);
                 task.run_time = task.run_time.saturating_add(r.run_time);
                 (task.slowdown, task.budget) = (r.slowdown.filter(|s| s.is_finite()), r.budget);
                 let Some((instructions, cycles)) = r.instructions.zip(r.cycles) else { return };
@@ -118,7 +119,7 @@ impl Digest {
             }
             Record::Waiting(r) => {
                 let waited = seeker_core::Waited { observed: r.observed, waiting: r.waiting };
-                self.tasks.get(r.tid, context.name(r.tid)).waited += waited;
+                self.tasks.get(r.tid, context.name(r.tid), context.owner(r.tid).2).waited += waited;
             }
             Record::Exit { tid } => self.tasks.exit(*tid),
             Record::Mut(next) => {
@@ -146,15 +147,17 @@ impl Digest {
                 }
             }
             Record::Audit(r) => match r.cgroup.as_ref().map(ToString::to_string) {
-                Some(path)
-                    if self.cgroup_audits.len() < CGROUPS
-                        || self.cgroup_audits.contains_key(&path) =>
-                {
-                    self.cgroup_audits.insert(path, logged_audit(r));
-                }
-                Some(_) => {}
+                Some(path) => self.jobs.note_audit(&path, logged_audit(r)),
                 None => self.audit = logged_audit(r),
             },
+            Record::Cgroup(r) => self.jobs.note_totals(r),
+            Record::Cap(r) => {
+                let mean = |watts| Mean::of(watts, r.span.as_secs_f64());
+                self.cap_watts.add(now, millis(r.span), mean(r.watts));
+                if let Some(drawn) = r.drawn_watts {
+                    self.capped_watts.add(now, millis(r.span), mean(drawn));
+                }
+            }
             Record::Health(health) => self.health = Some((entry.at, *health)),
             Record::Dropped(count) => self.dropped = self.dropped.saturating_add(*count),
             Record::Notice(text) => {
@@ -182,6 +185,10 @@ impl Digest {
         if let Some(domain) = self.domains.get_mut(&state.cpu) {
             domain.khz.add(now, state.ms, Mean::of(khz.into(), state.ms as f64));
         }
+    }
+
+    pub fn joules(&self) -> Option<f64> {
+        self.watts.total.value().map(|_| self.watts.total.sum)
     }
 
     pub fn mean_khz(&self) -> Option<f64> {

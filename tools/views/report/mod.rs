@@ -2,6 +2,7 @@
 
 mod charts;
 mod digest;
+mod jobs;
 mod page;
 mod series;
 mod summary;

@@ -1,4 +1,4 @@
-//! The busiest tasks of a run.
+//! The busiest threads of a run, with those that are alike folded together.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -6,9 +6,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 use seeker_core::Waited;
 
-use super::series::Series;
+use super::jobs::job_of;
+use super::series::{Mean, Series};
 
-pub const SHOWN: usize = 24;
+const SHOWN: usize = 24;
+/// Threads are alike if their IPC and speed differ by less than this share, and their shares of
+/// waiting by less than this. It is about one colour of the page's scales.
+const ALIKE: f64 = 0.1;
 /// When twice this many tasks are held, the less busy half is let go.
 const HELD: usize = 8192;
 /// As in the daemon's summary: a shorter task's slowdown says little.
@@ -18,6 +22,7 @@ const LONG_ENOUGH_TO_RANK: Duration = Duration::from_secs(1);
 pub struct TaskSummary {
     pub tid: u32,
     pub name: String,
+    cgroup: String,
     pub run_time: Duration,
     pub waited: Waited,
     pub ipc: Series,
@@ -27,18 +32,73 @@ pub struct TaskSummary {
     gone: bool,
 }
 
+impl TaskSummary {
+    /// Its slowdown, if it ran for long enough for that to mean something.
+    fn ranked_slowdown(&self) -> Option<f32> {
+        self.slowdown.filter(|_| self.run_time >= LONG_ENOUGH_TO_RANK)
+    }
+
+    fn behaves_like(&self, other: &Self) -> bool {
+        let near = |a: &Series, b: &Series| match (a.total.value(), b.total.value()) {
+            (Some(a), Some(b)) => (a - b).abs() <= ALIKE * a.max(b),
+            (a, b) => a == b,
+        };
+        let waiting = |task: &Self| task.waited.share().unwrap_or(0.0);
+        self.budget == other.budget
+            && near(&self.ipc, &other.ipc)
+            && near(&self.khz, &other.khz)
+            && (waiting(self) - waiting(other)).abs() <= ALIKE
+    }
+}
+
+/// Threads of one name and one job that behave alike, the busiest first. There is at least one.
+#[derive(Debug)]
+pub struct Fold(pub Vec<TaskSummary>);
+
+impl Fold {
+    pub fn first(&self) -> &TaskSummary {
+        &self.0[0]
+    }
+
+    pub fn job(&self) -> &str {
+        job_of(&self.first().cgroup)
+    }
+
+    pub fn run_time(&self) -> Duration {
+        self.0.iter().fold(Duration::ZERO, |sum, task| sum.saturating_add(task.run_time))
+    }
+
+    pub fn waiting(&self) -> Option<f64> {
+        let mut waited = Waited::default();
+        self.0.iter().for_each(|task| waited += task.waited);
+        waited.share()
+    }
+
+    pub fn mean(&self, of: fn(&TaskSummary) -> &Series) -> Option<f64> {
+        let mut mean = Mean::default();
+        self.0.iter().for_each(|task| mean.add(of(task).total));
+        mean.value()
+    }
+
+    pub fn worst_slowdown(&self) -> Option<f32> {
+        self.0.iter().filter_map(TaskSummary::ranked_slowdown).reduce(f32::max)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Tasks {
     by_tid: HashMap<u32, TaskSummary>,
-    /// Those whose ids were reused. After `finish`, the busiest of all, in order.
-    pub list: Vec<TaskSummary>,
+    /// Those whose ids were reused.
+    list: Vec<TaskSummary>,
+    /// After `finish`, the busiest.
+    pub folds: Vec<Fold>,
     pub seen: u64,
     /// The greatest slowdown, and whose it is.
     pub worst: Option<(f32, String)>,
 }
 
 impl Tasks {
-    pub fn get(&mut self, tid: u32, name: Option<&str>) -> &mut TaskSummary {
+    pub fn get(&mut self, tid: u32, name: Option<&str>, cgroup: Option<&str>) -> &mut TaskSummary {
         if self.by_tid.len() + self.list.len() >= 2 * HELD {
             self.thin_out();
         }
@@ -54,6 +114,9 @@ impl Tasks {
                     .push(std::mem::replace(task, TaskSummary { tid, ..TaskSummary::default() }));
             }
             task.name = name.into();
+        }
+        if let Some(cgroup) = cgroup.filter(|&cgroup| cgroup != task.cgroup) {
+            task.cgroup = cgroup.into();
         }
         task.gone = false;
         task
@@ -76,7 +139,7 @@ impl Tasks {
     }
 
     fn rank(&mut self, task: &TaskSummary) {
-        let slowdown = task.slowdown.filter(|_| task.run_time >= LONG_ENOUGH_TO_RANK);
+        let slowdown = task.ranked_slowdown();
         if slowdown > self.worst.as_ref().map(|worst| worst.0) {
             self.worst = slowdown.map(|slowdown| (slowdown, task.name.clone()));
         }
@@ -92,10 +155,19 @@ impl Tasks {
     }
 
     pub fn finish(&mut self) {
-        for (task, _) in self.busiest(SHOWN) {
+        let mut namesakes = HashMap::<_, Vec<Fold>>::default();
+        for (task, _) in self.busiest(usize::MAX) {
             self.rank(&task);
-            self.list.push(task);
+            let key = (task.name.clone(), job_of(&task.cgroup).to_owned());
+            let folds = namesakes.entry(key).or_default();
+            match folds.iter_mut().find(|fold| fold.first().behaves_like(&task)) {
+                Some(fold) => fold.0.push(task),
+                None => folds.push(Fold(vec![task])),
+            }
         }
+        self.folds = namesakes.into_values().flatten().collect();
+        self.folds.sort_by_cached_key(|fold| (Reverse(fold.run_time()), fold.first().tid));
+        self.folds.truncate(SHOWN);
     }
 }
 
@@ -103,7 +175,7 @@ impl Tasks {
 fn churn_costs_no_memory_and_loses_neither_the_busiest_nor_the_worst() {
     let mut tasks = Tasks::default();
     let mut run = |tid, name, seconds, slowdown| {
-        let task = tasks.get(tid, Some(name));
+        let task = tasks.get(tid, Some(name), None);
         task.run_time += Duration::from_secs(seconds);
         task.slowdown = Some(slowdown);
         tasks.exit(tid);
@@ -115,7 +187,22 @@ fn churn_costs_no_memory_and_loses_neither_the_busiest_nor_the_worst() {
     run(1, "sleeper", 50, 0.0);
     run(1, "heir", 7, 0.0);
     tasks.finish();
-    let first = |n: usize| (&*tasks.list[n].name, tasks.list[n].run_time.as_secs());
-    assert_eq!([first(0), first(1)], [("sleeper", 100), ("heir", 7)]);
+    let first = |n: usize| (&*tasks.folds[n].first().name, tasks.folds[n].run_time().as_secs());
+    assert_eq!([first(1), first(2)], [("sleeper", 100), ("heir", 7)]);
     assert_eq!(tasks.worst, Some((0.5, "slowed".into())));
+}
+
+#[test]
+fn ranks_fold_unless_their_job_their_work_or_their_waiting_differs() {
+    let mut tasks = Tasks::default();
+    let ranks = [(1, 1.0, 0), (1, 0.95, 5), (1, 1.0, 0), (1, 0.5, 0), (1, 1.0, 40), (2, 1.0, 0)];
+    for (tid, (job, ipc, waiting)) in (0..).zip(ranks) {
+        let task = tasks.get(tid, Some("rank"), Some(&format!("/slurm/job_{job}/task_{tid}")));
+        let [observed, waiting] = [100, waiting].map(Duration::from_secs);
+        (task.run_time, task.waited) = (observed, Waited { observed, waiting });
+        task.ipc.add(1, 1, Mean::of(ipc, 1.0));
+    }
+    tasks.finish();
+    let tids = |fold: &Fold| fold.0.iter().map(|task| task.tid).collect::<Vec<_>>();
+    assert_eq!(Vec::from_iter(tasks.folds.iter().map(tids)), [&[0, 1, 2][..], &[3], &[4], &[5]]);
 }
