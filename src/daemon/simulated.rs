@@ -93,6 +93,10 @@ impl Machine for Simulated {
         self.simulator.limit_sampling(least_period);
     }
 
+    fn watch_power(&mut self, alarm: Option<seeker_core::PowerAlarm>) {
+        self.simulator.watch_power(alarm);
+    }
+
     fn place(
         &mut self,
         moves: &[Move],

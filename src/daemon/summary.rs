@@ -134,11 +134,14 @@ impl fmt::Display for Summary {
     }
 }
 
-/// The outcome's energy is the counter's. The rest of the machine stays on for as long as the work takes.
+/// The saving of all that the figures cover: the packages, and the rest as the daemon took it to be.
+/// That stays on for as long as the work takes.
 fn covered_saving(outcome: &Outcome, totals: &Totals) -> Option<f64> {
-    let rest = totals.platform_joules.unwrap_or_default().0;
-    let full = outcome.full_speed_joules.0 + rest * outcome.full_speed_seconds / outcome.seconds;
-    outcome.saving.map(|_| 1.0 - (outcome.joules.0 + rest) / full)
+    let rest = totals.platform_joules.unwrap_or_default().0 / outcome.seconds;
+    let is_counted = totals.saving_covers == Covers::Machine && rest == 0.0;
+    let beyond = if is_counted { 0.0 } else { rest - outcome.rest_watts.0 };
+    let full = outcome.full_speed_joules.0 + beyond * outcome.full_speed_seconds;
+    outcome.saving.map(|_| 1.0 - (outcome.joules.0 + beyond * outcome.seconds) / full)
 }
 
 /// A simulated budget or power cap in plain words.

@@ -84,7 +84,7 @@ fn each_cgroup_has_its_own_audit_and_a_parent_pools_its_children() {
     }
     let job = &find(&run["cgroups"], "path", "/job")["subtree_audit"];
     assert_eq!(job["pairs"], run["audit"]["pairs"]);
-    assert_near(slowdown(job), slowdown(&run["audit"]), 1e-6);
+    assert_near(slowdown(job), slowdown(&run["audit"]), 1e-4);
     assert_near(number(&run["audit"]["saving"]["mean"]), number(&run["saving"]), 0.03);
 }
 

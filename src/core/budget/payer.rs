@@ -139,7 +139,7 @@ pub struct Payer {
     pub is_planned: bool,
     /// Whether it need not choose again until the next turn.
     pub has_chosen: bool,
-    /// The cycles for which its delay is still put down to the power cap.
+    /// The settlements for which its delay is still put down to the power cap.
     pub capped_cycles: u8,
     pub wish: Wish,
     /// The setting that it would like in the next probe, in place of a lift.
@@ -274,14 +274,19 @@ impl Payer {
     /// Ends a cycle of this `length`: settles its span by the probe, and learns from that.
     pub fn end_cycle(&mut self, length: Seconds, timing: &Timing) {
         if let Some(finding) = self.meter.compare(|stretch| self.response.extra(stretch)) {
+            let predicted = self.meter.predicted();
             let (delay, variance) = self.meter.settle(Some(&finding));
+            self.has_chosen &= !self.response.learn(finding.edges, finding.surprise);
             if self.follower.is_none() {
-                self.note(self.account.open().time, Interval::around(delay.0, 0.0));
+                // Work that has changed did so within the span, and half-way on average.
+                let is_new = f64::from(self.response.is_surprised());
+                let halfway = delay.0 + (predicted - delay).0 * is_new / 2.0;
+                let range = Interval::between(halfway.min(delay.0), halfway.max(delay.0));
+                self.note(self.account.open().time, range);
                 self.account.settle(delay, variance);
                 self.cycle.lost.variance += variance;
                 self.cycle.measured += delay;
             }
-            self.has_chosen &= !self.response.learn(finding.edges, finding.surprise);
             self.open_cycles = 0;
         } else if self.account.open().time > Seconds::ZERO && self.follower.is_none() {
             self.open_cycles += 1;
@@ -296,7 +301,7 @@ impl Payer {
         let memory = OVERHEAD_MEMORY.max(timing.period * 2.0);
         self.overhead.add(overhead / ran.max(WINDOW), ran.0, memory.0);
         self.duty.add(self.share, length.0, OVERHEAD_MEMORY.0 / RESTLESS);
-        self.capped_cycles = self.capped_cycles.saturating_sub(1);
+        self.capped_cycles = self.capped_cycles.saturating_sub(u8::from(self.open_cycles == 0));
     }
 
     /// Adds its cycle to what it has to report, and to the audit.

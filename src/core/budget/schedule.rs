@@ -243,8 +243,8 @@ impl Schedule {
             let period =
                 (soonest << (self.made[kind] / LIFTS_PER_DOUBLING[kind]).min(8)).min(rarest);
             let beat = first(window).next_pick(kind, period.max(2 * timing.stride), timing.stride);
-            // The longest is also the only one that a slow meter can see.
-            let least = if kind > CONTROL { energy_step * 2.0 + window } else { Seconds::ZERO };
+            // Only the longest can be seen by a slow meter, which may show the period before the last.
+            let least = if kind > CONTROL { energy_step * 3.0 + window } else { Seconds::ZERO };
             let gap = (gap + timing.settling).max(least);
             // A short run should not lose much of its saving to one of those.
             let is_worth_it = kind <= CONTROL || self.slowed > BEAT * f64::from(soonest / 2);

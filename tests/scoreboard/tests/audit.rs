@@ -54,3 +54,4 @@ fn steady_work_is_known_to_two_points_in_half_an_hour() {
         }
     }
 }
+

@@ -44,8 +44,7 @@ fn a_rare_service_beside_a_busy_one_keeps_its_tail() {
 fn a_pool_that_cannot_be_seen_adds_no_more_than_the_manual_states() {
     let case = case("pool-queue").with_budget(latency());
     let (slowdown, _) = seeker_scoreboard::Run::of(&case).worst(&case);
-    println!("{slowdown}");
-    assert!(slowdown < 0.15);
+    assert!(slowdown < 0.15, "{slowdown}");
 }
 
 #[test]

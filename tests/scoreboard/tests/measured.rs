@@ -26,7 +26,7 @@ fn on_lulesh_it_saves_more_than_the_best_fixed_speed() {
         savings.push(judged(&case).1.score);
     }
     let mean = savings.iter().sum::<f64>() / savings.len() as f64;
-    println!("{mean}");
+    println!("the mean saving is {mean:.4}");
     assert!(mean > 0.071, "{mean}");
 }
 

@@ -137,7 +137,7 @@ impl Pass<'_> {
             let known = &self.roster[payer];
             // A thread that comes to a slow clock with nothing to spend will do so again.
             let is_broke = known.domain != self.domain && known.account.slack() < Seconds::ZERO;
-            let is_protected = terms.budget == Slowdown::NONE && is_movable;
+            let is_protected = terms.has_budget && terms.budget == Slowdown::NONE && is_movable;
             terms.is_strict |= is_protected;
             if (!known.is_planned || is_broke || is_protected) && terms.hint.is_none() {
                 self.add(Kind::Brief, terms, run);

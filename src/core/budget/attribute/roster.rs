@@ -197,6 +197,17 @@ impl Roster {
         self.each_active(|_, payer| payer.is_planned.then(|| change(payer)).unwrap_or_default());
     }
 
+    /// The job that has most of the running, if one has: Boyer and Moore's vote.
+    pub fn main_job(&self) -> u64 {
+        let threads = self.planned().filter(|payer| payer.kind != Kind::Brief);
+        let vote = |(job, lead): (u64, f64), payer: &Payer| match payer.terms.job.id {
+            own if own == job => (job, lead + payer.share),
+            own if payer.share > lead => (own, payer.share - lead),
+            _ => (job, lead - payer.share),
+        };
+        threads.fold((0, 0.0), vote).0
+    }
+
     pub fn planned(&self) -> impl Iterator<Item = &Payer> {
         self.active.iter().map(|&id| &self[id]).filter(|payer| payer.is_planned)
     }

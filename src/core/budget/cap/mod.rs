@@ -177,6 +177,10 @@ impl Cap {
 
     /// Chooses its ceilings. At a `turn` a change costs no writes.
     pub fn regulate(&mut self, machine: &Machine, timing: &Timing, turn: bool) {
+        // What is left unused while clocks are held back earns no burst, or they would swing.
+        if self.is_pressing() {
+            self.regulator.end_burst();
+        }
         let present =
             self.power(machine, |limit, _| (limit.busy, limit.ceiling.min(limit.granted)));
         // A burst that is over the cap rings the alarm, so it is looked at often.
@@ -196,9 +200,6 @@ impl Cap {
             if std::mem::replace(&mut self.limits[at].ceiling, ceiling) != ceiling {
                 self.unchanged = Seconds::ZERO;
             }
-        }
-        if self.is_pressing() {
-            self.regulator.end_burst();
         }
     }
 

@@ -4,6 +4,9 @@ use crate::budget::terms::PLAIN_CAP_WEIGHT;
 
 /// Halving the range of the pressure this often finds a slowdown of 5 % to within 0.05 points.
 const BISECTIONS: usize = 12;
+/// It presses this share harder than it must, so that clocks whose claims differ only by noise take
+/// each step together. Otherwise one of them would take a coarse step for all, and for ever.
+const ALIKE: f64 = 0.06;
 /// A lower sensitivity is within the noise, and would send a clock to its floor for nothing.
 const LEAST_SENSITIVITY: f64 = 0.02;
 
@@ -26,7 +29,10 @@ impl Pressure {
             let middle = range[0].midpoint(range[1]);
             range[usize::from(fits(Self(middle)))] = middle;
         }
-        Self(range[1].max(range[1].midpoint(self.0.min(range[1].ceil()))))
+        let whole = range[1].ceil();
+        let part = range[1] + 1.0 - whole;
+        let least = whole - 1.0 + part * (1.0 + ALIKE) / (1.0 + part * ALIKE);
+        Self(least.max(least.midpoint(self.0.min(whole))))
     }
 }
 

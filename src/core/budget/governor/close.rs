@@ -80,7 +80,9 @@ impl Governor {
         let (calibrator, busy) = (&mut self.machine.calibrator, self.power.busy.value);
         let too_dear =
             due.probed.then(|| calibrator.see_cycle(cost, busy, is_steady).err()).flatten();
-        let loss = self.auditor.take_loss().filter(|_| self.settings.audit).map(|it| 100.0 * it);
+        // A loss is looked for once a pair, since a run's first moments are all trial and error.
+        let is_judged = self.settings.audit && pairs.count > 0;
+        let loss = is_judged.then(|| self.auditor.take_loss()).flatten().map(|it| 100.0 * it);
         let loss =
             loss.map(|it| format!("the audit measured that governing cost {it:.1} % more energy"));
         too_dear.or(loss).into_iter().for_each(|why| self.stand_down(why, Seconds::ZERO));

@@ -45,8 +45,7 @@ pub struct Job {
 pub struct Jobs {
     pub all: Vec<Job>,
     places: BTreeMap<u64, usize>,
-    /// The key of the job with most members. It changes only for one with more.
-    pub largest: u64,
+    
 }
 
 impl Jobs {
@@ -81,8 +80,7 @@ impl Jobs {
                 job.charge(length, roster, machine, timing);
             }
         }
-        let size = |job: &&Job| 2 * job.members.len() + usize::from(job.key == self.largest);
-        self.largest = self.all.iter().max_by_key(size).map_or(self.largest, |job| job.key);
+        
         roster.each_active(|_, payer| {
             payer.rank.iter_mut().for_each(|rank| rank.cycle = Default::default());
             if payer.job.is_none() && payer.follower.take().is_some() {

@@ -14,7 +14,7 @@ use crate::statistics::RunningMean;
 /// A smaller change of speed shows nothing.
 const LEAST_EXPOSURE: f64 = 0.01;
 /// The most that a probe's finding is scaled up to the span's, since its noise is scaled too.
-const MOST_EXTRAPOLATION: f64 = 3.0;
+const MOST_EXTRAPOLATION: f64 = 5.0;
 /// The probes over which the share of clipped edges is averaged, and the least share of the rest.
 const MEMORY: f64 = 64.0;
 const LEAST_UNCLIPPED: f64 = 0.3;

@@ -193,7 +193,7 @@ impl Power {
         let windows = self.windows;
         let (top_watts, unit) = (self.top_watts.value, self.unit);
         let edge = |outer: &Draw| {
-            let edge = outer.against(&windows[1]).filter(|_| gap >= self.counter.step * 2.0)?;
+            let edge = outer.against(&windows[1]).filter(|_| gap >= self.counter.step * 3.0)?;
             let saved = (edge.busy - edge.spared[0]) * unit - edge.joules;
             Some(Edge { gain: saved / top_watts, exposure: edge.spared[1] * unit / top_watts })
         };

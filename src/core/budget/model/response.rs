@@ -66,6 +66,11 @@ impl Response {
         self.probes > 0
     }
 
+    /// Whether the last probe was far from what was expected, and the one before it was not.
+    pub fn is_surprised(&self) -> bool {
+        self.excess != 0.0
+    }
+
     /// The extra time, as a fraction of base time. Noise may carry it a little past what can be.
     pub fn extra(&self, stretch: Stretch) -> f64 {
         let worst = stretch.worst();

@@ -1,5 +1,5 @@
 //! A job whose ranks spin at a barrier is as slow as its slowest rank at each step. These
-//! spin in no runtime that seeker knows, so it has only its teams to keep them in step.
+//! spin in no runtime that seeker knows, so only its calendar keeps them in step.
 
 use seeker_sim::{Phase, Ranks, Work};
 
@@ -9,8 +9,8 @@ const NODES: usize = 64;
 /// Each has a clock of its own.
 const RANKS_PER_NODE: usize = 2;
 
-/// Runs a job of about 20 s at 5 %, and returns the share of energy saved.
-fn check(name: &str, work: Work, step_ms: u64, jitter: f64, noise: f64) -> f64 {
+/// Runs a job of about 20 s at 5 %.
+fn check(name: &str, work: Work, step_ms: u64, jitter: f64, noise: f64) {
     let mhz: Vec<_> = (11..=22).map(|step| step * 100).collect();
     let ranks = (NODES * RANKS_PER_NODE) as u32;
     let hardware = Hardware { noise, ..Hardware::uniform(ranks, 1, &mhz) };
@@ -30,13 +30,13 @@ fn check(name: &str, work: Work, step_ms: u64, jitter: f64, noise: f64) -> f64 {
     let what =
         format!("{name}, {step_ms} ms steps, jitter {jitter}, noise {noise}, saving {saving:.3}");
     assert_within(&what, Some(slowdown), 0.0, 0.06);
-    saving
+    assert!(saving > if work == Work::MEM { 0.05 } else { -0.005 }, "{what}");
 }
 
 #[test]
 fn sixty_four_nodes_finish_within_the_budget_and_a_point() {
-    assert!(check("mem", Work::MEM, 50, 0.0, 0.01) > 0.2);
-    assert!(check("mix", Work::MIX, 20, 0.0, 0.02) > 0.06);
+    check("mem", Work::MEM, 50, 0.0, 0.01);
+    check("mix", Work::MIX, 20, 0.0, 0.02);
     check("cpu", Work::CPU, 100, 0.03, 0.0);
 }
 

@@ -9,7 +9,6 @@ mod latency;
 mod parallel;
 mod promise;
 mod protection;
-mod separation;
 mod silicon;
 mod stuck;
 mod uncore;
@@ -55,10 +54,9 @@ fn rig(hardware: Hardware, jobs: Vec<Job>, settings: &PolicySettings) -> (Simula
 /// An engine whose estimator has its prices revised by `lie`.
 fn misled(
     machine: &Simulator,
-    budget: f64,
+    settings: budget::Settings,
     lie: impl FnMut(&mut [budget::Offer]) + Clone + 'static,
 ) -> Engine {
-    let settings = budget::Settings::new(percent(budget));
     let build = move |topology: &_| budget::build_with_estimator(&settings, topology, lie.clone());
     told(Engine::with_policy(build, machine.topology()).unwrap(), machine)
 }
