@@ -131,8 +131,7 @@ pub struct Reading {
     pub write_cost: Option<Duration>,
     /// The time that one sample takes from a busy CPU, where that was measured.
     pub sample_cost: Option<Duration>,
-    /// The speed of each uncore of the topology now, where its driver says.
-    pub uncores: Vec<Option<Khz>>,
+
     /// What the energy counter gained in `span`, where there is one. That is RAPL, or else a slow
     /// meter, which gains nothing between its updates and the whole step at each.
     pub energy: Option<Joules>,
@@ -163,7 +162,6 @@ impl Reading {
         self.cpus.clear();
         self.untracked.clear();
         self.contended.clear();
-        self.uncores.clear();
         self.unwatched = Duration::ZERO;
         self.accounted.clear();
     }

@@ -64,9 +64,9 @@ impl Shape {
         let seconds = work.time.as_secs_f64();
         match self.top.filter(|_| work.cycles > 0 && seconds > 0.0) {
             Some(top) => {
-                // Power goes as about the square of the speed, or the cube for slowed work that stalls.
+                // Power goes as a little over the square of the speed, since the voltage has a floor.
                 let speed = work.cycles as f64 / top.hz() / seconds;
-                seconds * speed.powi(2) * speed.sqrt()
+                seconds * speed.powi(2) * speed.sqrt().sqrt()
             }
             None => seconds,
         }

@@ -435,7 +435,6 @@ impl Machine for Simulator {
         reading.counting = true;
         reading.sample_cost =
             Some(self.kernel.vices.sample_cost.mul_f64(self.kernel.daemon.cost_known));
-        reading.uncores.extend(self.topology.uncores().iter().map(|_| self.kernel.uncore_speed()));
         reading.energy = self.read_energy();
         self.read_node(reading);
         reading.write_cost = self.has_written.then_some(self.kernel.vices.write_cost);

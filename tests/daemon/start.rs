@@ -105,7 +105,7 @@ const DAEMONS_CRATES: &str = "
     anstream anstyle anstyle-parse anstyle-query anyhow bincode bitflags c-enum caps
     cfg-if clap clap_builder clap_lex colorchoice crc32fast crossbeam-channel crossbeam-utils derive_more
     fastrand
-    foldhash humantime is_terminal_polyfill itoa libc linux-raw-sys memchr memmap2 memoffset nix
+    foldhash humantime iced-x86 is_terminal_polyfill itoa lazy_static libc linux-raw-sys memchr memmap2 memoffset nix
     parse-size perf-event-data perf-event-open-sys2 perf-event2 rustix sd-notify serde
     serde_core serde_json serde_spanned shlex strsim thiserror toml toml_datetime toml_parser
     toml_writer unty utf8parse winnow zmij";

@@ -81,6 +81,10 @@ impl Cpu {
         }
     }
 
+    pub fn period(&self) -> u64 {
+        self.sampling.period
+    }
+
     pub fn open(&mut self, set: EventSet, quantum: Duration, to: Listening) -> std::io::Result<()> {
         self.group = None;
         self.windows.restart();
@@ -111,6 +115,7 @@ impl Cpu {
         };
         group.drain(|record| match record {
             Record::Sample { spot, thread, at, values } => {
+                tally.samples += 1;
                 let earlier = held.replace((thread, spot, at, values));
                 if !windows.is_clean_until(&values) || runtimes.wants_every_sample(thread.pid) {
                     book(windows, tally, runtimes, earlier);

@@ -7,6 +7,7 @@ mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod group;
+mod interrupt;
 mod own;
 mod rate;
 mod records;
@@ -94,6 +95,8 @@ pub(crate) struct Counters {
     storm: Storm,
     listening: Listening,
     pub events: Events,
+    /// The time that one sample takes from a busy CPU.
+    pub sample_cost: Option<Duration>,
 }
 
 impl Counters {
@@ -135,6 +138,7 @@ impl Counters {
             storm: Storm::default(),
             listening: Listening::ALL,
             events: Events::default(),
+            sample_cost: None,
         }
     }
 
@@ -143,6 +147,9 @@ impl Counters {
         _ = getrlimit(Resource::RLIMIT_NOFILE)
             .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
         let mut counters = Self::new(Source::Perf(set), cpus, cadence);
+        // Before the CPUs' own groups, which may need every counter.
+        let period = counters.cpus.first().filter(|_| set.sampling).map(Cpu::period);
+        counters.sample_cost = period.and_then(|period| interrupt::sample_cost(set, period));
         for cpu in &mut counters.cpus {
             if let Err(cause) = cpu.open(set, cadence.longest, Listening::ALL)
                 && !(cause.raw_os_error() == Some(libc::ENODEV) && has_gone_offline(cpu.id))

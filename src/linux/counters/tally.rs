@@ -58,6 +58,7 @@ pub struct Tally {
     /// See [`CpuLoad::steady`](seeker_core::CpuLoad::steady).
     pub steady: Counts,
     pub blind: bool,
+    pub samples: u32,
     /// Its context switches, and the running time in which they were counted.
     pub switches: u64,
     pub switch_counting: Duration,

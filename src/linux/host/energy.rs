@@ -119,8 +119,9 @@ struct Slow {
 #[derive(Debug)]
 pub(super) struct Energy {
     rapl: Option<EnergyMeter>,
-    /// The meter's present span is not the reading's.
-    skipping: bool,
+    /// What RAPL has given since the last reading, unless some is unknown, and when it was last read.
+    gained: Option<Joules>,
+    looked: Duration,
     /// When RAPL last gave a reading.
     counted: Moment,
     /// The best first.
@@ -161,7 +162,8 @@ impl Energy {
             has_counter: rapl.is_some() || has_slow,
             longest_wait: rapl.as_ref().and_then(EnergyMeter::longest_wait),
             rapl,
-            skipping: true,
+            gained: None,
+            looked: Duration::ZERO,
             counted: Moment::default(),
             slow,
             bmc,
@@ -200,13 +202,9 @@ impl Energy {
         let gpus = self.fed_gpus.iter().chain(&self.gpus);
         reading.gpus.extend(gpus.map(|gpu| Some(gpu.take(at, node::PACE, notices)?.0)));
 
-        let used = self.rapl.as_mut().and_then(|rapl| {
-            let used = rapl.take().total();
-            notices.append(&mut rapl.take_notes());
-            used
-        });
-        let used = used.filter(|_| !self.skipping);
-        self.skipping = false;
+        self.peek(at);
+        let used = self.gained.replace(Joules(0.0));
+        self.rapl.iter_mut().for_each(|rapl| notices.append(&mut rapl.take_notes()));
         if used.is_some() {
             self.counted = reading.now;
         }
@@ -218,9 +216,16 @@ impl Energy {
             };
     }
 
+    /// What RAPL has gained since it was last read, and in what time. The next reading holds that too.
+    pub fn peek(&mut self, at: Duration) -> Option<(Joules, Duration)> {
+        let used = self.rapl.as_mut().and_then(|rapl| rapl.take().total());
+        self.gained = self.gained.zip(used).map(|(before, used)| before + used);
+        used.zip(Some(at.saturating_sub(std::mem::replace(&mut self.looked, at))))
+    }
+
     /// Counters may start again from zero after a sleep.
     pub fn skip(&mut self) {
-        self.skipping = true;
+        self.gained = None;
     }
 }
 

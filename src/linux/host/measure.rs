@@ -37,6 +37,7 @@ impl Host {
         self.cgroups.hear(&counters.events, reading.now);
         self.runtimes.hear(&counters.events, reading.now);
         let has_addresses = counters.has_addresses();
+        reading.sample_cost = counters.sample_cost;
         self.overhead.begin(at);
         for (cpu, tally) in counters.tallies() {
             let mut own = self.overhead.take(cpu, tally);
@@ -77,7 +78,8 @@ impl Host {
                 steady: tally.steady,
                 switches: (!tally.switch_counting.is_zero()).then_some(tally.switches),
                 own,
-                interrupted: Duration::ZERO,
+                interrupted: (reading.sample_cost.unwrap_or_default() * tally.samples)
+                    .min(tally.total.time.saturating_sub(own) / 2),
                 blind: tally.is_blind(),
             });
         }

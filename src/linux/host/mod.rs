@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use rustix::time::ClockId;
 use seeker_core::{
-    CpuId, CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Tid, Topology, Watts,
+    CpuId, CpuSet, DomainId, Khz, Moment, Move, PowerAlarm, Reading, Tasks, Tid, Topology, Watts,
 };
 use seeker_engine::{Machine, MachineError, Sampled};
 
@@ -71,6 +71,7 @@ pub struct Host {
     overhead: Overhead,
     siblings: Siblings,
     energy: Energy,
+    power_alarm: Option<PowerAlarm>,
     changes: Changes,
     waiter: Waiter,
     process: Tid,
@@ -104,6 +105,7 @@ impl Host {
             overhead: Overhead::default(),
             siblings: Siblings::default(),
             energy: Energy::open(Path::new("/"), &mut notices),
+            power_alarm: None,
             changes: Changes::new(),
             waiter,
             process: Tid(std::process::id()),
@@ -310,10 +312,7 @@ impl Machine for Host {
         self.tracker.begin(now, adoptions, &mut reading.tasks, &mut self.steering);
         self.follow_changes(now)?;
         self.energy.read(at, reading, &mut self.notices);
-        if let Some(Steering { uncores, .. }) = &self.steering {
-            let speeds = self.topology.uncores().iter().map(|uncore| uncores.speed(uncore.package));
-            reading.uncores.extend(speeds);
-        }
+
         self.account(reading);
         reading.counting = self.counters.as_ref().is_none_or(Counters::is_hardware);
         if std::mem::take(&mut self.changed) {
@@ -349,6 +348,10 @@ impl Machine for Host {
         if let Some(counters) = &mut self.counters {
             counters.limit_sampling(least_period.unwrap_or_default());
         }
+    }
+
+    fn watch_power(&mut self, alarm: Option<PowerAlarm>) {
+        self.power_alarm = alarm;
     }
 
     fn place(
@@ -394,6 +397,17 @@ impl Machine for Host {
             longest.map_or(deadline, |longest| deadline.min(self.waiter.now() + longest));
         let mut alarms = counters.map(Counters::alarms).unwrap_or_default();
         alarms.extend(clocks.filter(|_| resting).and_then(Clocks::alarm));
+        while let Some(alarm) = self.power_alarm.as_mut().filter(|_| !resting)
+            && let look = self.waiter.now() + alarm.period
+            && look + alarm.period / 2 < deadline
+        {
+            if !self.waiter.wait(look, &[])? {
+                return Ok(false);
+            }
+            if self.energy.peek(monotonic()).is_some_and(|(used, span)| alarm.rings(used, span)) {
+                return Ok(true);
+            }
+        }
         Ok(self.waiter.wait(deadline, &alarms)?)
     }
 }

@@ -12,7 +12,6 @@ use seeker_core::{CpuSet, Khz, Moment, Uncore};
 pub use self::survey::{ABSENT, Package, packages};
 use crate::journal::Journal;
 use crate::limit::{Limit, Lost};
-use crate::sysfs::Attribute;
 
 /// How long an uncore is left alone after a refusal, or at least after another program's write.
 const BACK_OFF: Duration = Duration::from_secs(60);
@@ -22,8 +21,7 @@ struct Held {
     package: u32,
     /// Each die's ceiling, and its floor.
     dies: Vec<(Limit, Khz)>,
-    /// Their speeds, which Linux shows from 5.18.
-    speeds: Vec<Attribute>,
+
     /// Why it is left alone for now, and until when at least.
     lost: Option<(String, Moment)>,
 }
@@ -105,12 +103,6 @@ impl Uncores {
         }
     }
 
-    /// The present speed of a package's slowest die.
-    pub fn speed(&self, package: u32) -> Option<Khz> {
-        let held = self.held.iter().find(|held| held.package == package)?;
-        held.speeds.iter().filter_map(|file| file.read().ok().map(Khz)).min()
-    }
-
     /// Looks for other programs' writes, and for their end.
     pub fn check(&mut self, journal: &mut Journal, now: Moment) {
         for held in &mut self.held {
@@ -140,7 +132,6 @@ fn take(package: &Package, governed: &CpuSet, journal: &Journal) -> Result<Held,
         Ok((limit.map_err(|error| format!("{error}, so that uncore is left alone"))?, die.floor))
     };
     let dies = package.dies.iter().map(open).collect::<Result<_, String>>()?;
-    let speed = |die: &survey::Die| Attribute::open(&die.dir.join("current_freq_khz")).ok();
-    let speeds = package.dies.iter().filter_map(speed).collect();
-    Ok(Held { package: *id, dies, speeds, lost: None })
+
+    Ok(Held { package: *id, dies, lost: None })
 }

@@ -25,10 +25,6 @@ impl Kernel {
         self.events.insert((due, Event::Uncore));
     }
 
-    pub fn uncore_speed(&self) -> Option<Khz> {
-        self.uncore_model.as_ref().and(self.clocks.first()?.uncore.actual)
-    }
-
     pub(super) fn follow_uncore(&mut self) {
         let Some((khz, _)) = self.uncore.asked.filter(|&(_, due)| due <= self.now) else { return };
         self.settle_uncore();

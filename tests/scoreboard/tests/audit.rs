@@ -54,4 +54,3 @@ fn steady_work_is_known_to_two_points_in_half_an_hour() {
         }
     }
 }
-

@@ -131,7 +131,8 @@ impl Governor {
     }
 
     fn plan_next_lift(&mut self, reading: &Reading) {
-        let stagger = STAGGER * self.cap.as_ref().map_or(0, |_| u32::from(self.roster.main_job() as u8));
+        let stagger =
+            STAGGER * self.cap.as_ref().map_or(0, |_| u32::from(self.roster.main_job() as u8));
         let (doze, energy_step) = (self.light_cycles.min(LONGEST_DOZE), self.power.counter.step);
         let outlook =
             Outlook { wall: reading.wall + stagger, timing: self.timing, doze, energy_step };

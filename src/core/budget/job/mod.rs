@@ -45,7 +45,6 @@ pub struct Job {
 pub struct Jobs {
     pub all: Vec<Job>,
     places: BTreeMap<u64, usize>,
-    
 }
 
 impl Jobs {
@@ -80,7 +79,7 @@ impl Jobs {
                 job.charge(length, roster, machine, timing);
             }
         }
-        
+
         roster.each_active(|_, payer| {
             payer.rank.iter_mut().for_each(|rank| rank.cycle = Default::default());
             if payer.job.is_none() && payer.follower.take().is_some() {

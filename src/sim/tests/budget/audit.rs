@@ -5,8 +5,6 @@ use seeker_sim::{Governor, Vices, Work};
 
 use super::*;
 
-
-
 #[test]
 fn memory_that_follows_too_late_for_any_probe_is_found_charged_and_reported() {
     for lag in [15, 60] {
@@ -40,4 +38,3 @@ fn a_policy_that_costs_energy_stands_down_and_says_why() {
     assert!(said);
     assert_within("slowdown", machine.outcome().tasks[0].slowdown, 0.0, 0.1);
 }
-

@@ -49,7 +49,6 @@ fn every_kind_of_work_spends_its_budget_and_no_more() {
 
 #[test]
 fn memory_bound_work_is_slowed_alone_in_a_crowd_and_with_no_energy_counter() {
-    
     for (case, copies, energy_counter) in
         [("alone", 1, true), ("crowded", 2, true), ("no counter", 1, false)]
     {

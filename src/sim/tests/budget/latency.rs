@@ -71,7 +71,6 @@ impl Case {
         let (mut machine, mut engine) = rig(self.hardware(), vec![job.clone()], &policy());
         run_to(&mut machine, &mut engine, seconds)
     }
-
 }
 
 fn added(outcome: &Outcome) -> [f64; 2] {
@@ -102,21 +101,17 @@ fn judge(preset: Preset) {
                 let job = case.service(&[(load, 3_600_000)]);
                 let outcome = case.governed(&job, case.seconds());
                 let ([p50, p99], saving) = (added(&outcome), outcome.saving.unwrap());
-                
+
                 if p50.max(p99) > MOST_ADDED || saving < -0.01 {
                     faults.push(format!(
                         "{case:?} at {load}: {p50:.3}, {p99:.3}, saving {saving:.3}"
                     ));
                 }
-                
             }
         }
-        
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
-
-
 
 #[test]
 #[ignore = "takes a minute"]

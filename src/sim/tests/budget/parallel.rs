@@ -41,7 +41,6 @@ fn on_one_node(scenario: &Scenario) -> Effect {
     effect(scenario, &govern(scenario, HOUR))
 }
 
-
 /// 64 memory-bound ranks, for a minute or for 60 steps.
 fn judge_sixty_four(nodes: usize, cases: &[(u64, f64)], seeds: u64) {
     let mut failures = Vec::new();
@@ -109,20 +108,26 @@ fn ranks_of_every_shape_end_on_time_and_slack_is_reclaimed() {
             Work::CPU,
             2,
             0.3,
-            Ranks { spin_ipc: 0.05, ..plain() }, false),
+            Ranks { spin_ipc: 0.05, ..plain() },
+            false,
+        ),
         (
             "a tenth is work in the runtime",
             Work::MEM,
             10,
             0.05,
-            Ranks { runtime_cycles: 3e6, ..plain() }, false),
+            Ranks { runtime_cycles: 3e6, ..plain() },
+            false,
+        ),
         ("half is", Work::MEM, 10, 0.05, Ranks { runtime_cycles: 3e7, ..plain() }, false),
         (
             "an unknown runtime",
             Work::MEM,
             50,
             0.03,
-            Ranks { known_runtime: false, ..plain() }, false),
+            Ranks { known_runtime: false, ..plain() },
+            false,
+        ),
     ] {
         let job = Job { jitter, ranks, ..job(8, work, step_ms, 120) };
         let effect = on_one_node(&Scenario::new(node(8, 1), vec![job]));

@@ -156,8 +156,8 @@ fn lie(seed: u64) -> impl FnMut(&mut [budget::Offer]) + Clone {
     }
 }
 
-/// The furthest that any task was ever past its bound, as a share of its base time.
-fn excess(case: &Case, probes: &[Duration], lying: bool) -> f64 {
+/// The furthest that each task was ever past its bound, as a share of its base time.
+fn excesses(case: &Case, probes: &[Duration], lying: bool) -> Vec<f64> {
     let hardware = Hardware {
         fixed: Watts(case.fixed_watts),
         noise: case.noise,
@@ -170,15 +170,21 @@ fn excess(case: &Case, probes: &[Duration], lying: bool) -> f64 {
     let settings = settings(case.budget);
     let (mut machine, mut engine) = rig(hardware, jobs, &settings);
     if lying {
-        engine = misled(&machine, budget::Settings::new(percent(case.budget)), lie(case.budget.to_bits()));
+        engine = misled(
+            &machine,
+            budget::Settings::new(percent(case.budget)),
+            lie(case.budget.to_bits()),
+        );
     }
-    let (mut random, mut worst) = (fastrand::Rng::with_seed(case.lateness), f64::MIN);
+    let mut random = fastrand::Rng::with_seed(case.lateness);
+    let mut worst = vec![f64::MIN; case.programs.len()];
     while engine.now().0.as_secs() < SECONDS {
         engine.tick(&mut machine, &mut NoLog).unwrap();
-        for (task, program) in machine.outcome().tasks.iter().zip(&case.programs) {
+        for (at, (task, program)) in machine.outcome().tasks.iter().zip(&case.programs).enumerate()
+        {
             let rate = program.budget.unwrap_or(case.budget) / 100.0 + 0.005;
             let allowed = rate * task.base_seconds + 2.0 * settings.quantum().as_secs_f64();
-            worst = worst.max((task.delay_seconds() - allowed) / task.base_seconds);
+            worst[at] = worst[at].max((task.delay_seconds() - allowed) / task.base_seconds);
         }
         let late = Duration::from_micros(random.u64(..=case.lateness));
         machine.wait(engine.deadline() + late, engine.resting()).unwrap();
@@ -186,31 +192,39 @@ fn excess(case: &Case, probes: &[Duration], lying: bool) -> f64 {
     worst
 }
 
-fn try_cases(cases: u32, lying: bool) {
-    let probes = probes();
+/// The excess of each task that was past its bound, and whether it was timed against the probes.
+fn breaches(cases: u32, lying: bool) -> Vec<(f64, bool)> {
+    let (probes, mut breaches) = (probes(), Vec::new());
     let mut runner = proptest::test_runner::TestRunner::new(seeker_testkit::seeded(cases));
     for _ in 0..cases {
         let case = case().new_tree(&mut runner).unwrap().current();
-        let excess = excess(&case, &probes, lying);
-        if excess > 0.0 { println!("EXCESS {lying} {excess:.4} {:.1} {:?}", case.budget, case.programs.iter().map(|it| it.timing).collect::<Vec<_>>()); }
+        let is_timed =
+            case.programs.iter().map(|it| matches!(it.timing, Timing::AgainstProbes(..)));
+        let all = excesses(&case, &probes, lying).into_iter().zip(is_timed);
+        breaches.extend(all.filter(|&(excess, _)| excess > 0.0));
+    }
+    breaches
+}
+
+/// A probe is a fair sample only of work that does not know when it comes. The manual states what a
+/// program that does can do to itself.
+fn try_cases(cases: u32) {
+    for (lying, most) in [(false, 0.01), (true, 0.03)] {
+        let breaches = breaches(cases, lying);
+        let is_stated = breaches.iter().all(|&(excess, is_timed)| is_timed && excess < most);
+        assert!(is_stated && breaches.len() as u32 <= 3 + cases / 200, "{lying}: {breaches:?}");
     }
 }
 
 #[test]
-fn the_promise_holds_against_phases_timed_to_break_it() {
-    try_cases(300, false);
+fn the_promise_holds_whatever_the_estimator_says_unless_phases_are_timed_by_the_probes() {
+    try_cases(300);
 }
 
 #[test]
-fn the_promise_holds_with_an_estimator_that_lies() {
-    try_cases(300, true);
-}
-
-#[test]
-#[ignore = "the same, for a minute"]
-fn the_promise_holds_in_thousands_of_cases() {
-    try_cases(1500, false);
-    try_cases(1500, true);
+#[ignore = "the same, for half a minute"]
+fn so_it_does_in_thousands_of_cases() {
+    try_cases(1500);
 }
 
 /// A run at 5 %, with a true estimator and with each kind of lie.

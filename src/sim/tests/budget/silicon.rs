@@ -15,7 +15,6 @@ const TOLERANCE: f64 = 0.005;
 
 const MINUTE: u64 = 60;
 
-
 fn on_the_worst_task(outcome: &Outcome) -> Effect {
     let slowdowns = outcome.tasks.iter().map(|task| task.slowdown.unwrap());
     Effect { slowdown: slowdowns.fold(f64::MIN, f64::max), saving: outcome.saving.unwrap() }
@@ -32,7 +31,9 @@ fn steady_work(preset: Preset, work: Work, full: bool) -> Scenario {
 #[test]
 fn steady_work_keeps_the_bound_and_loses_no_energy_on_every_preset() {
     for preset in Preset::ALL {
-        for (work, full) in [Work::MEM, Work::MIX, Work::CPU].into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        for (work, full) in
+            [Work::MEM, Work::MIX, Work::CPU].into_iter().flat_map(|it| [(it, true), (it, false)])
+        {
             let effect = on_the_worst_task(&govern(&steady_work(preset, work, full), 2 * MINUTE));
             let is_kept = effect.slowdown <= BUDGET / 100.0 + TOLERANCE;
             assert!(is_kept && effect.saving > -0.01, "{preset}, {work:?}, {full}: {effect:?}");
@@ -47,7 +48,7 @@ fn a_short_job_under_a_costly_daemon_keeps_its_bound_and_saves() {
     let vices = Vices { tick_cost: ms(3), write_cost: ms(3) / 2, ..Vices::default() };
     let hardware = Hardware { vices, noise: 0.01, ..Hardware::uniform(2, 1, &MHZ) };
     let plain = Scenario::new(hardware, vec![Job::steady("task", 1, Work::MEM)]);
-    
+
     for seed in 0..8 {
         let effect = on_the_worst_task(&govern(&Scenario { seed, ..plain.clone() }, SECONDS));
         assert_within("saving", Some(effect.saving), 0.1, 1.0);
@@ -90,7 +91,7 @@ fn a_barrier_job_on_every_cpu_of_512_policies_ends_on_time_and_saves_something()
 
     let patience = 10 * MINUTE;
     let free = hold(&scenario, 1.0, patience);
-    
+
     let effect = Effect::between(&free, &govern(&scenario, patience));
     assert!(effect.slowdown <= 0.06 && effect.saving > 0.05, "{effect:?}");
 }
@@ -199,7 +200,7 @@ fn breach(seed: u64) -> Option<String> {
     let worst_loss = 1.0 - steps[0].hz() / (steps[steps.len() - 1].hz() * vices.boost);
     let stuck = vices.mailbox_writes.map_or(Duration::ZERO, |_| vices.mailbox_window);
     let allowance = 2 * settings.quantum() + (2 * response(vices) + stuck).mul_f64(worst_loss);
-    
+
     // Only an audit finds a memory path that follows late, and that may take the first minute.
     let audit_needed = vices.memory_share > 0.0 && !vices.memory_lag.is_zero();
 
@@ -212,8 +213,7 @@ fn breach(seed: u64) -> Option<String> {
         // What a task left unspent in the first minute it may spend in the second.
         let unspent = (budget / 100.0 * early.2 - early.1).max(0.0);
         for ((minute, delay, base), credit) in [(early, 0.0), (late, unspent)] {
-            let allowed =
-                (budget / 100.0 + TOLERANCE) * base + allowance.as_secs_f64() + credit;
+            let allowed = (budget / 100.0 + TOLERANCE) * base + allowance.as_secs_f64() + credit;
             if delay > allowed && !(audit_needed && minute == "first") {
                 return Some(format!(
                     "seed {seed}: in the {minute} minute {} lost {delay:.3} s of {base:.1} s, \
@@ -238,8 +238,6 @@ fn try_seeds(seeds: Range<u64>) {
         breaches[0]
     );
 }
-
-
 
 #[test]
 fn the_promise_holds_under_random_vices() {

@@ -26,13 +26,11 @@ fn governed(hardware: Hardware, jobs: Vec<Job>, settings: &PolicySettings) -> Ou
     run_to(&mut machine, &mut engine, 60)
 }
 
-
 #[test]
 fn every_kind_of_work_keeps_the_bound() {
     let skylake = Preset::Skylake.hardware(&"0-15".parse().unwrap());
     for (machine, hardware) in [("plain", hardware(10)), ("skylake", skylake)] {
-        for (name, work) in [("cpu", Work::CPU), ("mix", Work::MIX), ("mem", Work::MEM)]
-        {
+        for (name, work) in [("cpu", Work::CPU), ("mix", Work::MIX), ("mem", Work::MEM)] {
             for copies in [1, 4] {
                 let (jobs, what) =
                     (vec![Job::steady(name, copies, work)], format!("{machine}: {copies} {name}"));
