@@ -141,7 +141,11 @@ impl Roster {
         let mut pools = std::mem::take(&mut self.pools);
         for place in &mut pools {
             place.retain(|pool| {
-                !is_unwanted(&self[pool.payer]) || (self.dismiss(pool.payer), false).1
+                let is_kept = !is_unwanted(&self[pool.payer]);
+                if !is_kept {
+                    self.dismiss(pool.payer);
+                }
+                is_kept
             });
         }
         self.pools = pools;
@@ -194,7 +198,11 @@ impl Roster {
     }
 
     pub fn each_planned(&mut self, mut change: impl FnMut(&mut Payer)) {
-        self.each_active(|_, payer| payer.is_planned.then(|| change(payer)).unwrap_or_default());
+        self.each_active(|_, payer| {
+            if payer.is_planned {
+                change(payer)
+            }
+        });
     }
 
     /// The job that has most of the running, if one has: Boyer and Moore's vote.

@@ -105,7 +105,7 @@ impl Regulator {
     pub fn floor(&self, modelled: f64) -> f64 {
         let (guess, target) = (self.predict(modelled), self.target());
         let seen =
-            (self.floor_unit.weight > 0.0).then(|| self.floor_unit.value * modelled + self.rest);
+            (self.floor_unit.weight > 0.0).then_some(self.floor_unit.value * modelled + self.rest);
         seen.unwrap_or(guess.midpoint(target)).min(target)
     }
 

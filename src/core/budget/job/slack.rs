@@ -10,7 +10,7 @@ use crate::budget::attribute::Roster;
 use crate::budget::calendar::WINDOW;
 use crate::budget::ledger::{Account, Charge};
 use crate::budget::machine::Timing;
-use crate::budget::measure::Load;
+use crate::budget::measure::Effort;
 use crate::budget::payer::{Follower, Payer, PayerId};
 
 /// The time over which the ranks' loads are averaged, once that holds enough barriers.
@@ -37,7 +37,7 @@ pub struct Slack {
     pub reserve: Seconds,
 }
 
-fn load(payer: &Payer) -> Load {
+fn effort(payer: &Payer) -> Effort {
     payer.rank.as_ref().map(|rank| rank.lately).unwrap_or_default()
 }
 
@@ -57,7 +57,7 @@ impl Slack {
         roster: &mut Roster,
         timing: &Timing,
     ) {
-        let waits = members.iter().map(|&id| load(&roster[id]).waits).fold(0.0, f64::max);
+        let waits = members.iter().map(|&id| effort(&roster[id]).waits).fold(0.0, f64::max);
         let is_long =
             self.wall > MEMORY && (waits > 1.5 * LEAST_WAITS || self.wall > MEMORY * LEAST_WAITS);
         let keep = if is_long { 1.0 - length / (self.wall + length) } else { 1.0 };
@@ -81,7 +81,7 @@ impl Slack {
         members.iter().for_each(|&id| roster[id].waiting = least_waiting);
         self.reserve = (self.reserve * keep).max(open + timing.longest_cycle / 2.0);
 
-        let base = |id: &&PayerId| load(&roster[**id]).base.0;
+        let base = |id: &&PayerId| effort(&roster[**id]).base.0;
         let Some(&busiest) = members.iter().max_by(|a, b| base(a).total_cmp(&base(b))) else {
             return;
         };
@@ -95,7 +95,7 @@ impl Slack {
                     && self.lead.is_some_and(|id| members.contains(&id))
             }
             None => {
-                let is_busy = self.wall - load(&roster[busiest]).working
+                let is_busy = self.wall - effort(&roster[busiest]).working
                     < self.wall * tolerated + WINDOW * 2.0;
                 is_busy && job.slack() >= Seconds::ZERO
             }
@@ -120,7 +120,7 @@ impl Slack {
                 behind = behind.max(payer.account.release().delay);
                 payer.has_chosen = false;
             }
-            payer.rank.iter_mut().for_each(|rank| rank.lately = Load::default());
+            payer.rank.iter_mut().for_each(|rank| rank.lately = Effort::default());
         }
         job.book(Charge { time: Seconds::ZERO, delay: behind });
         self.wall = Seconds::ZERO;
@@ -131,7 +131,7 @@ impl Slack {
     fn appoint(&self, id: PayerId, lead: PayerId, roster: &mut Roster) -> bool {
         let group = |id: PayerId| roster[id].rank.as_ref().map(|rank| rank.group);
         let (own, leading, is_fellow) =
-            (load(&roster[id]), load(&roster[lead]), group(id) == group(lead));
+            (effort(&roster[id]), effort(&roster[lead]), group(id) == group(lead));
         let payer = &mut roster[id];
         let (ratio, budget) = (own.base / leading.base, payer.account.budget());
         // Only time that it spins away is slack: one that sleeps may be waiting for anything.

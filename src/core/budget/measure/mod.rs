@@ -10,4 +10,4 @@ pub use self::auditor::Auditor;
 pub use self::correction::Correction;
 pub use self::late::{LongWindows, Part, revise_own};
 pub use self::probe::{Meter, Window};
-pub use self::rank::{Load, Rank};
+pub use self::rank::{Effort, Rank};

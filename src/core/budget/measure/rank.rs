@@ -6,7 +6,7 @@ use crate::{RankWindow, Sample, Seconds, Tid};
 
 /// Sums of a rank's time.
 #[derive(Clone, Copy, Debug, Default, Add, Mul)]
-pub struct Load {
+pub struct Effort {
     /// On a CPU, or kept from one by seeker.
     pub running: Seconds,
     /// The part of that which was not waiting.
@@ -21,9 +21,9 @@ pub struct Load {
 pub struct Rank {
     pub group: Tid,
     /// In the last reading, in this cycle, and since its job last chose a lead.
-    pub last: Load,
-    pub cycle: Load,
-    pub lately: Load,
+    pub last: Effort,
+    pub cycle: Effort,
+    pub lately: Effort,
 }
 
 impl Rank {
@@ -45,7 +45,7 @@ impl Rank {
             windows.clone().filter(|it| it.began_waiting && !it.ended_waiting).count() as f64;
         let base = working / (1.0 + extra);
         self.last =
-            Load { running: running + displaced, working: working + displaced, base, waits };
+            Effort { running: running + displaced, working: working + displaced, base, waits };
         self.cycle = self.cycle + self.last;
         let work = windows.filter(|window| !window.began_waiting && !window.ended_waiting);
         let instructions: f32 = work.clone().map(|window| window.instructions).sum();

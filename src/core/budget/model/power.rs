@@ -20,7 +20,7 @@ use crate::{Covers, Reading, Seconds, Watts};
 const KNOTS: usize = 10;
 const TERMS: usize = 3 * KNOTS;
 const UNCORE: usize = 2;
-type Terms = [f64; TERMS];
+type Weights = [f64; TERMS];
 
 /// What an idle CPU is thought to draw, in units: by RAPL, and by a meter of the whole node.
 const IDLE_DRAW: [f64; 2] = [0.3, 1.0];
@@ -69,7 +69,7 @@ fn knots(curve: usize, stretch: f64) -> [(usize, f64); 2] {
     [(below, 1.0 - share), above].map(|(knot, weight)| (curve * KNOTS + knot, weight))
 }
 
-fn along(values: &Terms, curve: usize, stretch: f64) -> f64 {
+fn along(values: &Weights, curve: usize, stretch: f64) -> f64 {
     knots(curve, stretch).iter().map(|&(term, weight)| values[term] * weight).sum()
 }
 
@@ -97,7 +97,7 @@ pub struct Draw {
     joules: f64,
     busy: f64,
     /// The CPUs at each knot, whatever held them there.
-    terms: Terms,
+    terms: Weights,
     /// The units that seeker's ceilings spared, by what was learnt and by the prior.
     spared: [f64; 2],
 }
@@ -135,7 +135,7 @@ pub struct Power {
     pub top_watts: RunningMean,
     unit: f64,
     /// The share of the node's power that each knot is hoped to save, with every busy CPU there.
-    hopes: Terms,
+    hopes: Weights,
     cycle: Spared,
 }
 
