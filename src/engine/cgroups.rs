@@ -22,7 +22,6 @@ struct Entry {
     /// The audit of the tasks directly in it, and of those and all below it.
     pairs: Pairs,
     subtree: Pairs,
-    pairs_logged: u64,
 }
 
 #[derive(Debug, Default)]
@@ -52,6 +51,7 @@ impl Cgroups {
         {
             let audited = std::mem::take(&mut entry.tally.audited);
             entry.pairs += Pairs { count, ..audited };
+            entry.logged = false;
             for path in lineage(path) {
                 *subtrees.entry(if path.is_empty() { b"/" } else { path }.into()).or_default() +=
                     audited;
@@ -95,9 +95,7 @@ impl Cgroups {
                 slowdown: entry.tally.slowdown().map(|slowdown| slowdown as f32),
             };
             log.record(now, &Record::Cgroup(totals));
-        }
-        for (path, entry) in &mut self.entries {
-            if std::mem::replace(&mut entry.pairs_logged, entry.pairs.count) != entry.pairs.count {
+            if entry.pairs.count > 0 {
                 log.record(now, &recorder::audit(Some(path), entry.pairs.audit()));
             }
         }

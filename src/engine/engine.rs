@@ -337,8 +337,16 @@ impl Engine {
         }
         if now - self.cgroups_logged >= CGROUP_PERIOD {
             self.cgroups_logged = now;
-            self.ledger.cgroups.record(now, log);
+            self.record_totals(log);
         }
+    }
+
+    /// The audit's figures move between control spans too.
+    fn record_totals(&mut self, log: &mut dyn Recorder) {
+        if self.pairs.count > 0 {
+            log.record(self.now(), &recorder::audit(None, self.pairs.audit()));
+        }
+        self.ledger.cgroups.record(self.now(), log);
     }
 
     fn budget_settings(&self) -> Option<&budget::Settings> {
@@ -386,7 +394,7 @@ impl Engine {
         if self.now() > self.period.start {
             self.end_period(log);
         }
-        self.ledger.cgroups.record(self.now(), log);
+        self.record_totals(log);
     }
 
     /// The moment of the last tick.

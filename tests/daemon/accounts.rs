@@ -101,7 +101,8 @@ fn every_view_shows_the_same_audit_and_what_it_covers() {
         "{screen}"
     );
     let page = desk.ok("seeker report a_0 -o -");
-    assert!(page.contains(&format!("<dt>Saved, measured</dt><dd>{saving}<")));
+    let range = audit.split(['(', ')']).nth(1).unwrap();
+    assert!(page.contains(&format!("<dt>Saved, measured</dt><dd>{saving}<small>{range}<")));
     let estimate =
         page.split("Saved, estimated</dt><dd>").nth(1).unwrap().split('%').next().unwrap();
     assert_near(estimate.parse().unwrap(), saving.trim_end_matches('%').parse().unwrap(), 2.0);
