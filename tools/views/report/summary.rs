@@ -97,23 +97,22 @@ fn saving(run: &Digest) -> Markup {
 
 fn slowdown(run: &Digest) -> Markup {
     let worst = run.tasks.worst.as_ref().map(|(worst, _)| percent((*worst).into()));
+    let cap = run.cap_watts.total.value().map(|_| "a power cap overrides any budget".into());
     match (run.audit.slowdown, worst) {
         (Some(it), worst) => {
             let worst = worst.map(|worst| format!("worst thread {worst}, estimated"));
-            tile("Slowdown, measured", Some(percent(it.mean)), &[range(it), worst])
+            tile("Slowdown, measured", Some(percent(it.mean)), &[range(it), worst, cap])
         }
-        (None, Some(worst)) => tile("Worst slowdown, estimated", Some(worst), &[]),
+        (None, Some(worst)) => tile("Worst slowdown, estimated", Some(worst), &[cap]),
         (None, None) => tile("Slowdown", None, &[]),
     }
 }
 
 /// What ran, what it used, and what seeker saved and cost.
 pub fn answer(run: &Digest, first: &Digest) -> Markup {
-    let power = run
-        .watts
-        .total
-        .value()
-        .map(|watts| format!("{} for {}", metric(watts, "W"), clock(run.watts.total.weight)));
+    let power = run.watts.total.value().map(|watts| {
+        format!("a mean of {} over {}", metric(watts, "W"), clock(run.ms as f64 / 1e3))
+    });
     let about_energy = [
         change(Digest::joules, run, first).map(|change| change + " against the first run"),
         power,
