@@ -22,7 +22,7 @@ use seeker_toolkit::{Logs, in_order, is_closed_pipe, open_input, warn};
 pub use context::Context;
 use follow::Growing;
 use print::{Format, Printer};
-use schema::Kind;
+use schema::{Column, Kind, SHARED_COLUMNS};
 
 /// Print seeker's binary logs as text.
 ///
@@ -46,11 +46,26 @@ pub struct Options {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     /// Print only these kinds of record; a CSV then has only their columns
-    #[arg(long, value_enum, value_delimiter = ',')]
+    #[arg(long, value_enum, value_delimiter = ',', long_help = kinds_help())]
     kind: Vec<Kind>,
     /// Keep printing as the last file grows, and go on to the files that follow it
     #[arg(short, long)]
     follow: bool,
+}
+
+/// The reference for every kind's columns.
+fn kinds_help() -> String {
+    let line = |column: &Column| format!("\n  {}: {}", column.name, column.about);
+    let (shared, _) = Kind::Run.columns().split_at(SHARED_COLUMNS);
+    let mut help = "Print only these kinds of record; a CSV then has only their columns\n\n\
+                    Every kind starts with"
+        .to_owned();
+    help.extend(shared.iter().map(line));
+    for kind in Kind::all() {
+        help += &format!("\n\n{}", kind.name());
+        help.extend(kind.columns()[SHARED_COLUMNS..].iter().map(line));
+    }
+    help
 }
 
 pub fn main() -> ExitCode {

@@ -44,6 +44,9 @@ pub enum Kind {
     Cap,
 }
 
+/// How many columns every table starts with.
+pub const SHARED_COLUMNS: usize = 2;
+
 /// A table's columns, after the two that every table starts with.
 macro_rules! columns {
     ($($name:ident: $of:ident $about:expr),+ $(,)?) => {
@@ -156,7 +159,7 @@ impl Kind {
             Self::Energy => ("energy", columns! {
                 span_us: Integer "the microseconds covered, up to ms",
                 joules: Real "what the energy counter read",
-                estimated_saved_joules: Real "against running at full speed",
+                estimated_saved_joules: Real "against the same work without seeker",
             }),
             Self::Cgroup => ("cgroup", columns! {
                 path: Text "the cgroup's path, escaped",
