@@ -8,17 +8,20 @@ full_only "$@"
 need lintian man-db systemd gcc pkgconf
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 
-example="seekerd $(grep -m1 -oP '^cargo run.* -- \K--delta[^#]*' "$root/README.md")"
+example="seekerd $(grep -m1 -oP '^cargo run.* -- \K.*' "$root/README.md")"
 # works WHAT BIN_DIR: with nothing else on the path.
 works() {
 	local before=$failures
 	same "$1 gives the four programs" "$(cd "$2" && echo *)" "decodelog seeker seekerd synth_bench"
 	mkdir "run-$1"
 	(cd "run-$1" && env -i PATH="$2" /bin/sh -ec "$example
-		decodelog log_0 >log.txt
+		seeker report log_0
+		seekerd --delta 4 --interval 125 --simulate
+		decodelog log_1 >log.txt
 		seeker pull --input log.txt --output pulled --what all
 		synth_bench cpu 1") >"$1.log" 2>&1
-	same "they run the README's classic example, decode its log and pull from it" $? 0
+	same "they run the README's example and a classic one, and read the logs" $? 0
+	within "the audited saving, in %" "$(grep -oP 'audit: saved \K[-0-9.]+' "$1.log")" 1 30
 	within "files pulled" "$(find "run-$1" -path '*pulled*' -type f -size +0 | wc -l)" 2 1000
 	((failures == before)) || cat "$1.log"
 }
