@@ -19,15 +19,15 @@ data:
     metrics = "0.0.0.0:9847"
     no-log = true
 
-    # By quality of service, as the systemd and the cgroupfs drivers name the classes.
-    # Guaranteed pods sit directly under kubepods.
+    # By quality of service, as the systemd and the cgroupfs drivers name the classes, under any
+    # cgroupRoot. Guaranteed pods sit directly under kubepods.
     [budgets.cgroup]
-    "/kubepods.slice" = "1% latency"
-    "/kubepods.slice/kubepods-burstable.slice" = "5% latency"
-    "/kubepods.slice/kubepods-besteffort.slice" = "20% latency"
-    "/kubepods" = "1% latency"
-    "/kubepods/burstable" = "5% latency"
-    "/kubepods/besteffort" = "20% latency"
+    "/**/*kubepods.slice" = "1% latency"
+    "/**/*kubepods-burstable.slice" = "5% latency"
+    "/**/*kubepods-besteffort.slice" = "20% latency"
+    "/**/kubepods" = "1% latency"
+    "/**/kubepods/burstable" = "5% latency"
+    "/**/kubepods/besteffort" = "20% latency"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -119,6 +119,9 @@ spec:
               readOnly: true
             - name: runtime
               mountPath: /run/seeker
+            # Through the pod's own /sys, seekerd would not hear the node's programs set speeds.
+            - name: cpus
+              mountPath: /sys/devices/system/cpu
         - name: pods
           image: localhost/seeker:0.1.0
           command: [seeker, pods, --node, $(NODE)]
@@ -149,6 +152,9 @@ spec:
         - name: cgroups
           hostPath:
             path: /sys/fs/cgroup
+        - name: cpus
+          hostPath:
+            path: /sys/devices/system/cpu
         - name: credentials
           projected:
             sources:

@@ -42,6 +42,10 @@ pub enum Request {
     },
     /// Says that the jobs' files have changed, and asks for the accounts up to now.
     Jobs,
+    /// What stands in the way of `seeker pods` now.
+    Pods {
+        problems: Vec<String>,
+    },
     /// Lists every rule, with what it matches now.
     Budgets,
     Hint {

@@ -39,7 +39,7 @@ impl Daemon {
         let rules =
             self.settings.rules.clone().overlaid(&self.jobs.rules.merged(&self.ordered_rules));
         if let Target::Real(host) = &mut self.target {
-            host.watch_cgroups(rules.depend_on_cgroups());
+            host.follow_rules(&rules);
             host.set_wait_libraries(&self.settings.wait_libraries);
         }
         self.engine.set_rules(rules);

@@ -14,7 +14,9 @@ use seeker_log::{Origin, Record, Writer, WriterOptions};
 
 use crate::options::{Settings, UsageError};
 use crate::output::{Output, notify};
+use crate::pods::PodReport;
 use crate::server::{self, InForce, Socket};
+use crate::service;
 use crate::state::{Daemon, Jobs, Memory, Review};
 use crate::summary::Summary;
 use crate::target::Target;
@@ -28,7 +30,8 @@ impl Daemon {
                 .with_context(|| format!("cannot listen on {address}; choose another --metrics"))
         };
         let metrics = settings.fixed.metrics.map(listen).transpose()?;
-        let (target, population) = Target::open(&mut settings, &interrupts)?;
+        let (target, population) =
+            Target::open(&mut settings, &interrupts).map_err(service::explain)?;
         target.check_cap(settings.policy.power_cap())?;
 
         let fixed = &settings.fixed;
@@ -53,6 +56,7 @@ impl Daemon {
                 reader_uid,
             };
             Writer::create(options, engine.description())
+                .map_err(|error| service::explain(error.into()))
         });
         let mut output = Output::new(log.transpose()?)?;
 
@@ -94,6 +98,7 @@ impl Daemon {
             ordered_cap: None,
             jobs: Jobs::default(),
             memory: Memory::default(),
+            pods: PodReport::default(),
             interrupts,
             inbox,
             paused,

@@ -8,6 +8,7 @@ use seeker_control::{Reply, Request};
 use seeker_core::Slowdown;
 use seeker_engine::{Rules, Subject};
 
+use crate::pods::PodReport;
 use crate::server::InForce;
 use crate::state::Daemon;
 
@@ -50,6 +51,9 @@ impl Daemon {
                 let accounts = self.follow_jobs();
                 self.tick()?;
                 Reply::Accounts(Box::new(accounts))
+            } else if let Request::Pods { problems } = request {
+                self.pods = PodReport::new(problems);
+                Reply::Done("taken".into())
             } else {
                 let outcome = self.obey(request);
                 self.tick()?;
@@ -82,6 +86,7 @@ impl Daemon {
             Request::Cap { watts } => self.order_cap(watts),
             Request::Status
             | Request::Jobs
+            | Request::Pods { .. }
             | Request::Budgets
             | Request::Hint { .. }
             | Request::Power { .. } => {

@@ -15,6 +15,7 @@ use seeker_linux::Interrupts;
 use crate::budgets::{Population, Unmatched};
 use crate::options::Settings;
 use crate::output::Output;
+use crate::pods::PodReport;
 use crate::server::{Inbox, Socket};
 use crate::target::Target;
 
@@ -33,6 +34,7 @@ pub struct Daemon {
     pub ordered_cap: Option<Watts>,
     pub jobs: Jobs,
     pub memory: Memory,
+    pub pods: PodReport,
     pub interrupts: Arc<Interrupts>,
     pub inbox: Inbox,
     pub paused: bool,

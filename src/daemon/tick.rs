@@ -9,6 +9,7 @@ use seeker_core::Tid;
 use seeker_engine::{Recorder, Sampled};
 use seeker_log::{Health, Record};
 
+use crate::service;
 use crate::state::Daemon;
 use crate::target::Target;
 
@@ -82,7 +83,9 @@ impl Daemon {
             .error
             .map(|error| format!("log records are being dropped: {error}"));
         let host = self.target.host().map(|host| host.problems()).unwrap_or_default();
-        self.engine.problems().chain(host).chain(log).chain(self.memory.problems()).collect()
+        let own = log.into_iter().chain(self.memory.problems()).chain(self.pods.problems());
+        let own = own.chain(service::problem(&self.settings.fixed.runtime_dir));
+        self.engine.problems().chain(host).chain(own).collect()
     }
 
     pub fn status(&self) -> Status {

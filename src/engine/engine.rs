@@ -438,6 +438,7 @@ impl Engine {
         });
         let meters = self.rest.problems(self.now(), self.power_cap().is_some());
         let own = misfit.into_iter().chain(stall).chain(uncapped).chain(meters);
+        let own = own.chain(self.ledger.cgroups.bills.problem());
         own.chain(self.policy.problem()).chain(self.speeds.problem())
     }
 

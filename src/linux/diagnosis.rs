@@ -1,20 +1,15 @@
 //! What stands between seeker and a machine. `seeker doctor` and `seekerd` say the same.
 
-use std::fmt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 use seeker_core::{CpuSet, Khz};
-use serde::Serialize;
 
 use crate::counters::{Cadence, CounterError, Counters};
 use crate::cpufreq::{Policy, Scope, Survey, fixed_speeds};
+use crate::problem::{Problem, Severity};
 use crate::sysfs::CPU_DIR;
-use crate::{procfs, sysfs};
-
-/// The inode of the initial PID namespace, which the kernel fixes.
-const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+use crate::{procfs, sample_rate, surroundings, sysfs};
 
 /// The most samples a second that seeker takes on one CPU. It usually takes a quarter of that, but
 /// the kernel counts them tick by tick, so a limit near the usual rate would be met often.
@@ -29,35 +24,6 @@ const RIVALS: [(&str, &str); 6] = [
     ("cpufreqd", "cpufreqd"),
     ("geopmd", "geopm"),
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    /// The machine cannot be governed.
-    Fatal,
-    /// It can, but not by this user.
-    Privilege,
-    Warning,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Problem {
-    pub severity: Severity,
-    pub cause: String,
-    pub cure: String,
-}
-
-impl Problem {
-    fn new(severity: Severity, cause: impl fmt::Display, cure: impl Into<String>) -> Self {
-        Self { severity, cause: cause.to_string(), cure: cure.into() }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}; {}", self.cause, self.cure)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Diagnosis {
@@ -74,10 +40,10 @@ impl Diagnosis {
     /// Examines a copied tree, whose counters cannot be tried.
     pub fn of_copy(root: &Path, scope: &Scope) -> Self {
         let survey = Survey::read(root);
-        let max_sample_rate =
-            sysfs::read(root.join("proc/sys/kernel/perf_event_max_sample_rate")).ok();
+        let max_sample_rate = sysfs::read(root.join(sample_rate::FILE)).ok();
         let problems = no_clocks(&survey, scope)
             .into_iter()
+            .chain(left_out(&survey, scope))
             .chain(narrow_ranges(root, &survey, scope))
             .chain(slow_governors(&survey, scope))
             .chain(max_sample_rate.and_then(throttled_sampling))
@@ -90,16 +56,13 @@ impl Diagnosis {
         let mut this = Self::of_copy(Path::new("/"), scope);
         this.problems.extend(no_access(&this.survey));
         this.try_counters(scope);
-        if Path::new("/proc/self/ns/pid")
-            .metadata()
-            .is_ok_and(|facts| facts.ino() != HOST_PID_NAMESPACE)
-        {
-            this.problems.push(Problem::new(
-                Severity::Fatal,
-                "this is a container with its own process ids, so the machine's tasks are hidden",
-                "run it on the host, or share the host's ids (`--pid=host`, `hostPID: true`)",
-            ));
-        }
+        let walls = [
+            surroundings::own_process_ids(),
+            surroundings::own_cgroup_paths(),
+            surroundings::own_sysfs(),
+            surroundings::hidden_tasks(),
+        ];
+        this.problems.extend(walls.into_iter().flatten());
         this.problems.sort_by_key(|problem| problem.severity);
         this
     }
@@ -160,6 +123,24 @@ pub(crate) fn no_clocks(survey: &Survey, scope: &Scope) -> Option<Problem> {
         return None;
     };
     Some(Problem::new(Severity::Fatal, cause, cure))
+}
+
+/// The CPUs that were named, and cannot be governed although others can.
+pub(crate) fn left_out(survey: &Survey, scope: &Scope) -> Option<Problem> {
+    scope.cpus.as_ref()?;
+    let governed: CpuSet = survey.policies_in(scope).flat_map(|it| it.cpus.iter()).collect();
+    let mut cpus = survey.cpus_in(scope);
+    cpus.subtract(&governed);
+    (!cpus.is_empty() && !governed.is_empty()).then(|| {
+        Problem::new(
+            Severity::Warning,
+            format!(
+                "CPU {cpus} is not governed, since no cpufreq policy of its lies wholly within the \
+                 CPUs to govern"
+            ),
+            "name all the CPUs in its cpufreq/affected_cpus, or none",
+        )
+    })
 }
 
 pub(crate) fn no_access(survey: &Survey) -> Option<Problem> {
@@ -274,6 +255,19 @@ mod tests {
         let [problem] = &diagnosis.problems[..] else { panic!("{:?}", diagnosis.problems) };
         assert_eq!(problem.severity, Severity::Warning);
         assert!(problem.cure.contains("systemctl disable --now tuned"));
+    }
+
+    #[test]
+    fn a_named_cpu_whose_policy_reaches_further_is_said_to_be_left_out() {
+        let fake = Fake::new(3);
+        fake.set(1, "affected_cpus", "1 2");
+        let causes = |cpus: &str| {
+            let scope = Scope { cpus: cpus.parse().ok(), knob: Knob::Ceiling };
+            let problems = Diagnosis::of_copy(fake.root(), &scope).problems;
+            String::from_iter(problems.into_iter().map(|problem| problem.cause))
+        };
+        assert!(causes("0-1").starts_with("CPU 1 is not governed"));
+        assert_eq!([causes("0"), causes("0-9")], ["", ""]);
     }
 
     #[test]

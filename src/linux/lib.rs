@@ -4,6 +4,7 @@
 
 mod affinity;
 mod backstop;
+pub mod cgroupfs;
 mod counters;
 mod cpufreq;
 mod custody;
@@ -15,8 +16,11 @@ mod limit;
 mod manual;
 pub mod meters;
 pub mod privileges;
+mod problem;
 pub mod procfs;
 mod runtimes;
+mod sample_rate;
+mod surroundings;
 mod sysfs;
 pub mod uncore;
 mod waiter;
@@ -25,10 +29,11 @@ pub use affinity::Masks;
 pub use counters::Cadence;
 pub use cpufreq::{Policy, Scope, Survey};
 pub use custody::Custody;
-pub use diagnosis::{Diagnosis, Problem, Severity};
+pub use diagnosis::Diagnosis;
 pub use host::{Fed, HintRequest, Host, HostSettings};
 pub use journal::{CustodyError, Restored, RuntimeDir};
 pub use manual::{Manual, ManualError};
+pub use problem::{Problem, Severity};
 pub use sysfs::FileError;
 pub use waiter::{Interrupts, Waiter};
 

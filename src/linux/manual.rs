@@ -6,8 +6,9 @@ use seeker_core::{DomainId, Khz, Knob, Moment, Topology, Uncore};
 
 use crate::cpufreq::{Clocks, Scope, Survey};
 use crate::custody::Custody;
-use crate::diagnosis::{self, Problem};
+use crate::diagnosis;
 use crate::journal::{CustodyError, Entry, Key, Restored};
+use crate::problem::Problem;
 use crate::sysfs::FileError;
 use crate::uncore::Uncores;
 

@@ -8,6 +8,7 @@ use caps::{CapSet, Capability, CapsHashSet};
 
 use crate::affinity::Masks;
 use crate::counters::Counters;
+use crate::surroundings::tasks_are_hidden;
 
 /// Drops the other capabilities for good. They belong to threads, so do this before starting any.
 ///
@@ -45,8 +46,12 @@ pub fn shed(paths: &[&Path], moves_tasks: bool) -> Result<(), CapsError> {
 }
 
 /// Leaves `CAP_SYS_PTRACE` to the threads that read mappings, once the host has started them.
+/// It stays where `/proc` shows nothing of other users' tasks without it.
 pub fn give_up_tracing() -> Result<(), CapsError> {
     caps::drop(None, CapSet::Effective, Capability::CAP_SYS_PTRACE)?;
+    if tasks_are_hidden() && caps::has_cap(None, CapSet::Permitted, Capability::CAP_SYS_PTRACE)? {
+        return caps::raise(None, CapSet::Effective, Capability::CAP_SYS_PTRACE);
+    }
     caps::drop(None, CapSet::Permitted, Capability::CAP_SYS_PTRACE)
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use seeker_control::{Client, ClientError};
 use seeker_core::{CpuSet, Domain, Khz, Knob, Topology};
 use seeker_experiments::measure::{Measurement, measure};
 use seeker_linux::meters::EnergyMeter;
@@ -59,12 +60,16 @@ struct Report {
     uncores: Vec<UncoreReport>,
     can_govern: bool,
     problems: Vec<Problem>,
+    /// Those of the daemon that is running, and its warnings. Each holds its cure.
+    daemon_problems: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     measurement: Option<Measurement>,
     #[serde(skip)]
     untried: &'static str,
     #[serde(skip)]
     why_no_energy: String,
+    #[serde(skip)]
+    why_no_uncore: &'static str,
 }
 
 #[derive(Debug, Serialize)]
@@ -170,10 +175,20 @@ impl Report {
             uncores: uncore::packages(root).iter().map(UncoreReport::new).collect(),
             can_govern,
             problems,
+            daemon_problems: if root == Path::new("/") { daemon_problems() } else { Vec::new() },
+            why_no_uncore: uncore::why_none(root),
             measurement: None,
             untried,
             why_no_energy: meter.err().map(|error| error.to_string()).unwrap_or_default(),
         }
+    }
+}
+
+fn daemon_problems() -> Vec<String> {
+    match Client::new(&seeker_control::runtime_dir()).status() {
+        Ok(status) => [status.problems, status.warnings].concat(),
+        Err(ClientError::NoDaemon { .. }) => Vec::new(),
+        Err(error) => vec![error.to_string()],
     }
 }
 
@@ -260,10 +275,7 @@ impl fmt::Display for Report {
             writeln!(f, "Uncore     {}", obstacle.as_ref().unwrap_or(&range))?;
         }
         if self.uncores.is_empty() {
-            writeln!(
-                f,
-                "Uncore     none that `--uncore` can lower; it needs intel_uncore_frequency"
-            )?;
+            writeln!(f, "Uncore     none that `--uncore` can lower: {}", self.why_no_uncore)?;
         }
         if let Some(group) = self.domain_groups.first() {
             writeln!(
@@ -293,6 +305,9 @@ impl fmt::Display for Report {
                 Severity::Warning => "Warning",
             };
             writeln!(f, "\n{label}: {cause}.\n  Cure: {cure}.")?;
+        }
+        for problem in &self.daemon_problems {
+            writeln!(f, "\nThe running seekerd: {problem}.")?;
         }
         if let Some(measurement) = &self.measurement {
             return write!(f, "\n{measurement}");

@@ -13,7 +13,7 @@ use serde::Serialize;
 pub struct NodeMeters {
     /// Those that the kernel offers, the best first.
     meters: Vec<Meter>,
-    /// Why others of them cannot be used.
+    /// Why others of them cannot be used, or are in doubt.
     faults: Vec<String>,
     /// The sensors of AMD's and Intel's.
     gpus: Vec<String>,
@@ -34,7 +34,10 @@ impl NodeMeters {
         let (mut meters, mut faults) = (Vec::new(), Vec::new());
         for meter in node::meters(root) {
             match meter.and_then(|mut it| Ok((it.read()?, it))) {
-                Ok((watts, it)) => meters.push(Meter { name: it.name, covers: it.covers, watts }),
+                Ok((watts, it)) => {
+                    meters.push(Meter { name: it.name, covers: it.covers, watts });
+                    faults.extend(it.doubt);
+                }
                 Err(error) => faults.push(error.to_string()),
             }
         }

@@ -1,17 +1,15 @@
 //! The programs and cgroups that exist. The loop knows only those that have run lately.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use seeker_engine::rules::{Key, Kind, is_unit, lineage};
-use seeker_linux::procfs;
+use seeker_linux::{cgroupfs, procfs};
 use seeker_log::Name;
 use seeker_sim::Scenario;
 
-const CGROUP_MOUNT: &str = "/sys/fs/cgroup";
 /// Users can make cgroups, so the search for empty ones must end somewhere.
 const MOST_CGROUPS: usize = 200_000;
 const MOST_NEAR_NAMES: usize = 3;
@@ -77,15 +75,13 @@ impl Census {
             }
         }
         // Only the unified hierarchy's folders are the paths that tasks are known by.
-        let mount = Path::new(CGROUP_MOUNT);
-        let mut folders =
-            Vec::from_iter(mount.join("cgroup.controllers").exists().then(|| mount.to_owned()));
-        while let Some(folder) = folders.pop().filter(|_| census.cgroups.len() < MOST_CGROUPS) {
-            let path = &folder.as_os_str().as_bytes()[CGROUP_MOUNT.len()..];
-            census.cgroups.entry(path.into()).or_default();
-            let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-            let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            folders.extend(inner.map(|entry| entry.path()));
+        let mount = Path::new(cgroupfs::MOUNT);
+        if cgroupfs::is_unified(mount) {
+            // The root's name is empty.
+            census.cgroups.entry(Vec::new()).or_default();
+            for (_, path) in cgroupfs::walk(mount).take(MOST_CGROUPS).skip(1) {
+                census.cgroups.entry(path.into_os_string().into_vec()).or_default();
+            }
         }
         census
     }

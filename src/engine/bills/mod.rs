@@ -3,11 +3,14 @@
 //! A job pays for its work as that is filed. Each period's idle and platform energy is then divided
 //! by the jobs' shares of the node, and each GPU's goes to those who hold it.
 
+mod strays;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
 use seeker_core::{Covers, Joules, Pairs, Reading, Watts};
 
+use self::strays::Strays;
 use crate::consumption::Consumption;
 use crate::rest::Drawn;
 use crate::rules::lineage;
@@ -49,6 +52,8 @@ pub(crate) struct Bills {
     /// Without the bills that are in `jobs`.
     books: Books,
     period: Period,
+    /// Since the jobs last changed.
+    strays: Strays,
 }
 
 fn charge(bill: &mut Bill, parts: Parts, Period { span, covers, .. }: &Period) {
@@ -83,7 +88,12 @@ impl Bills {
 
     /// Files some work of the tasks directly in a cgroup.
     pub fn add(&mut self, cgroup: &[u8], work: &Consumption) {
-        let Some(&at) = lineage(cgroup).find_map(|path| self.by_cgroup.get(path)) else { return };
+        let Some(&at) = lineage(cgroup).find_map(|path| self.by_cgroup.get(path)) else {
+            if self.unseen_job().is_some() {
+                self.strays.add(cgroup, work.run_time);
+            }
+            return;
+        };
         let Job { bill, active, run_time, .. } = &mut self.jobs[at];
         *active += work.active;
         *run_time += work.run_time;
@@ -94,6 +104,14 @@ impl Bills {
         bill.delay_seconds += work.delay_seconds;
         bill.cap_delay_seconds += work.cap_delay_seconds;
         bill.budget = work.budget.or(bill.budget);
+    }
+
+    fn unseen_job(&self) -> Option<&str> {
+        self.jobs.iter().find(|job| job.bill.cpu_seconds == 0.0).map(|job| &*job.holding.key)
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        self.strays.problem(self.unseen_job()?)
     }
 
     /// Adds to the audit of all that is in or below a cgroup.
@@ -165,7 +183,7 @@ impl Bills {
         let paths = self.jobs.iter().enumerate().flat_map(|(at, job)| {
             job.holding.cgroups.iter().map(move |path| (path.clone().into_bytes(), at))
         });
-        self.by_cgroup = paths.collect();
+        (self.by_cgroup, self.strays) = (paths.collect(), Strays::default());
     }
 }
 

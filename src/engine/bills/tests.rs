@@ -98,6 +98,21 @@ fn a_job_pays_for_what_it_holds_even_if_it_leaves_that_idle() {
 }
 
 #[test]
+fn a_job_that_runs_nothing_is_a_problem_only_while_slurms_work_is_no_jobs() {
+    let elsewhere = "/machine.slice/slurmstepd.scope/job_7/step_0/user/task_0";
+    for (work, is_problem) in [
+        (&[(elsewhere, 1, 1.0)][..], true),
+        (&[("/system.slice/slurmd.service", 1, 1.0)], true),
+        (&[("/system.slice/slurmctld.service", 1, 1.0)], false),
+        (&[(elsewhere, 1, 1.0), ("/a/step_0", 1, 1.0)], false),
+    ] {
+        let mut node = Node::new(20.0, &[]);
+        node.run(10, &[holding("a", 2, &[])], work);
+        assert_eq!(node.bills.problem().is_some(), is_problem, "{work:?}");
+    }
+}
+
+#[test]
 fn only_a_brief_gap_is_filled_and_at_the_power_before_it() {
     let mut node = Node::new(20.0, &[]);
     let books = node.run(10, &[holding("a", 2, &[])], &[]);

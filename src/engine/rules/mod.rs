@@ -219,6 +219,7 @@ mod tests {
             (Subject::Unit("docker-*.scope"), "3"),
             (Subject::Cgroup("/slurm/*/job_?"), "4"),
             (Subject::Program("python3*"), "6"),
+            (Subject::Cgroup("/**/pods/low"), "7"),
         ] {
             rules.set(subject, budget.parse().ok()).unwrap();
         }
@@ -235,6 +236,9 @@ mod tests {
             ("x", "/slurm/uid_7/job_1/step_0", "4"),
             ("x", "/slurm/uid_7/deeper/job_1", "none"),
             ("python3.12", "/batch", "6"),
+            ("x", "/pods/low/a", "7"),
+            ("x", "/pods/node/pods/low/a", "7"),
+            ("x", "/pods/other/low", "none"),
         ] {
             let mut task = Task::new(Tid(1), program.as_bytes(), CpuSet::default());
             task.cgroup = cgroup.into();

@@ -4,18 +4,24 @@ pub fn is_pattern(name: &[u8]) -> bool {
     name.contains(&b'*') || name.contains(&b'?')
 }
 
+/// Whether the units of `name` fit those of `pattern`, in which a star stands for any number.
 /// The time is at worst the product of the two lengths.
-pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
+fn fits<T>(
+    pattern: &[T],
+    name: &[T],
+    is_star: impl Fn(&T) -> bool,
+    unit_fits: impl Fn(&T, &T) -> bool,
+) -> bool {
     let (mut p, mut n) = (0, 0);
-    // Just after the last `*`, and where in the name its match ends. No earlier one needs a retry.
+    // Just after the last star, and where in the name its match ends. No earlier one needs a retry.
     let mut star = None;
     while n < name.len() {
         match (pattern.get(p), star) {
-            (Some(b'*'), _) => {
+            (Some(unit), _) if is_star(unit) => {
                 p += 1;
                 star = Some((p, n));
             }
-            (Some(&byte), _) if byte == b'?' || byte == name[n] => (p, n) = (p + 1, n + 1),
+            (Some(unit), _) if unit_fits(unit, &name[n]) => (p, n) = (p + 1, n + 1),
             (_, Some((after, end))) => {
                 (p, n) = (after, end + 1);
                 star = Some((p, n));
@@ -23,15 +29,23 @@ pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
             (_, None) => return false,
         }
     }
-    pattern[p..].iter().all(|&byte| byte == b'*')
+    pattern[p..].iter().all(is_star)
 }
 
-/// As in a shell, no wildcard stands for a slash.
-pub fn matches_path(pattern: &[u8], path: &[u8]) -> bool {
-    let is_slash = |byte: &u8| *byte == b'/';
-    let mut parts = path.split(is_slash);
-    pattern.split(is_slash).all(|wanted| parts.next().is_some_and(|part| matches(wanted, part)))
-        && parts.next().is_none()
+pub fn matches(pattern: &[u8], name: &[u8]) -> bool {
+    fits(pattern, name, |&byte| byte == b'*', |&wanted, &byte| wanted == b'?' || wanted == byte)
+}
+
+/// As in a shell, no wildcard stands for a slash, and `**` alone stands for any number of folders.
+pub fn matches_path<'a>(pattern: &'a [u8], path: &'a [u8]) -> bool {
+    let parts = |text: &'a [u8]| text.split(|&byte| byte == b'/');
+    if parts(pattern).all(|part| part != b"**") {
+        let mut rest = parts(path);
+        return parts(pattern).all(|wanted| rest.next().is_some_and(|part| matches(wanted, part)))
+            && rest.next().is_none();
+    }
+    let [pattern, path] = [pattern, path].map(|text| Vec::from_iter(parts(text)));
+    fits(&pattern, &path, |&part| part == b"**", |wanted, part| matches(wanted, part))
 }
 
 #[cfg(test)]

@@ -282,6 +282,11 @@ impl Clocks {
         let fixed = fixed_speeds(&self.fixed).map(|(cause, cure)| format!("{cause}; {cure}"));
         self.backoffs.causes().cloned().chain(fixed)
     }
+
+    /// Why other programs' writes go unheard.
+    pub fn deafness(&self) -> Option<String> {
+        self.watch.problem()
+    }
 }
 
 fn hidden_cap_warning(cpus: &CpuSet) -> String {

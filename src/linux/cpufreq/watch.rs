@@ -1,7 +1,7 @@
 //! Hears other programs read and write a policy's files.
 //!
 //! That tells a program's cap from a thermal one, which no reading can. Without inotify, or for a
-//! program in another network namespace, the periodic check of values still finds most writes.
+//! program with another sysfs, the periodic check finds only the writes that seeker has not overwritten.
 
 use std::collections::{BTreeMap, HashMap};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -87,16 +87,20 @@ impl Burst {
 struct Queue {
     inotify: Option<Inotify>,
     files: HashMap<WatchDescriptor, (PathBuf, &'static str)>,
+    /// The kernel has refused a watch.
+    is_full: bool,
 }
 
 impl Queue {
     fn new() -> Self {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok();
-        Self { inotify, files: HashMap::new() }
+        Self { is_full: inotify.is_none(), inotify, files: HashMap::new() }
     }
 
-    fn watch(&self, path: &Path, event: AddWatchFlags) -> Option<WatchDescriptor> {
-        self.inotify.as_ref()?.add_watch(path, event).ok()
+    fn watch(&mut self, path: &Path, event: AddWatchFlags) -> Option<WatchDescriptor> {
+        let watch = self.inotify.as_ref()?.add_watch(path, event);
+        self.is_full |= watch == Err(nix::Error::ENOSPC);
+        watch.ok()
     }
 
     fn add(&mut self, policy: &Path, files: &[&'static str], event: AddWatchFlags) {
@@ -165,6 +169,13 @@ impl Watch {
     /// The policies and files that other programs have read since the last call.
     pub fn reads(&self) -> impl Iterator<Item = (&Path, &'static str)> {
         self.reads.drain()
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        let text = "inotify is used up, so seeker cannot hear other programs set CPU speeds, and may \
+                    overwrite their caps; raise fs.inotify.max_user_instances and max_user_watches, \
+                    and restart seekerd";
+        (self.writes.is_full || self.reads.is_full).then(|| text.into())
     }
 
     /// Becomes readable at the next write.

@@ -4,7 +4,7 @@
 //! once, and the kernel then reports each new one. For the rest, a thread that still lives is asked.
 
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use seeker_core::{Moment, Tid};
 
 use crate::counters::{CgroupId, Events};
-use crate::procfs;
+use crate::{cgroupfs, procfs};
 
 /// The most paths kept. Past that, those not used lately are dropped.
 const MOST_PATHS: usize = 16_384;
@@ -36,18 +36,11 @@ pub(super) struct Cgroups {
 impl Cgroups {
     pub fn list(root: &Path) -> Self {
         let mut cgroups = Self::default();
-        let Some(top) = root.metadata().ok().filter(|_| root.join("cgroup.controllers").exists())
-        else {
-            return cgroups;
-        };
-        cgroups.root = Some(root.to_owned());
-        let mut found = vec![(top.ino(), PathBuf::from("/"))];
-        while let Some((inode, path)) = found.pop().filter(|_| cgroups.by_id.len() < MOST_PATHS) {
-            let entries = root.join(path.strip_prefix("/").unwrap_or(&path)).read_dir();
-            let folders = entries.into_iter().flatten().flatten();
-            let folders = folders.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            found.extend(folders.map(|entry| (entry.ino(), path.join(entry.file_name()))));
-            cgroups.learn(CgroupId(inode), path.as_os_str().as_bytes().into());
+        if cgroupfs::is_unified(root) {
+            cgroups.root = Some(root.to_owned());
+            for (inode, path) in cgroupfs::walk(root).take(MOST_PATHS) {
+                cgroups.learn(CgroupId(inode), path.as_os_str().as_bytes().into());
+            }
         }
         cgroups
     }

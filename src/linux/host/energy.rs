@@ -131,20 +131,24 @@ pub(super) struct Energy {
     gpus: Vec<Shared>,
     pub has_counter: bool,
     pub longest_wait: Option<Duration>,
+    /// The meters that are there, and that seeker may not read.
+    pub forbidden: Vec<String>,
 }
 
 impl Energy {
     pub fn open(root: &Path, notices: &mut Vec<String>) -> Self {
         let (mut slow, mut ahead_of_bmc) = (Vec::new(), 0);
+        let mut faults = Vec::new();
         for meter in node::meters(root) {
             match meter {
                 Ok(mut meter) => {
                     ahead_of_bmc += usize::from(meter.outranks_bmc());
+                    notices.extend(meter.doubt.take());
                     let (name, covers, pace) = (meter.name, meter.covers, meter.pace);
                     let latest = Shared::watch(pace, move || meter.read());
                     slow.push(Slow { name, covers, pace, latest });
                 }
-                Err(error) => notices.push(format!("going on without a meter: {error}")),
+                Err(error) => faults.push(("going on without a meter", error)),
             }
         }
         let has_slow = !slow.is_empty() || node::has_bmc(root);
@@ -153,9 +157,16 @@ impl Energy {
             ahead_of_bmc,
             Slow { name, covers: Covers::Machine, pace, latest: bmc.clone() },
         );
-        let rapl = EnergyMeter::open(root);
-        if let (Err(error), false) = (&rapl, has_slow) {
-            notices.push(format!("energy will not be measured: {error}"));
+        let rapl = EnergyMeter::open(root).map_err(|error| match has_slow {
+            true if matches!(error, MeterError::Absent { .. }) => {}
+            true => faults.push(("going on without RAPL", error)),
+            false => faults.push(("energy will not be measured", error)),
+        });
+        let mut forbidden = Vec::new();
+        for (outcome, error) in faults {
+            let is_forbidden = matches!(error, MeterError::Forbidden { .. });
+            let told = if is_forbidden { &mut forbidden } else { &mut *notices };
+            told.push(format!("{outcome}: {error}"));
         }
         let (rapl, gpus) = (rapl.ok(), node::gpus(root).into_iter());
         Self {
@@ -164,6 +175,7 @@ impl Energy {
             rapl,
             gained: None,
             looked: Duration::ZERO,
+            forbidden,
             counted: Moment::default(),
             slow,
             bmc,

@@ -7,6 +7,7 @@ mod energy;
 mod hints;
 mod measure;
 mod overhead;
+mod problems;
 mod siblings;
 mod steering;
 mod tracker;
@@ -19,7 +20,7 @@ use rustix::time::ClockId;
 use seeker_core::{
     CpuId, CpuSet, DomainId, Khz, Moment, Move, PowerAlarm, Reading, Tasks, Tid, Topology, Watts,
 };
-use seeker_engine::{Machine, MachineError, Sampled};
+use seeker_engine::{Machine, MachineError, Rules, Sampled};
 
 use self::cgroups::Cgroups;
 use self::changes::Changes;
@@ -28,20 +29,23 @@ use self::energy::Energy;
 pub use self::energy::Fed;
 pub use self::hints::HintRequest;
 use self::overhead::Overhead;
+use self::problems::Known;
 use self::siblings::Siblings;
 use self::steering::Steering;
 use self::tracker::{Affinities, Tracker};
 use self::unwatched::Unwatched;
+use crate::cgroupfs::MOUNT as CGROUP_ROOT;
 use crate::counters::{Cadence, Counters};
 use crate::cpufreq::{Clocks, Scope, Survey};
 use crate::custody::Custody;
+use crate::diagnosis;
 use crate::journal::Restored;
 use crate::runtimes::Runtimes;
+use crate::sample_rate::SampleRate;
 use crate::waiter::{Waiter, monotonic, read_clock};
 
 /// How often to look for limits and rivals that nothing announces.
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
-const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 /// Only a first guess at the rate of cycles, for a CPU whose speed nothing states.
 pub(crate) const SOME_SPEED: Khz = Khz(2_500_000);
 
@@ -60,6 +64,7 @@ pub struct Host {
     topology: Topology,
     /// `None` while paused. Declared before `steering`, which needs descriptors to restore.
     counters: Option<Counters>,
+    sample_rate: Option<SampleRate>,
     /// `None` for an observer.
     steering: Option<Steering>,
     tracker: Tracker,
@@ -82,6 +87,7 @@ pub struct Host {
     /// once, so that this tick's samples are not lost.
     domains_stale: bool,
     notices: Vec<String>,
+    known: Known,
 }
 
 impl Host {
@@ -96,6 +102,7 @@ impl Host {
             settings,
             topology: Topology::default(),
             counters: None,
+            sample_rate: SampleRate::watch(),
             steering: custody.map(Steering::new),
             tracker: Tracker::default(),
             runtimes: Runtimes::start()?,
@@ -113,6 +120,7 @@ impl Host {
             changed: false,
             domains_stale: false,
             notices,
+            known: Known::find(),
         };
         host.arrange()?;
         host.changed = false;
@@ -124,6 +132,10 @@ impl Host {
     pub fn pause(&mut self) -> Restored {
         (self.counters, self.topology, self.changed) = (None, Topology::default(), true);
         self.domains_stale = false;
+        self.sample_rate.iter_mut().for_each(SampleRate::give_back);
+        if let Some((rate, steering)) = self.sample_rate.as_mut().zip(self.steering.as_mut()) {
+            rate.check(&mut steering.custody.journal);
+        }
         let now = self.waiter.now();
         self.steering.as_mut().map(|steering| steering.restore(now)).unwrap_or_default()
     }
@@ -177,6 +189,7 @@ impl Host {
             return Ok(survey);
         };
         let survey = clocks.survey(root, &mut custody.journal, now);
+        self.known.left_out = diagnosis::left_out(&survey, scope);
         let topology = clocks.arrange(&survey, scope, &mut custody.journal, now)?;
         let uncores = match self.settings.uncore {
             true => uncores.arrange(root, topology.cpus(), &mut custody.journal, now),
@@ -235,6 +248,9 @@ impl Host {
             self.check_due = now + CHECK_PERIOD;
             clocks.check(&mut custody.journal, now);
             uncores.check(&mut custody.journal, now);
+            if let Some(rate) = self.sample_rate.as_mut().filter(|_| !paused) {
+                rate.check(&mut custody.journal);
+            }
             self.domains_stale = !paused && placer.can_restore_more();
         }
         self.domains_stale |= !paused && (clocks.is_stale() || uncores.stale);
@@ -245,9 +261,10 @@ impl Host {
         self.tracker.hint(request);
     }
 
-    /// Whether budgets depend on cgroups, so that a task's move must be noticed within a second.
-    pub fn watch_cgroups(&mut self, watch: bool) {
-        self.tracker.watches_cgroups = watch;
+    /// Where budgets depend on cgroups, a task's move must be noticed within a second.
+    pub fn follow_rules(&mut self, rules: &Rules) {
+        self.tracker.watches_cgroups = rules.depend_on_cgroups();
+        self.known.has_rules = !rules.is_empty();
     }
 
     /// Names the libraries in which threads wait, besides those that seeker knows.
@@ -282,13 +299,6 @@ impl Host {
             self.notices.append(&mut steering.clocks.notices);
         }
         std::mem::take(&mut self.notices)
-    }
-
-    /// What is wrong at present.
-    pub fn problems(&self) -> Vec<String> {
-        let blind = self.counters.iter().flat_map(Counters::problems);
-        let ungoverned = self.steering.iter().flat_map(Steering::problems);
-        ungoverned.chain(blind).chain(self.runtimes.problem()).collect()
     }
 }
 

@@ -58,7 +58,8 @@ impl Steering {
     }
 
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        self.clocks.problems().chain(self.uncores.problems()).chain(self.backstop.problem.clone())
+        let clocks = self.clocks.problems().chain(self.clocks.deafness());
+        clocks.chain(self.uncores.problems()).chain(self.backstop.problem.clone())
     }
 
     pub fn has_narrowed(&self) -> bool {

@@ -41,7 +41,7 @@ pub enum Entry {
         policy: PathBuf,
         values: Vec<SavedValue>,
     },
-    /// An uncore's ceiling or a package's power limit, and seeker's values for it.
+    /// An uncore's ceiling, a package's power limit or the limit on sampling, and seeker's values for it.
     Limit {
         file: PathBuf,
         original: u64,

@@ -88,6 +88,15 @@ impl Sensor {
         self.folder.join("device").canonicalize().unwrap_or_else(|_| self.folder.clone())
     }
 
+    /// Whether `name` would be its own, had another sensor not taken it first.
+    pub fn was_denied(&self, name: &str) -> bool {
+        let id = self.file.split('_').next().unwrap_or_default();
+        let label = name.strip_prefix(&self.chip).and_then(|rest| rest.strip_prefix('/'));
+        self.name != name
+            && self.name.ends_with(&format!("-{id}"))
+            && label.is_some_and(|label| label == id || label == self.rail)
+    }
+
     /// Whether `other` counts this one's energy too. A chip may give one rail as energy and as
     /// power, and `amd_energy` gives each core beside their socket.
     pub fn is_within(&self, other: &Self) -> bool {

@@ -25,6 +25,8 @@ pub struct SlowMeter {
     pub covers: Covers,
     /// The time between its readings.
     pub pace: Duration,
+    /// What the operator should know of how it was chosen.
+    pub doubt: Option<String>,
     gauge: Gauge,
 }
 
@@ -50,7 +52,7 @@ pub fn check(name: &str, power: Watts) -> Result<Watts, MeterError> {
 
 fn of_channel(name: &'static str, meter: EnergyMeter, channel: &str) -> Option<SlowMeter> {
     let gauge = gauge::of_channel(meter.into_channels().find(|it| it.name == channel)?);
-    Some(SlowMeter { name, covers: Covers::Machine, pace: PACE, gauge })
+    Some(SlowMeter { name, covers: Covers::Machine, pace: PACE, doubt: None, gauge })
 }
 
 fn of_sensors(sensors: &[Sensor], subject: Subject) -> Option<Result<SlowMeter, MeterError>> {
@@ -68,12 +70,19 @@ fn of_sensors(sensors: &[Sensor], subject: Subject) -> Option<Result<SlowMeter, 
         return Some(Err(gauge::failure(&format!("the {name} power meter"), why)));
     }
     let quickest = if covers == Covers::Package { QUICKEST_PACE } else { PACE };
+    let doubt = (subject == Subject::Machine && sensors.len() > 1).then(|| {
+        format!(
+            "{} ACPI power meters each claim the machine, so seeker takes the highest; if they are \
+             parts of it, give the rest with --platform-watts",
+            sensors.len()
+        )
+    });
     let gauges: Result<Vec<_>, _> = sensors.iter().map(|sensor| sensor.gauge()).collect();
     Some(gauges.map(|mut gauges| {
         let read = move || {
             gauges.iter_mut().try_fold(Watts(0.0), |all, read| Ok(Watts(combine(all.0, read()?.0))))
         };
-        SlowMeter { name, covers, pace: averaging.max(quickest), gauge: Box::new(read) }
+        SlowMeter { name, covers, pace: averaging.max(quickest), doubt, gauge: Box::new(read) }
     }))
 }
 

@@ -176,11 +176,14 @@ pub fn cgroup(tid: Tid) -> Option<Vec<u8>> {
 }
 
 /// The path in the unified hierarchy, or on a machine with the legacy ones, the deepest path.
+/// Where there are both, Slurm keeps its jobs only in the legacy ones.
 pub fn parse_cgroup(bytes: &[u8]) -> Option<&[u8]> {
     let lines = || bytes.split(|&byte| byte == b'\n');
     let unified = lines().find_map(|line| line.strip_prefix(b"0::")).filter(|&path| path != b"/");
-    let paths = lines().filter_map(|line| line.splitn(3, |&byte| byte == b':').nth(2));
-    unified.or_else(|| paths.max_by_key(|path| path.len()))
+    let paths = || lines().filter_map(|line| line.splitn(3, |&byte| byte == b':').nth(2));
+    let is_slurms = |path: &&[u8]| path.starts_with(b"/slurm/") || path.starts_with(b"/slurm_");
+    let job = paths().filter(is_slurms).max_by_key(|path| path.len());
+    job.or(unified).or_else(|| paths().max_by_key(|path| path.len()))
 }
 
 #[cfg(test)]
@@ -215,6 +218,10 @@ mod tests {
         assert_eq!(
             parse_cgroup(b"3:cpuset:/slurm/job_7\n1:name=systemd:/x\n0::/\n"),
             Some(&b"/slurm/job_7"[..])
+        );
+        assert_eq!(
+            parse_cgroup(b"6:freezer:/slurm/uid_5/job_7\n0::/system.slice/slurmd.service\n"),
+            Some(&b"/slurm/uid_5/job_7"[..])
         );
         assert_eq!(parse_cgroup(b"0::/\n"), Some(&b"/"[..]));
     }

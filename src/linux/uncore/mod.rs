@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use seeker_core::{CpuSet, Khz, Moment, Uncore};
 
-pub use self::survey::{ABSENT, Package, packages};
+pub use self::survey::{Package, packages, why_none};
 use crate::journal::Journal;
 use crate::limit::{Limit, Lost};
 
@@ -77,7 +77,7 @@ impl Uncores {
             held.dies.into_iter().for_each(|(die, _)| die.release(journal));
         }
         let all = packages(root);
-        self.obstacles = Vec::from_iter(all.is_empty().then(|| ABSENT.to_owned()));
+        self.obstacles = Vec::from_iter(all.is_empty().then(|| why_none(root).to_owned()));
         self.stale = false;
         let mut taken = Vec::new();
         for package in all {

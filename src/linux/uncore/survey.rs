@@ -68,14 +68,24 @@ fn die(dir: PathBuf) -> Option<Die> {
 }
 
 /// The cause and the cure, for a machine on which [`packages`] finds none.
-pub const ABSENT: &str = "the kernel shows no uncore; on an Intel Xeon run `modprobe \
-    intel_uncore_frequency`, or from Granite Rapids on `modprobe intel_uncore_frequency_tpmi`";
+pub fn why_none(root: &Path) -> &'static str {
+    let dirs = sysfs::list(root.join(CPU_DIR).join("intel_uncore_frequency"));
+    let ids = dirs.iter().map(|dir| dir.join("domain_id"));
+    match ids.filter(|id| id.exists()).any(|id| sysfs::read::<u32>(id).is_err()) {
+        true => "the kernel shows the uncore's layout only to root; use sudo",
+        false => {
+            "the kernel shows no uncore; on an Intel Xeon run `modprobe intel_uncore_frequency`, \
+                  or from Granite Rapids on `modprobe intel_uncore_frequency_tpmi`"
+        }
+    }
+}
 
 pub fn packages(root: &Path) -> Vec<Package> {
     let cpus = root.join(CPU_DIR);
     let dirs = sysfs::list(cpus.join("intel_uncore_frequency"));
     // Beside `uncoreNN` there is a folder for the whole package, whose writes reach its I/O dies.
-    let has_domains = dirs.iter().any(|dir| dir.join("domain_id").exists());
+    // It stands in for them where the ids are unreadable, as they are to all who could not write.
+    let has_domains = dirs.iter().any(|dir| sysfs::read::<u32>(dir.join("domain_id")).is_ok());
     let mut dies: BTreeMap<u32, Vec<Die>> = BTreeMap::new();
     for dir in dirs {
         let package = if has_domains { compute_package(&dir) } else { named_package(&dir) };

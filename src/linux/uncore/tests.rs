@@ -82,6 +82,14 @@ fn only_the_dies_with_cores_are_slowed_and_all_are_restored() {
 }
 
 #[test]
+fn an_uncore_whose_ids_cannot_be_read_is_not_said_to_be_absent() {
+    // Root can read any file, but no folder.
+    let unreadable = ("uncore00", &[("domain_id/is a folder", "")][..]);
+    assert_eq!(packages(Rig::new(&[(FIRST, &[]), unreadable]).root.path()).len(), 1);
+    assert!(why_none(Rig::new(&[unreadable]).root.path()).contains("sudo"));
+}
+
+#[test]
 fn an_uncore_that_cannot_be_governed_is_reported() {
     let mut absent = Rig::new(&[]);
     assert!(absent.arrange("0-3").is_empty() && absent.problems().contains("modprobe"));

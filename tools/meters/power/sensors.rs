@@ -17,6 +17,20 @@ fn missing(kind: &str, name: &str, offered: &[&String]) -> MeterError {
     MeterError::Absent { what, cure: "give one of those names" }
 }
 
+fn warn_if_ambiguous(name: &str, sensors: &[Sensor]) {
+    let those = |test: &dyn Fn(&Sensor) -> bool| {
+        Vec::from_iter(sensors.iter().filter(|it| test(it)).map(|it| &it.name))
+    };
+    let others = those(&|it| it.was_denied(name));
+    if !others.is_empty() {
+        note!("{name:?} is the first of several such sensors; name {others:?} to read the others");
+    }
+    let machines = those(&|it| it.chip == name && it.subject == Subject::Machine);
+    if machines.len() > 1 {
+        note!("{name:?} adds up {machines:?}; if each measures the whole machine, name only one");
+    }
+}
+
 /// Opens the sensors named `CHIP` or `CHIP/LABEL` in `wanted`, or all if it is empty.
 pub fn hwmon(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, MeterError> {
     let (class, mut sensors) = (hwmon::class(sysroot), hwmon::list(sysroot));
@@ -30,6 +44,7 @@ pub fn hwmon(sysroot: &Path, wanted: &[String]) -> Result<EnergyMeter, MeterErro
     if let Some(name) = wanted.iter().find(|name| !sensors.iter().any(|s| answers_to(s, name))) {
         return Err(missing("sensor", name, &Vec::from_iter(sensors.iter().map(|s| &s.name))));
     }
+    wanted.iter().for_each(|name| warn_if_ambiguous(name, &sensors));
     sensors.retain(|sensor| wanted.is_empty() || wanted.iter().any(|w| answers_to(sensor, w)));
     let mut parts: Vec<_> = sensors.iter().map(|sensor| sensor.channel(Scope::Machine)).collect();
     let opened = sensors.iter().zip(&parts).filter(|(_, part)| part.is_ok());
