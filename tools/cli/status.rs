@@ -146,8 +146,7 @@ impl StatusText<'_> {
         let Some(calibration) = self.0.snapshot.totals.calibration else { return Ok(()) };
         writeln!(
             f,
-            "Promise   covers phases of {:.0} ms or more, and allows {:.0} ms beyond the budget",
-            1e3 * calibration.phase_seconds.0,
+            "Promise   allows {:.0} ms beyond the budget",
             1e3 * calibration.allowance_seconds.0
         )?;
         match calibration.probe_bias.filter(|&bias| bias >= LEAST_BIAS_SHOWN) {

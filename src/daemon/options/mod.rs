@@ -82,7 +82,7 @@ pub struct Options {
     /// The machine's draw that the energy counter does not see [default: measured, or else assumed]
     #[arg(long, value_name = "W", value_parser = Watts::parse, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     platform_watts: Option<Watts>,
-    /// Skip the brief runs at full speed that measure the saving and the slowdown, and only estimate them
+    /// Report no measured saving or slowdown, and never stand down for a loss of energy
     #[arg(long, help_heading = BUDGET, conflicts_with_all = CLASSIC_ONLY)]
     no_audit: bool,
 
