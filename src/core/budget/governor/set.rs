@@ -12,8 +12,10 @@ use crate::{DomainId, Plan, Reading, Seconds};
 const STAND_DOWN_PER_STUCK: f64 = 60.0;
 /// The share of a CPU that sampling may take between probes: while it serves to measure, and while not.
 const SAMPLING_SHARES: [f64; 2] = [0.0025, 0.0005];
-/// The usual time between samples, and the most that a dear interrupt stretches it to.
-const SAMPLE_PERIODS: [Seconds; 2] = [Seconds(0.001), Seconds(0.02)];
+/// The usual time between samples. A dear interrupt stretches it, but the longest reading holds at least
+/// so many: one ends at its last sample, and with fewer a busy CPU would seem to rest.
+const SAMPLE_PERIOD: Seconds = Seconds(0.001);
+const LEAST_SAMPLES: f64 = 12.0;
 
 impl Governor {
     pub(super) fn advance(&mut self) -> Due {
@@ -149,8 +151,9 @@ impl Governor {
             (is_slowed || is_comparing) && !self.roster.planned().all(Payer::is_seen_sparsely);
         let share = SAMPLING_SHARES[usize::from(!needs_samples)];
         let period = Seconds::from(reading.sample_cost.unwrap_or_default()) / share;
-        let is_sparse = is_between && reading.counting && period > SAMPLE_PERIODS[0];
-        plan.least_sample_period = is_sparse.then(|| period.min(SAMPLE_PERIODS[1]).into());
+        let period = period.min(longest.min(self.timing.period) / LEAST_SAMPLES);
+        let is_sparse = is_between && reading.counting && period > SAMPLE_PERIOD;
+        plan.least_sample_period = is_sparse.then(|| period.into());
 
         let is_quiet = self.work.iter().all(|work| !work.is_busy && work.ran < WINDOW);
         let is_expected = || self.roster.planned().any(|payer| payer.share > 0.0);

@@ -36,24 +36,26 @@ impl Spare {
         if is_stale {
             self.reach.clear();
         }
+        let mut has_roamer = false;
         for payer in roster.planned().filter(|payer| payer.kind != Kind::Brief) {
             let domain = &gate.machine.topology[payer.domain];
             let level = ceilings[payer.domain.0].hz() / domain.top().hz();
             let task = payer.thread.and_then(|id| reading.tasks.get(id));
-            if let Some(task) =
-                task.filter(|it| level < SHEDDING_SPEED && !it.allowed.is_subset(&domain.cpus))
-            {
+            let Some(task) = task.filter(|it| !it.allowed.is_subset(&domain.cpus)) else { continue };
+            has_roamer = true;
+            if level < SHEDDING_SPEED {
                 self.reach.unite(&task.allowed);
-                (least, self.lowered) =
-                    if level <= least { (level, reading.now) } else { (least, self.lowered) };
+            }
+            if level <= least {
+                (least, self.lowered) = (level, reading.now);
             }
         }
         let stretch = Stretch { core: 1.0 / least - 1.0, uncore: 0.0 };
-        let mut visitors =
-            roster.pools.last().into_iter().flatten().filter(|it| reading.now < it.expected_until);
-        let is_borne =
-            visitors.all(|it| gate.passes(&roster[it.payer], stretch, gate.timing.longest_cycle));
-        self.level = (is_borne && least < SHEDDING_SPEED).then_some(least);
+        let pools = roster.pools.last().into_iter().flatten();
+        let visitors = pools.filter(|it| reading.now < it.expected_until).map(|it| &roster[it.payer]);
+        let is_borne = (visitors.filter(|it| it.terms.has_budget))
+            .all(|it| gate.passes(it, stretch, gate.timing.longest_cycle));
+        self.level = (has_roamer && is_borne && least < SHEDDING_SPEED).then_some(least);
     }
 
     /// The ceiling for a domain that `is_light`.
