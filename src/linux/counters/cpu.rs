@@ -175,12 +175,10 @@ impl Cpu {
         };
         let tid =
             Tid(if self.windows.has_run(now, &values) { FIRST_STAND_IN + self.id.0 } else { 0 });
-        let settled = self.windows.is_settled();
         self.windows.add(Thread { pid: tid, tid }, now, values, 0, &mut self.tally);
-        // Whatever ran is that one task's, so a switch spoils nothing.
-        if settled {
-            self.tally.shares.iter_mut().for_each(|share| share.clean = share.total());
-        }
+        // Whatever ran is that one task's, so a switch spoils nothing. A change of speed comes at
+        // a reading's very start, and a probe has no later window to wait for.
+        self.tally.shares.iter_mut().for_each(|share| share.clean = share.total());
     }
 
     pub fn end_quantum(&mut self) {

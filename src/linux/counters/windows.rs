@@ -53,7 +53,7 @@ impl Windows {
     }
 
     /// Whether the open window began after the last change of speed.
-    pub fn is_settled(&self) -> bool {
+    fn is_settled(&self) -> bool {
         self.previous.is_some_and(|(start, _)| start >= self.settled)
     }
 

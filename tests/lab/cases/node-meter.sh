@@ -21,7 +21,8 @@ within "the energy, over the node's" "$(summary '.measured_joules + .platform_jo
 base_seconds="($(last class.mem.base_ns) / 1e9)"
 true_saving="(1 - $(node_joules) / ($(last class.mem.base_uj) / 1e6 + ($(last static_mw) + $(param platform_mw)) / 1e3 * $base_seconds))"
 echo "note the audit's saving is $(summary '.audit.saving | tojson'), and the truth $(awk "BEGIN { print $true_saving }")"
-[ "$rest $(summary .audit.saving)" = "0 null" ] || within "the audit's saving less the node's true one" "$(summary .audit.saving.mean) - $true_saving" -0.02 0.02
+within "the true saving, within the audit's interval" "$true_saving" "$(summary .audit.saving.low)" "$(summary .audit.saving.high)"
+[ $rest = 0 ] || within "the audit's saving less the node's true one" "$(summary .audit.saving.mean) - $true_saving" -0.02 0.02
 
 start --max-slowdown 5% --no-log
 set_param meter_stuck 1

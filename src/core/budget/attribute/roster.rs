@@ -103,9 +103,13 @@ impl Roster {
             }
             let payer = self.enrol(kind, terms);
             // A service that the kernel has moved is still the same program.
-            let others = self.pools.iter().flatten().filter(|it| kind == Kind::Pool && it.group == group);
-            if let Some(known) = others.map(|it| &self[it.payer]).max_by_key(|it| it.response.probes) {
-                (self[payer].response, self[payer].core_kind) = (known.response.clone(), known.core_kind);
+            let others =
+                self.pools.iter().flatten().filter(|it| kind == Kind::Pool && it.group == group);
+            if let Some(known) =
+                others.map(|it| &self[it.payer]).max_by_key(|it| it.response.probes)
+            {
+                (self[payer].response, self[payer].core_kind) =
+                    (known.response.clone(), known.core_kind);
             }
             self.pools[place].push(Pool { group, payer, ..Pool::default() });
             return payer;

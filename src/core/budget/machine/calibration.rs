@@ -16,7 +16,7 @@ pub const SETTLED: Seconds = Seconds(0.25);
 /// Two speeds this close are the same, however quiet the counters seem.
 const LEAST_TOLERANCE: f64 = 0.005;
 /// The most noise in a measured speed. Beyond that, neighbouring steps could not be told apart.
-const MOST_JITTER: f64 = 0.03;
+pub const MOST_JITTER: f64 = 0.03;
 /// How long past twice its usual lag a clock may take: two ticks of the slowest scheduler.
 const PATIENCE: Seconds = Seconds(0.02);
 /// The weight of the lag of a lift that had to be asked for again. It may have failed, or only been late.

@@ -1,6 +1,6 @@
 //! One domain's clock: the ceiling asked for, and the speed that the counters show.
 
-use super::calibration::{Calibrator, SETTLED, SHORTEST_WINDOW};
+use super::calibration::{Calibrator, MOST_JITTER, SETTLED, SHORTEST_WINDOW};
 use crate::budget::setting::{LIFTED, Setting, Stretch};
 use crate::statistics::RunningMean;
 use crate::{CoreKind, Counts, Domain, Khz, Seconds, State, Uncore};
@@ -261,8 +261,10 @@ impl Clock {
             (self.spell.from_hz, self.spell.age) = (lower, Seconds::ZERO);
             return Some(Rise { has_followed: true, ..Rise::default() });
         }
-        // The top step may itself be within noise of where the lift began.
-        if hz > self.top_hz * (1.0 - tolerance) && hz > from_hz.midpoint(self.top_hz) {
+        // One wild reading may have raised its full speed, and that may be within noise of where it began.
+        if hz > self.top_hz * (1.0 - tolerance.max(MOST_JITTER))
+            && hz > from_hz.midpoint(self.top_hz)
+        {
             if let Some(lag) = rise.lag.filter(|_| self.limit == LIFTED) {
                 calibrator.see_lift(
                     lag,
@@ -282,7 +284,7 @@ impl Clock {
         rise.has_followed &= !is_settled;
         // It is tried in the second half of each period, well below the speed before it.
         let is_overdue = (rise.short / DETOUR_PERIOD).fract() > 0.5;
-        let lower = self.steps.iter().rposition(|step| step.hz() < hz * DETOUR_DEPTH);
+        let lower = self.below_top().iter().rposition(|step| step.hz() < hz * DETOUR_DEPTH);
         let lower = lower.or((self.steps[0].hz() < hz * (1.0 - 2.0 * tolerance)).then_some(0));
         Some(Rise { detour: rise.detour.or(lower.map(State)).filter(|_| is_overdue), ..rise })
     }
@@ -296,12 +298,13 @@ mod tests {
     use crate::{CpuSet, Knob};
 
     /// A clock of 1 to 3 GHz that was slowed to 2 GHz and lifted, after 4 s at the speeds that the
-    /// `hardware` gives it under each ceiling, in GHz.
+    /// `hardware` gives it under each ceiling, in GHz. Its full speed was overrated at first.
     fn after(hardware: fn(f64) -> f64) -> Clock {
         let (cpus, steps) = (CpuSet::default(), [1, 2, 3].map(|ghz| Khz(ghz * 1_000_000)).into());
         let mut clock =
             Clock::new(&Domain { cpus, kind: CoreKind(0), steps, knob: Knob::Ceiling }, &[]);
         let (mut calibrator, time) = (Calibrator::default(), Duration::from_millis(25));
+        clock.top_hz = clock.top_hz.max(1.1e9 * hardware(3.0));
         clock.set(Khz(2_000_000));
         clock.set(LIFTED);
         for _ in 0..160 {
@@ -323,7 +326,7 @@ mod tests {
     fn a_clock_is_stuck_only_if_it_follows_no_ceiling() {
         for (case, hardware, top, is_stuck) in [
             ("obedient", (|ghz| ghz) as fn(f64) -> f64, 3.0, false),
-            ("hidden boost", |ghz| 1.5 * ghz, 4.5, false),
+            ("hidden boost", |ghz| if ghz > 2.0 { 4.0 } else { ghz }, 4.0, false),
             ("a limit above its last ceiling", |ghz| ghz.min(2.5), 2.5, false),
             ("a limit at its last ceiling", |ghz| ghz.min(2.0), 2.0, false),
             ("stuck", |_| 2.0, 3.0, true),

@@ -41,7 +41,9 @@ impl Spare {
             let domain = &gate.machine.topology[payer.domain];
             let level = ceilings[payer.domain.0].hz() / domain.top().hz();
             let task = payer.thread.and_then(|id| reading.tasks.get(id));
-            let Some(task) = task.filter(|it| !it.allowed.is_subset(&domain.cpus)) else { continue };
+            let Some(task) = task.filter(|it| !it.allowed.is_subset(&domain.cpus)) else {
+                continue;
+            };
             has_roamer = true;
             if level < SHEDDING_SPEED {
                 self.reach.unite(&task.allowed);
@@ -52,7 +54,8 @@ impl Spare {
         }
         let stretch = Stretch { core: 1.0 / least - 1.0, uncore: 0.0 };
         let pools = roster.pools.last().into_iter().flatten();
-        let visitors = pools.filter(|it| reading.now < it.expected_until).map(|it| &roster[it.payer]);
+        let visitors =
+            pools.filter(|it| reading.now < it.expected_until).map(|it| &roster[it.payer]);
         let is_borne = (visitors.filter(|it| it.terms.has_budget))
             .all(|it| gate.passes(it, stretch, gate.timing.longest_cycle));
         self.level = (has_roamer && is_borne && least < SHEDDING_SPEED).then_some(least);
