@@ -3,6 +3,7 @@
 //! Internal to seeker: this API may change in any release.
 
 mod ceiling;
+pub mod load;
 mod report;
 mod speedometer;
 mod verify;
@@ -14,8 +15,6 @@ use std::time::Instant;
 
 use clap::{Args, Parser, value_parser};
 use seeker_core::classic::MAX_STATES;
-
-pub use work::Maze;
 
 /// Fixed work that shows whether frequency control really works.
 ///
@@ -48,6 +47,9 @@ pub enum Options {
         #[arg(long, value_name = "N", default_value_t = 5, value_parser = value_parser!(u8).range(2..=MAX_STATES as i64))]
         states: u8,
     },
+    /// Run the work of `seeker doctor --measure`, which sends it orders
+    #[command(hide = true, after_help = "Examples:\n  sudo seeker doctor --measure")]
+    Load,
 }
 
 #[derive(Debug, Args)]
@@ -72,6 +74,9 @@ pub fn main() -> ExitCode {
         Options::Mem(trials) => work::Maze::beyond_the_cache()
             .and_then(|mut maze| trials.time(|| maze.walk(work::LOADS))),
         Options::Verify { states } => verify::run(states.into()),
+        Options::Load => work::Maze::beyond_the_cache()
+            .and_then(|maze| load::serve(&maze, std::io::stdin().lines()))
+            .map(|()| ExitCode::SUCCESS),
     };
     seeker_toolkit::exit_code("synth_bench", result)
 }

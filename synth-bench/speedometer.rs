@@ -22,7 +22,7 @@ pub struct Speedometer {
 impl Speedometer {
     /// Moves the calling thread to one of `cpus`.
     pub fn on(cpus: &CpuSet) -> anyhow::Result<Self> {
-        let cpu = cpus.iter().find(|&cpu| pin(cpu).is_ok()).with_context(|| {
+        let cpu = cpus.iter().find(|&cpu| confine([cpu]).is_ok()).with_context(|| {
             format!("cannot run on CPU {cpus}; start outside any cpuset that leaves it out")
         })?;
         // Counting the whole CPU makes it harmless that other tasks run there too.
@@ -55,9 +55,10 @@ impl Speedometer {
     }
 }
 
-fn pin(cpu: CpuId) -> nix::Result<()> {
+/// Keeps the calling thread on these CPUs.
+pub fn confine(cpus: impl IntoIterator<Item = CpuId>) -> nix::Result<()> {
     let mut mask = sched::CpuSet::new();
-    mask.set(cpu.index())?;
+    cpus.into_iter().try_for_each(|cpu| mask.set(cpu.index()))?;
     sched_setaffinity(Pid::from_raw(0), &mask)
 }
 

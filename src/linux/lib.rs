@@ -26,7 +26,7 @@ pub mod uncore;
 mod waiter;
 
 pub use affinity::Masks;
-pub use counters::Cadence;
+pub use counters::{Cadence, WorkCounter};
 pub use cpufreq::{Policy, Scope, Survey};
 pub use custody::Custody;
 pub use diagnosis::Diagnosis;

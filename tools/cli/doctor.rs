@@ -29,9 +29,12 @@ pub struct Doctor {
     /// Read a copied tree that holds sys/, instead of this machine
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
-    /// Also govern a load of its own for 8 s, to time how the clocks respond; this needs root
+    /// Also test the promise on known work, and write a file to send in; this takes root, an idle machine and three minutes
     #[arg(long, conflicts_with = "sysroot")]
     measure: bool,
+    /// Where --measure writes its file [default: seeker-machine-TIME.json]
+    #[arg(short, long, value_name = "FILE", requires = "measure")]
+    output: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -127,6 +130,7 @@ impl Doctor {
             ),
         };
         // The rest of the report is worth having even if this fails.
+        let measure = || measure(self.output.as_deref());
         let measured = (self.measure && report.can_govern).then(measure).transpose();
         let measured = measured.map(|measurement| report.measurement = measurement);
         let text = if self.json {
@@ -136,7 +140,7 @@ impl Doctor {
         };
         std::io::stdout().write_all(text.as_bytes())?;
         measured?;
-        let passes = report.can_govern && report.measurement.is_none_or(|it| it.keeps_promise);
+        let passes = report.can_govern && report.measurement.is_none_or(|it| it.keeps_promise());
         Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -11,7 +11,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Steer the daemon", &["budget", "cap", "pause", "resume", "rotate", "stop", "restore"]),
     ("Run it across a cluster", &["slurm", "pods", "feed"]),
     ("Measure, with or without the daemon", &["power", "ptop", "monitor", "plog"]),
-    ("Experiment and simulate", &["profile", "evaluate", "sweep", "launch"]),
+    ("Experiment and simulate", &["profile", "evaluate", "sweep", "model", "launch"]),
     ("Choose speeds by hand", &["hint", "speed", "pattern"]),
     ("Work on logs and tables", &["export", "pull", "interp", "smooth", "maxmin", "csv2tsv"]),
 ];

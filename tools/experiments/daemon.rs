@@ -12,28 +12,34 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use seeker_control::{Client, Mode};
 
+use crate::guardian::Guardian;
+
 /// Dropping it stops the daemon, which gives the machine back.
 pub struct Daemon {
     child: Child,
+    guardian: Option<Guardian>,
     /// All that it writes to standard error.
     messages: Option<JoinHandle<Vec<String>>>,
 }
 
 /// The one installed with this program, or else the one on the path.
-fn program() -> PathBuf {
-    let beside = std::env::current_exe().map(|own| own.with_file_name("seekerd"));
-    beside.ok().filter(|path| path.exists()).unwrap_or_else(|| "seekerd".into())
+pub fn program(name: &str) -> PathBuf {
+    let beside = std::env::current_exe().map(|own| own.with_file_name(name));
+    beside.ok().filter(|path| path.exists()).unwrap_or_else(|| name.into())
 }
 
 impl Daemon {
     /// Returns once it governs.
     pub fn start(options: &[OsString]) -> Result<Self> {
-        Self::launch(Command::new(program()).arg("--no-log"), options)
+        Self::launch(Command::new(program("seekerd")).arg("--no-log"), options)
     }
 
     /// One that keeps a log, and that Ctrl-C does not reach, so that its starter can finish with it.
     pub fn start_apart(log: &Path, options: &[OsString]) -> Result<Self> {
-        Self::launch(Command::new(program()).arg("--log").arg(log).process_group(0), options)
+        Self::launch(
+            Command::new(program("seekerd")).arg("--log").arg(log).process_group(0),
+            options,
+        )
     }
 
     fn launch(command: &mut Command, options: &[OsString]) -> Result<Self> {
@@ -41,7 +47,8 @@ impl Daemon {
         let mut child = command.stderr(Stdio::piped()).spawn().context("cannot start seekerd")?;
         let stderr = BufReader::new(child.stderr.take().context("seekerd has no pipe")?);
         let messages = thread::spawn(|| stderr.lines().map_while(Result::ok).collect());
-        let mut daemon = Self { child, messages: Some(messages) };
+        let mut daemon = Self { child, guardian: None, messages: Some(messages) };
+        daemon.guardian = Some(Guardian::new(["kill", &daemon.child.id().to_string()])?);
 
         let client = Client::new(&seeker_control::runtime_dir());
         while daemon.child.try_wait()?.is_none() {

@@ -5,11 +5,15 @@
 mod compare;
 mod daemon;
 pub mod evaluate;
+mod guardian;
 mod live_trial;
 pub mod measure;
+mod paired;
 mod profile;
+mod runner;
+mod signals;
+mod stored;
 pub mod sweep;
-mod trial;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -22,6 +26,7 @@ pub enum Command {
     Profile(profile::Profile),
     Evaluate(evaluate::Evaluate),
     Sweep(sweep::Sweep),
+    Model(measure::Model),
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -31,6 +36,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Profile(profile) => profile.run()?,
         Command::Evaluate(evaluate) => evaluate.run()?,
         Command::Sweep(sweep) => sweep.run()?,
+        Command::Model(model) => model.run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

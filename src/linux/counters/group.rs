@@ -153,7 +153,26 @@ pub fn on_cpu(event: &mut Builder<'_>, cpu: CpuId) {
 
 impl Group {
     pub fn open(set: EventSet, cpu: CpuId, period: u64, quantum: Duration) -> io::Result<Self> {
-        let mut events = set.events();
+        Self::of(set.events(), set, cpu, period, quantum)
+    }
+
+    /// Instructions alone, in the place of the set's lead.
+    pub fn of_instructions(
+        set: EventSet,
+        cpu: CpuId,
+        period: u64,
+        quantum: Duration,
+    ) -> io::Result<Self> {
+        Self::of(vec![Builder::new(Hardware::INSTRUCTIONS)], set, cpu, period, quantum)
+    }
+
+    fn of(
+        mut events: Vec<Builder<'_>>,
+        set: EventSet,
+        cpu: CpuId,
+        period: u64,
+        quantum: Duration,
+    ) -> io::Result<Self> {
         events.iter_mut().for_each(|event| on_cpu(event.exclude_guest(!set.guests), cpu));
         let mut lead = events.remove(0);
         let format =

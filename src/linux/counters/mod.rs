@@ -15,6 +15,7 @@ mod sampling;
 mod storm;
 mod tally;
 mod windows;
+mod work;
 mod workers;
 
 use std::os::fd::BorrowedFd;
@@ -34,6 +35,7 @@ pub(crate) use self::records::{CgroupId, Fork, Spot, Thread};
 pub use self::sampling::Cadence;
 use self::storm::Storm;
 pub(crate) use self::tally::Tally;
+pub use self::work::WorkCounter;
 pub(crate) use self::workers::WorkerTrace;
 use crate::procfs::MachineTimes;
 use crate::runtimes::Runtimes;
@@ -63,6 +65,12 @@ pub(crate) fn stands_in_for(tid: Tid) -> Option<CpuId> {
 fn unthrottled_window() -> Duration {
     let rate = sysfs::read(MAX_SAMPLE_RATE).ok();
     rate.and_then(|rate| Duration::from_secs(2).checked_div(rate)).unwrap_or_default()
+}
+
+/// If this fails, running out of descriptors says what to do.
+fn raise_descriptor_limit() {
+    _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 }
 
 /// What happened to threads in one quantum.
@@ -143,9 +151,7 @@ impl Counters {
     }
 
     fn open(set: EventSet, cpus: &[(CpuId, Khz)], cadence: Cadence) -> Result<Self, CounterError> {
-        // If this fails, running out of descriptors says what to do.
-        _ = getrlimit(Resource::RLIMIT_NOFILE)
-            .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+        raise_descriptor_limit();
         let mut counters = Self::new(Source::Perf(set), cpus, cadence);
         // Before the CPUs' own groups, which may need every counter.
         let period = counters.cpus.first().filter(|_| set.sampling).map(Cpu::period);

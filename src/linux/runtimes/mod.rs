@@ -21,7 +21,8 @@ use seeker_core::{Moment, RankWindow, Tid, Waiting};
 
 use self::clusters::Clusters;
 use self::code::Verdict;
-use self::layout::{Layout, Place};
+use self::layout::Layout;
+pub(crate) use self::layout::Place;
 use self::reader::{Answer, Found, Reader, Request};
 pub(crate) use self::waits::Waits;
 use crate::counters::{Events, Spot, Thread};

@@ -12,6 +12,8 @@ sudo() {
 	case $* in
 	install*) shift && for file; do [ -e "$file" ] || return; done ;;
 	'seeker trial'*) eval "$(echo "$*" | sed 's/--for [^ ]*/--for 8s/')" ;;
+	# It refuses this busy machine, and has cases of its own.
+	'seeker doctor --measure') { "$@" 2>&1 || :; } | grep 'needs an idle machine' ;;
 	seekerd*) shift && start "$@" && sleep 1.5 && kill -INT "$daemon" && wait "$daemon" ;;
 	*) "$@" ;;
 	esac

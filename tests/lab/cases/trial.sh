@@ -1,23 +1,18 @@
 # shellcheck shell=sh disable=SC2154
-# seeker doctor --measure and seeker trial, and the energy of CPUs that are left out.
-# full: --cpus 2 --param lag_us=3000
+# seeker trial, and the energy of CPUs that are left out.
+# full: --cpus 2 --param lag_us=3000 --param uncore_mhz=800,2400
 
 governor performance
 before=$(settings)
-# Its load really spins.
-printf memory-load >/sys/module/lab/parameters/waiting
-seeker doctor --measure --json >doctor.json
-same "doctor: a machine that follows passes" "$? $(jq .measurement.keeps_promise doctor.json)" "0 true"
-within "doctor: the lag, in ms" "1000 * $(jq .measurement.calibration.lag_seconds doctor.json)" 2 4
-same "doctor: the machine is restored" "$(settings)" "$before"
-
-jq -c .measurement doctor.json
 taskset -c 0 spin mem 600 &
 load=$!
-truth --reset
-seeker trial --max-slowdown 10% --for 32s --period 4s -o first --json >trial.json
+# It starts 2 s before a pair does, and the truth covers just its periods.
+until [ $(($(date +%s) % 8)) = 6 ]; do sleep 0.2; done
+seeker trial --max-slowdown 10% --for 32s --period 4s -o first --json >trial.json &
+trial=$!
+sleep 1.9 && truth --reset && sleep 32 && keep trial
+wait $trial
 same "trial: it finds the saving" "$? $(jq -r '"\(.finding) \(.pairs)"' trial.json)" "0 saves 4"
-keep trial
 cat first/verdict.txt
 # The whole effect on the load arose in the governed half of the time, where it is twice as large.
 within "trial: its saving less the truth, in points" \
@@ -26,12 +21,25 @@ within "trial: ungoverned watts, which are 12.99" "$(jq .ungoverned_watts trial.
 within "trial: its saving, which is at best 40 %" "$(jq .saving.mean trial.json)" 0.15 0.42
 same "trial: half its periods are governed" "$(cut -d, -f5 first/periods.csv | sort | xargs)" "0 0 0 0 1 1 1 1 governed"
 same "trial: it has a report, and the machine is restored" "$(grep -c 'seeker report' first/report.html) $(settings)" "1 $before"
+same "trial: its periods start by the wall clock" "$(awk -F, 'NR > 1 && $3 % 4000 < 200' first/periods.csv | wc -l)" 8
+cp -r first other
+seeker trial --merge first other --json >merged.json
+within "trial: two such nodes have the same saving" "$(jq .saving.mean merged.json) - $(jq .saving.mean trial.json)" -0.001 0.001
+within "trial: and twice the power" "$(jq .ungoverned_watts merged.json)" 25.8 26.2
 
 seeker trial -o second >second.txt &
 trial=$!
 eventually 10 "a second trial starts" test -e second/periods.csv
 kill $trial && wait $trial
 same "trial: a signal ends it with a verdict" "$? $(grep -c 'ended before' second.txt) $(settings)" "0 1 $before"
+
+seeker trial --max-latency 20% --uncore -o third >/dev/null &
+trial=$!
+eventually 10 "a third trial starts" test -e third/periods.csv
+same "trial: its daemon has the latency budget and the uncore" "$(seeker status --json | jq -r '"\(.max_latency) \(.options.uncore)"')" "0.2 true"
+kill -9 $trial
+eventually 10 "trial: killed outright, it leaves no daemon" is '' pidof seekerd
+same "trial: and the machine is restored" "$(settings)" "$before"
 kill $load
 
 mkdir /sys/fs/cgroup/inside

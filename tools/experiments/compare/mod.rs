@@ -12,7 +12,7 @@ use seeker_core::Slowdown;
 use seeker_toolkit::{progress, warn};
 
 use crate::daemon::Daemon;
-use crate::trial::{Runner, Subject, Trial, open_meter};
+use crate::runner::{Runner, Subject, Trial, open_meter};
 use report::{Pair, Report};
 
 /// Run a command under the machine's own governor and under seeker, and compare time and energy

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use seeker_core::Interval;
 use serde::Serialize;
 
-use super::statistics::{Contrast, Interval};
-use crate::trial::Trial;
+use super::statistics::Contrast;
+use crate::runner::Trial;
 
 /// Shorter runs are mostly the policy's first measurements, and a few ticks of the energy counter.
 const LONG_ENOUGH: f64 = 5.0;
@@ -97,7 +98,7 @@ mod tests {
         };
         let clear = text([(10.0, 10.4), (10.0, 10.5), (10.0, 10.6)]);
         assert!(
-            clear.contains("10.500 ± 0.248 s   +5.0% (+2.5% to +7.5%)\nenergy  not measured"),
+            clear.contains("10.500 ± 0.262 s   +5.0% (+2.4% to +7.7%)\nenergy  not measured"),
             "{clear}"
         );
         assert!(text([(10.0, 10.4), (10.0, 9.5), (10.0, 10.6)]).contains("within the noise"));

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use seeker_control::{Covers, Status, audit_text, interval_text};
+use seeker_control::{Covers, Status, audit_text, interval_text, percent_text};
 use seeker_core::{Audit, Interval};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::gauge::Period;
-use crate::compare::statistics::Contrast;
+use super::calendar::Calendar;
+use super::periods::{Pairs, Period};
+use crate::paired::{self, Pair};
 
 /// The promise allows this much beyond the budget for measuring error.
 const MEASURING_ERROR: f64 = 0.005;
@@ -18,50 +19,97 @@ const LEAST_LOAD: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Finding {
+pub enum Finding {
     Saves,
     TooSlow,
     SavesNothing,
     Unclear,
 }
 
+/// What a verdict rests on, besides its periods. `--merge` reads it back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Conditions {
+    /// These two are zero in the verdict of an earlier release.
+    #[serde(default)]
+    pub period_seconds: f64,
+    /// The most by which seeker could divide a clock's speed.
+    #[serde(default)]
+    pub clock_range: f64,
+    pub saving_covers: Covers,
+    pub mean_budget: Option<f64>,
+    pub problems: Vec<String>,
+}
+
 /// Field names are public through `--json`.
 #[derive(Debug, Serialize)]
 pub struct Verdict {
-    finding: Finding,
+    pub finding: Finding,
     verdict: String,
+    nodes: usize,
     pairs: usize,
-    /// In energy and in CPU time for each instruction, governed against ungoverned.
+    /// In energy and in CPU time for each instruction of work, governed against ungoverned.
     saving: Option<Interval>,
     slowdown: Option<Interval>,
-    saving_covers: Covers,
-    mean_budget: Option<f64>,
     ungoverned_watts: Option<f64>,
     governed_watts: Option<f64>,
     /// The daemon's own, from within the governed periods.
     audit: Option<Audit>,
-    problems: Vec<String>,
+    #[serde(flatten)]
+    conditions: Conditions,
 }
 
-fn contrast(pairs: &[[Period; 2]], quantity: fn(&Period) -> Option<f64>) -> Option<Contrast> {
-    let known = |[free, governed]: &[Period; 2]| quantity(free).zip(quantity(governed));
-    Contrast::of(&pairs.iter().filter_map(known).collect::<Vec<_>>())
+/// A paused daemon lists no clocks.
+pub fn clock_range(governing: &Status) -> f64 {
+    let domains = governing.snapshot.domains.iter();
+    domains.map(|domain| domain.top_khz.hz() / domain.min_khz.hz()).fold(1.0, f64::max)
 }
 
-fn is_idle(pairs: &[[Period; 2]]) -> bool {
-    pairs.iter().map(|[free, _]| free.cpu_seconds - LEAST_LOAD * free.seconds).sum::<f64>() < 0.0
+impl Conditions {
+    pub fn new(
+        calendar: Calendar,
+        clock_range: f64,
+        status: &Status,
+        problems: Vec<String>,
+    ) -> Self {
+        let totals = &status.snapshot.totals;
+        let budget = status.max_slowdown.map(|budget| budget.fraction());
+        Self {
+            period_seconds: calendar.period.as_secs_f64(),
+            clock_range,
+            saving_covers: totals.saving_covers,
+            mean_budget: totals.mean_budget.or(budget),
+            problems,
+        }
+    }
 }
 
-/// The saving and the slowdown.
-fn effects(pairs: &[[Period; 2]]) -> [Option<Interval>; 2] {
-    let energy =
-        contrast(pairs, |period| Some(period.joules? / period.instructions?)).map(|it| it.change);
-    let time = contrast(pairs, |period| Some(period.cpu_seconds / period.instructions?))
-        .map(|it| it.change);
-    [
-        energy.map(|change| Interval { mean: -change.mean, low: -change.high, high: -change.low }),
-        time.map(|change| Interval { mean: change.mean, low: change.low, high: change.high }),
-    ]
+fn is_idle(pairs: &Pairs, nodes: usize) -> bool {
+    let least = LEAST_LOAD * nodes as f64;
+    pairs.values().map(|[free, _]| free.cpu_seconds - least * free.seconds).sum::<f64>() < 0.0
+}
+
+/// The saving and the slowdown. A pair counts by what it spent, so a quiet hour does not count as a busy one.
+fn effects(pairs: &Pairs, clock_range: f64) -> [Option<Interval>; 2] {
+    let change = |spent: fn(&Period) -> Option<f64>| {
+        let pair = |[free, governed]: &[Period; 2]| {
+            let [free, governed] = [free, governed].map(|it| spent(it).zip(it.work()));
+            let (free, governed) = free.zip(governed)?;
+            let weight = free.0 + governed.0;
+            Some(Pair { governed: governed.0 / governed.1, free: free.0 / free.1, weight })
+        };
+        paired::change(pairs.values().filter_map(pair), clock_range.max(1.0).ln())
+    };
+    [change(|period| period.joules).map(paired::saving), change(|period| Some(period.cpu_seconds))]
+}
+
+/// The mean power of the ungoverned periods and of the governed ones.
+fn watts(pairs: &Pairs) -> [Option<f64>; 2] {
+    let metered = || pairs.values().filter(|pair| pair.iter().all(|it| it.joules.is_some()));
+    [0, 1].map(|side| {
+        let joules: f64 = metered().filter_map(|pair| pair[side].joules).sum();
+        let seconds: f64 = metered().map(|pair| pair[side].seconds).sum();
+        (seconds > 0.0).then(|| joules / seconds)
+    })
 }
 
 fn judge(
@@ -69,7 +117,6 @@ fn judge(
     slowdown: Option<Interval>,
     budget: Option<f64>,
 ) -> (Finding, String) {
-    let percent = |fraction: f64| format!("{:.1}%", 100.0 * fraction);
     let limit = budget.map_or(f64::INFINITY, |budget| budget + MEASURING_ERROR);
     let unclear = |why: &str| (Finding::Unclear, why.to_owned());
     match (saving, slowdown) {
@@ -78,7 +125,7 @@ fn judge(
             Finding::TooSlow,
             format!(
                 "Do not enable seeker here: it slowed the work by {}, more than its budget allows.",
-                percent(slowdown.mean)
+                percent_text(slowdown.mean)
             ),
         ),
         (None, _) => unclear(
@@ -93,8 +140,8 @@ fn judge(
             format!(
                 "Seeker saved {} of the energy for the same work, and took {} more CPU time. \
                  If your own latency figures hold in the governed periods, it is worth enabling.",
-                percent(saving.mean),
-                percent(slowdown.mean.max(0.0))
+                percent_text(saving.mean),
+                percent_text(slowdown.mean.max(0.0))
             ),
         ),
         _ => {
@@ -104,28 +151,25 @@ fn judge(
 }
 
 impl Verdict {
-    pub fn new(pairs: &[[Period; 2]], status: &Status, problems: Vec<String>) -> Self {
-        let totals = &status.snapshot.totals;
-        let [saving, slowdown] = effects(pairs);
-        let mean_budget =
-            totals.mean_budget.or(status.max_slowdown.map(|budget| budget.fraction()));
-        let (finding, verdict) = match is_idle(pairs) {
+    pub fn new(pairs: &Pairs, conditions: Conditions, nodes: usize, audit: Option<Audit>) -> Self {
+        let [saving, slowdown] = effects(pairs, conditions.clock_range);
+        let (finding, verdict) = match is_idle(pairs, nodes) {
             true => (Finding::Unclear, "The machine was almost idle, so there was nothing to save. Try again under its usual work.".into()),
-            false => judge(saving, slowdown, mean_budget),
+            false => judge(saving, slowdown, conditions.mean_budget),
         };
-        let watts = contrast(pairs, |period| Some(period.joules? / period.seconds));
+        let [ungoverned_watts, governed_watts] = watts(pairs);
+        let pairs = pairs.len();
         Self {
             finding,
             verdict,
-            pairs: pairs.len(),
+            nodes,
+            pairs,
             saving,
             slowdown,
-            saving_covers: totals.saving_covers,
-            mean_budget,
-            ungoverned_watts: watts.map(|watts| watts.own.mean),
-            governed_watts: watts.map(|watts| watts.seeker.mean),
-            audit: totals.audit,
-            problems,
+            ungoverned_watts,
+            governed_watts,
+            audit,
+            conditions,
         }
     }
 }
@@ -133,22 +177,29 @@ impl Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let known = |interval: Option<Interval>| interval.map_or("unknown".into(), interval_text);
+        let Conditions { saving_covers, problems, .. } = &self.conditions;
         writeln!(f, "{}\n", self.verdict)?;
         writeln!(
             f,
-            "  saving    {}, of the {}'s energy for each instruction",
+            "  saving    {}, of the {}'s energy for the same work",
             known(self.saving),
-            self.saving_covers
+            saving_covers
         )?;
-        writeln!(f, "  slowdown  {}, in CPU time for each instruction", known(self.slowdown))?;
+        writeln!(f, "  slowdown  {}, in CPU time for the same work", known(self.slowdown))?;
         if let Some((free, governed)) = self.ungoverned_watts.zip(self.governed_watts) {
             writeln!(f, "  power     {governed:.1} W governed, {free:.1} W not")?;
         }
         if let Some(audit) = &self.audit {
-            writeln!(f, "  audit     {}", audit_text(audit, self.saving_covers))?;
+            writeln!(f, "  audit     {}", audit_text(audit, *saving_covers))?;
         }
-        self.problems.iter().try_for_each(|problem| writeln!(f, "  problem   {problem}"))?;
-        write!(f, "\nMeasured over {} pairs of periods, with 95% confidence intervals.", self.pairs)
+        problems.iter().try_for_each(|problem| writeln!(f, "  problem   {problem}"))?;
+        let nodes =
+            if self.nodes > 1 { format!(" on {} nodes", self.nodes) } else { String::new() };
+        write!(
+            f,
+            "\nMeasured over {} pairs of periods{nodes}, with 95% confidence intervals.",
+            self.pairs
+        )
     }
 }
 
@@ -165,11 +216,12 @@ mod tests {
                 joules: Some(noisy(energy)),
                 instructions: Some(load),
                 cpu_seconds: noisy(time),
+                waiting: None,
             }
         };
         let pair =
-            |n| [period(7.0 + f64::from(n), 1.0, 1.0), period(7.5 + f64::from(n), energy, time)];
-        let [saving, slowdown] = effects(&(0..15).map(pair).collect::<Vec<_>>());
+            |n| (n, [period(7.0 + n as f64, 1.0, 1.0), period(7.5 + n as f64, energy, time)]);
+        let [saving, slowdown] = effects(&(0..15).map(pair).collect(), 2.0);
         judge(saving, slowdown, Some(0.05)).0
     }
 
@@ -188,7 +240,9 @@ mod tests {
             (0..1000).filter(|_| finding(&mut random, 1.0, 1.0, 0.3) == Finding::Saves).count();
         assert!(fooled < 40, "{fooled} of 1000");
         assert_eq!(judge(None, None, None).0, Finding::Unclear);
-        let load = |cpu_seconds| [[Period { seconds: 60.0, cpu_seconds, ..Period::default() }; 2]];
-        assert!(is_idle(&load(1.0)) && !is_idle(&load(30.0)) && !is_idle(&[]));
+        let load = |cpu_seconds| {
+            Pairs::from([(0, [Period { seconds: 60.0, cpu_seconds, ..Period::default() }; 2])])
+        };
+        assert!(is_idle(&load(1.0), 1) && !is_idle(&load(30.0), 1) && !is_idle(&Pairs::new(), 1));
     }
 }

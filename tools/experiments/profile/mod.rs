@@ -12,7 +12,7 @@ use seeker_core::{Khz, Uncore};
 use seeker_linux::Manual;
 use seeker_toolkit::{OutputFile, csv_text, progress, warn};
 
-use crate::trial::{Runner, Subject, open_meter};
+use crate::runner::{Runner, Subject, open_meter};
 use counters::Counters;
 
 /// Run a command at each frequency, and write the table that `seeker evaluate` reads

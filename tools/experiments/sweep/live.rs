@@ -7,7 +7,7 @@ use seeker_toolkit::warn;
 
 use super::{Figures, Point, Workload};
 use crate::daemon::Daemon;
-use crate::trial::{Runner, Subject, Trial, open_meter};
+use crate::runner::{Runner, Subject, Trial, open_meter};
 
 pub struct Live<'a> {
     subject: &'a Subject,

@@ -17,7 +17,7 @@ use seeker_core::classic::{Mutator, Scheduler};
 use seeker_sim::Scenario;
 use seeker_toolkit::{progress, warn, write_file};
 
-use crate::trial::Subject;
+use crate::runner::Subject;
 use grid::Point;
 use results::{Figures, Results, Series};
 

@@ -14,8 +14,6 @@ use nix::unistd::Pid;
 use seeker_core::{Joules, Watts};
 use seeker_linux::meters::{EnergyMeter, MeterError};
 use seeker_toolkit::warn;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 /// The command, and how to measure it.
 #[derive(Debug, clap::Args)]
@@ -65,9 +63,8 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     pub fn new(subject: &'a Subject, meter: Option<EnergyMeter>) -> Result<Self> {
         let (sender, events) = channel();
-        let (mut signals, relay) =
-            (Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?, sender.clone());
-        thread::spawn(move || signals.forever().try_for_each(|_| relay.send(Event::Interrupted)));
+        let relay = sender.clone();
+        crate::signals::relay(move || relay.send(Event::Interrupted))?;
         Ok(Self { subject, meter, parts: None, sender, events })
     }
 
