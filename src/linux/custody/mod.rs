@@ -14,7 +14,7 @@ pub struct Custody {
     pub(crate) journal: Journal,
     /// Whether to leave the changes in place, for `seeker restore` to undo.
     leave: bool,
-    _lock: File,
+    lock: File,
 }
 
 impl Custody {
@@ -27,7 +27,7 @@ impl Custody {
     pub fn acquire(runtime_dir: &Path, program: &str) -> Result<Self, CustodyError> {
         let dir = RuntimeDir::create(runtime_dir)?;
         let lock = lock::take(&dir, program)?;
-        Ok(Self { journal: Journal::open(dir)?, leave: false, _lock: lock })
+        Ok(Self { journal: Journal::open(dir)?, leave: false, lock })
     }
 
     /// Gives back everything in the journal. What cannot be given back stays there.
@@ -52,6 +52,8 @@ impl Drop for Custody {
         if !self.leave {
             self.restore();
         }
+        // Closing would not do: a child that another thread has just forked holds the file too.
+        _ = self.lock.unlock();
     }
 }
 

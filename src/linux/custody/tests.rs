@@ -31,6 +31,15 @@ fn kill(mut custody: Custody) {
 }
 
 #[test]
+fn the_lock_ends_though_a_child_still_has_its_file() {
+    let fake = Fake::new(1);
+    let custody = acquire(&fake);
+    let _inherited = custody.lock.try_clone().unwrap();
+    drop(custody);
+    assert!(Custody::acquire(&fake.root().join("run"), "the next").is_ok());
+}
+
+#[test]
 fn a_panic_gives_the_governor_back() {
     let fake = Fake::new(1);
     let panicked = std::panic::catch_unwind(|| {
