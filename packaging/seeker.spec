@@ -32,7 +32,7 @@ cp -a %{stage}/. %{buildroot}
 /sbin/ldconfig || :
 if [ -d /run/systemd/system ]; then
 	systemctl daemon-reload || :
-	[ "$1" = 0 ] || systemctl try-restart seekerd.service || :
+	[ "$1" = 0 ] || systemctl try-restart seekerd.service seeker-site.service || :
 fi
 
 %files

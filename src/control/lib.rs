@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod budgets;
+pub mod caps;
 mod client;
 mod message;
 mod percent;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use seeker_core::{Hint, Slowdown, Tid, Watts};
 use seeker_status::Snapshot;
 use serde::{Deserialize, Serialize};
 
 use crate::Budgets;
+use crate::caps::{CapOrigin, ShareOrder, SiteStatus};
 use crate::stored::Accounts;
 
 /// Room for the longest cgroup path, escaped.
@@ -30,11 +32,21 @@ pub enum Request {
         budget: Option<Slowdown>,
         /// Whether that is a latency budget.
         latency: bool,
+        /// Whether the work chose it for itself, which leaves its share of a power cap as it was.
+        chosen: bool,
     },
-    /// Sets the power cap, or clears one that was set this way.
+    /// Sets the power cap, or clears all that were set through the socket.
     Cap {
         watts: Option<Watts>,
     },
+    /// Sets the power cap for a while. Then the fallback holds, or else the cap that did before.
+    CapFor {
+        watts: Watts,
+        time: Duration,
+        fallback: Option<Watts>,
+    },
+    /// Renews the node's share of a site's limit.
+    Share(ShareOrder),
     /// What `seeker feed` has just read: the BMC's power, and that of each NVIDIA GPU.
     Power {
         bmc_watts: Option<Watts>,
@@ -108,6 +120,9 @@ pub struct Status {
     pub problems: Vec<String>,
     /// What may not be as the administrator meant, such as a rule that has matched nothing.
     pub warnings: Vec<String>,
+    pub power_cap_origin: Option<CapOrigin>,
+    /// `None` unless `seeker site` has run.
+    pub site: Option<SiteStatus>,
     #[serde(flatten)]
     pub snapshot: Snapshot,
 }

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Mode;
+use crate::caps::Caps;
 
 const VERSION: u32 = 1;
 /// Holds a file for each running job, whose fields include those of a `Holding`.
@@ -50,6 +51,7 @@ impl Accounts {
 pub struct Orders {
     pub simulated: bool,
     pub budgets: Vec<OrderedBudget>,
+    pub caps: Caps,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +59,9 @@ pub struct OrderedBudget {
     pub cgroup: String,
     pub budget: Slowdown,
     pub latency: bool,
+    /// Whether the work chose it for itself.
+    #[serde(default)]
+    pub chosen: bool,
 }
 
 #[derive(Serialize, Deserialize)]

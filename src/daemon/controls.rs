@@ -1,6 +1,9 @@
 //! The pause and the budgets in force, which orders, jobs and a reload all change.
 
 use anyhow::{Context, ensure};
+use seeker_core::Slowdown;
+use seeker_engine::Subject;
+use seeker_engine::rules::RuleError;
 
 use crate::server::InForce;
 use crate::state::Daemon;
@@ -35,6 +38,17 @@ impl Daemon {
         self.tell(format!("for jobs with seeker=off, {outcome}"));
     }
 
+    /// `chosen` says that the work chose the budget for itself.
+    pub fn order_rule(
+        &mut self,
+        cgroup: &str,
+        budget: Option<Slowdown>,
+        chosen: bool,
+    ) -> Result<(), RuleError> {
+        self.ordered_rules.set(Subject::Cgroup(cgroup), budget)?;
+        self.administrators_orders.set(Subject::Cgroup(cgroup), budget.filter(|_| !chosen))
+    }
+
     pub fn apply_rules(&mut self) {
         let rules =
             self.settings.rules.clone().overlaid(&self.jobs.rules.merged(&self.ordered_rules));
@@ -43,6 +57,11 @@ impl Daemon {
             host.set_wait_libraries(&self.settings.wait_libraries);
         }
         self.engine.set_rules(rules);
+        let (jobs, orders) = (&self.jobs.clusters_rules, &self.administrators_orders);
+        if (jobs, orders) != (&self.jobs.rules, &self.ordered_rules) {
+            let rules = self.settings.rules.clone().overlaid(&jobs.merged(orders));
+            self.engine.set_administrators_rules(rules);
+        }
         self.inbox.publish(InForce {
             defaults: seeker_control::Budgets::new(&self.settings.policy, Vec::new()),
             configured: self.settings.rules.clone(),

@@ -95,7 +95,10 @@ impl Daemon {
             population,
             review: Review::default(),
             ordered_rules,
-            ordered_cap: None,
+            administrators_orders: Default::default(),
+            caps: Default::default(),
+            cap: None,
+            offer: Default::default(),
             jobs: Jobs::default(),
             memory: Memory::default(),
             pods: PodReport::default(),
@@ -140,8 +143,8 @@ impl Daemon {
         let end = self.settings.fixed.duration.map(Moment);
         self.greet();
         self.recall_orders();
+        self.renew_cap();
         self.recall_jobs();
-        self.renew_backstop();
         self.review_first_settings();
         notify(NotifyState::Ready);
         while self.tick()? != Sampled::Finished

@@ -40,18 +40,21 @@ impl Daemon {
         let folder = self.stored(stored::JOBS);
         self.jobs.are_reported = folder.as_ref().is_some_and(|folder| folder.is_dir());
         let (mut holdings, mut rules) = (Vec::<Holding>::new(), Rules::default());
+        let mut clusters_rules = Rules::default();
         for file in folder.iter().flat_map(|folder| stored::list(folder)) {
             let name = file.file_name().unwrap_or_default().to_string_lossy();
             holdings.extend(self.recall(&format!("{}/{name}", stored::JOBS)));
         }
         for holding in &holdings {
             for cgroup in &holding.cgroups {
-                if let Err(error) = rules.set(Subject::Cgroup(cgroup), holding.budget) {
+                let subject = Subject::Cgroup(cgroup);
+                let set = rules.set(subject, holding.budget);
+                if let Err(error) = set.and(clusters_rules.set(subject, holding.ruled)) {
                     self.tell(format!("warning: the job {} has no budget: {error}", holding.key));
                 }
             }
         }
-        self.jobs.rules = rules;
+        (self.jobs.rules, self.jobs.clusters_rules) = (rules, clusters_rules);
         self.jobs.want_pause = holdings.iter().any(|holding| holding.opted_out);
         self.engine.open_books(books, holdings);
         self.apply_rules();

@@ -12,6 +12,7 @@ mod controls;
 mod daemon;
 mod jobs;
 mod memory;
+mod offer;
 mod options;
 mod orders;
 mod output;

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use seeker_control::Mode;
 use seeker_control::stored::{self, OrderedBudget, Orders};
-use seeker_engine::Subject;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -41,11 +40,11 @@ impl Daemon {
 
     pub fn recall_orders(&mut self) {
         let orders = self.recall::<Orders>(stored::ORDERS);
-        let Orders { budgets, .. } =
+        let Orders { budgets, caps, .. } =
             orders.filter(|orders| orders.simulated == self.is_simulated()).unwrap_or_default();
-        for OrderedBudget { cgroup, budget, latency } in &budgets {
+        for OrderedBudget { cgroup, budget, latency, chosen } in &budgets {
             let budget = Some(budget.with_latency(*latency));
-            if let Err(error) = self.ordered_rules.set(Subject::Cgroup(cgroup), budget) {
+            if let Err(error) = self.order_rule(cgroup, budget, *chosen) {
                 self.tell(format!("warning: the budget of cgroup {cgroup:?} is dropped: {error}"));
             }
         }
@@ -53,6 +52,7 @@ impl Daemon {
             let count = budgets.len();
             self.tell(format!("keeping {count} budgets from `seeker budget`, which lists them"));
         }
+        self.caps = caps;
     }
 
     pub fn save_orders(&mut self) {
@@ -63,8 +63,10 @@ impl Daemon {
             cgroup: rule.key.text(),
             budget: rule.budget,
             latency: rule.budget.is_latency(),
+            chosen: self.administrators_orders.get(&rule.key).is_none(),
         });
-        let orders = Orders { simulated: self.is_simulated(), budgets: budgets.collect() };
+        let (budgets, caps) = (budgets.collect(), self.caps.clone());
+        let orders = Orders { simulated: self.is_simulated(), budgets, caps };
         self.store(stored::ORDERS, &orders);
         self.memory.has_new_orders = self.memory.faults.contains_key(stored::ORDERS);
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use nix::sys::signal::Signal;
 use seeker_control::{Reply, Request};
 use seeker_core::Slowdown;
-use seeker_engine::{Rules, Subject};
+use seeker_engine::Rules;
 
 use crate::pods::PodReport;
 use crate::server::InForce;
@@ -55,11 +55,12 @@ impl Daemon {
                 self.pods = PodReport::new(problems);
                 Reply::Done("taken".into())
             } else {
+                // A share is renewed every few seconds.
+                let is_news = !matches!(request, Request::Share(_));
                 let outcome = self.obey(request);
                 self.tick()?;
-                outcome
-                    .inspect(|what| self.tell(what.clone()))
-                    .map_or_else(|error| Reply::Refused(format!("{error:#}")), Reply::Done)
+                outcome.iter().filter(|_| is_news).for_each(|what| self.tell(what.clone()));
+                outcome.map_or_else(|error| Reply::Refused(format!("{error:#}")), Reply::Done)
             };
             _ = client.send(reply);
         }
@@ -80,10 +81,12 @@ impl Daemon {
             }
             Request::Resume => self.resume(),
             Request::Rotate { suspend } => self.rotate(suspend),
-            Request::Budget { cgroup, budget, latency } => {
-                self.set_budget(&cgroup, budget.map(|budget| budget.with_latency(latency)))
+            Request::Budget { cgroup, budget, latency, chosen } => {
+                self.set_budget(&cgroup, budget.map(|budget| budget.with_latency(latency)), chosen)
             }
             Request::Cap { watts } => self.order_cap(watts),
+            Request::CapFor { watts, time, fallback } => self.order_cap_for(watts, time, fallback),
+            Request::Share(order) => self.order_share(order),
             Request::Status
             | Request::Jobs
             | Request::Pods { .. }
@@ -113,7 +116,12 @@ impl Daemon {
         })
     }
 
-    fn set_budget(&mut self, cgroup: &str, budget: Option<Slowdown>) -> anyhow::Result<String> {
+    fn set_budget(
+        &mut self,
+        cgroup: &str,
+        budget: Option<Slowdown>,
+        chosen: bool,
+    ) -> anyhow::Result<String> {
         ensure!(
             self.settings.policy.max_slowdown().is_some(),
             "the classic policy has no budgets; start seekerd with --max-slowdown"
@@ -121,7 +129,7 @@ impl Daemon {
         // With no other holder of the table, it is changed in place and not copied.
         self.engine.set_rules(Rules::default());
         self.inbox.publish(InForce { no_hints: self.settings.no_hints, ..InForce::default() });
-        let set = self.ordered_rules.set(Subject::Cgroup(cgroup), budget);
+        let set = self.order_rule(cgroup, budget, chosen);
         self.apply_rules();
         set.context("the budget is not set")?;
         self.memory.has_new_orders = true;

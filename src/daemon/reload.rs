@@ -74,7 +74,9 @@ impl Daemon {
             path.display()
         );
         self.target.check_cap(new.policy.power_cap())?;
-        let loosened = loosened(&self.settings, &new, &self.ordered_rules);
+        let loosened = loosened(&self.settings, &new, &self.ordered_rules, self.ordered_cap());
+        let new_cap =
+            new.policy.power_cap().filter(|&cap| Some(cap) != self.settings.policy.power_cap());
         let hints_end = new.no_hints && !self.settings.no_hints;
         // A simulation's length may have come from its scenario.
         new.fixed.duration = new.fixed.duration.or(self
@@ -97,6 +99,12 @@ impl Daemon {
         let mut message = format!("reloaded {}", path.display());
         if later {
             message += "; changes to the mode, the log and the run take a restart";
+        }
+        if let Some((new, ordered)) = new_cap.zip(self.ordered_cap()) {
+            let (new, ordered) = (new.0, ordered.0);
+            message += &format!(
+                "; the cap of {ordered} W from `seeker cap` holds, and not the file's {new} W, until `seeker cap --clear`"
+            );
         }
         if hints_end {
             message += "; hints that were given already hold until a restart";

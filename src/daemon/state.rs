@@ -8,11 +8,13 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use clap::ArgMatches;
+use seeker_control::caps::{CapOrigin, Caps};
 use seeker_core::{Moment, Watts};
 use seeker_engine::{Engine, Rules};
 use seeker_linux::Interrupts;
 
 use crate::budgets::{Population, Unmatched};
+use crate::offer::Offer;
 use crate::options::Settings;
 use crate::output::Output;
 use crate::pods::PodReport;
@@ -31,7 +33,12 @@ pub struct Daemon {
     pub review: Review,
     /// Budgets set through the socket. They outlast a reload and a restart.
     pub ordered_rules: Rules,
-    pub ordered_cap: Option<Watts>,
+    /// Those of them that no pod chose for itself.
+    pub administrators_orders: Rules,
+    pub caps: Caps,
+    /// The cap that the engine was last given.
+    pub cap: Option<(Watts, CapOrigin)>,
+    pub offer: Offer,
     pub jobs: Jobs,
     pub memory: Memory,
     pub pods: PodReport,
@@ -55,6 +62,8 @@ impl Daemon {
 #[derive(Default)]
 pub struct Jobs {
     pub rules: Rules,
+    /// The same, had no job chosen a budget.
+    pub clusters_rules: Rules,
     /// Whether the pause in force is for them, and not the administrator's.
     pub have_paused: bool,
     pub want_pause: bool,

@@ -34,6 +34,7 @@ impl Daemon {
                 host.feed(fed);
             }
         }
+        self.expire_caps();
         let sampled = self
             .engine
             .tick(self.target.machine(), &mut self.output)
@@ -51,12 +52,15 @@ impl Daemon {
             self.output.report(now, self.problems());
             self.save_orders();
         }
+        if let Some(share) = &self.caps.share {
+            self.offer.update(&self.engine, share.interval);
+        }
         self.keep_accounts();
         self.keep_reviewing();
         if now - self.health_logged >= HEALTH_PERIOD {
             self.log_health();
-            // The rest of the machine, and so the processors' part of the cap, may have changed.
-            if self.settings.power_backstop && self.settings.platform.capped {
+            // The processors' part of the cap may have changed, or another program written the limit.
+            if self.settings.power_backstop {
                 self.renew_backstop();
             }
         }
@@ -109,6 +113,8 @@ impl Daemon {
             cpu_seconds: own_cpu_time().as_secs_f64(),
             problems: self.problems(),
             warnings: self.warnings(),
+            power_cap_origin: self.cap.map(|(_, origin)| origin),
+            site: self.site_status(),
             snapshot: self.engine.snapshot(LISTED_TASKS),
         }
     }

@@ -69,6 +69,8 @@ pub struct Engine {
     misfit: Option<SettingsError>,
     quantum: Duration,
     rules: Rules,
+    /// Those without the budgets that jobs and pods chose, if any did.
+    administrators_rules: Option<Rules>,
     rules_changed: bool,
     reading: Reading,
     plan: Plan,
@@ -113,6 +115,7 @@ impl Engine {
             misfit: None,
             quantum: PERIOD,
             rules: Rules::default(),
+            administrators_rules: None,
             rules_changed: true,
             reading: Reading::default(),
             plan: Plan { states: speeds.states(), ..Plan::default() },
@@ -210,7 +213,31 @@ impl Engine {
     }
 
     pub fn set_rules(&mut self, rules: Rules) {
-        (self.rules, self.rules_changed) = (rules, true);
+        (self.rules, self.administrators_rules, self.rules_changed) = (rules, None, true);
+    }
+
+    /// Call it after [`Self::set_rules`], if some of those are budgets that work chose for itself.
+    /// These are the rules as they would be without them, and they decide who bears a power cap.
+    pub fn set_administrators_rules(&mut self, rules: Rules) {
+        (self.administrators_rules, self.rules_changed) = (Some(rules), true);
+    }
+
+    fn assign_budgets(&mut self) {
+        let Reading { tasks, untracked, .. } = &mut self.reading;
+        let all = std::mem::take(&mut self.rules_changed);
+        tasks.assign_budgets(all, |task| self.rules.of_task(task));
+        if let Some(rules) = &self.administrators_rules {
+            let ruled = tasks.described().map(|(id, task)| (id, task.ruled, rules.of_task(task)));
+            for (id, _, ruled) in ruled.filter(|(_, was, is)| was != is).collect::<Vec<_>>() {
+                tasks.redescribe(id).into_iter().for_each(|task| task.ruled = ruled);
+            }
+        }
+        for work in untracked {
+            let budget = self.rules.of_cgroup(&work.cgroup);
+            let rules = self.administrators_rules.as_ref();
+            work.ruled = rules.map_or(budget, |rules| rules.of_cgroup(&work.cgroup));
+            work.budget = budget.or(work.budget);
+        }
     }
 
     /// Runs until the moment `until`, or until a simulated workload has finished.
@@ -242,12 +269,7 @@ impl Engine {
         if sampled == Sampled::Changed {
             self.start_afresh(machine.topology(), log);
         }
-        let all = std::mem::take(&mut self.rules_changed);
-        self.reading.tasks.assign_budgets(all, |task| self.rules.of_task(task));
-        for work in &mut self.reading.untracked {
-            work.ruled = self.rules.of_cgroup(&work.cgroup);
-            work.budget = work.ruled.or(work.budget);
-        }
+        self.assign_budgets();
         self.speeds.measure(&self.reading, self.info.origin == Origin::Governed);
 
         untrack_ignored(&mut self.reading);
@@ -329,6 +351,10 @@ impl Engine {
         accumulate(&mut self.totals.measured_joules, self.reading.energy);
         accumulate(&mut self.period.saved, saved);
         accumulate(&mut self.totals.estimated_saved_joules, saved);
+        if let Some(Joules(saved)) = saved {
+            let sums = self.totals.estimated_gain_and_loss.get_or_insert_default();
+            sums[usize::from(saved < 0.0)] += Joules(saved.abs());
+        }
         // A period ends at a step of a slow counter, so that it holds whole steps.
         let awaits_step = self.reading.energy == Some(Joules(0.0));
         let slack = if awaits_step { 2 * self.reading.energy_step } else { Duration::ZERO };

@@ -1,6 +1,8 @@
 //! Powercap's own limit on each package, set a little above the power cap. The hardware keeps that
 //! while the daemon is stalled, though by slowing every core alike.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 
 use seeker_core::Watts;
@@ -16,7 +18,7 @@ const UNIT: u64 = 125_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Backstop {
-    limits: Vec<Limit>,
+    limits: BTreeMap<PathBuf, Limit>,
     pub problem: Option<String>,
 }
 
@@ -38,8 +40,11 @@ fn files(root: &Path) -> Option<Vec<PathBuf>> {
 
 impl Backstop {
     /// Limits the packages to equal parts of `watts`, or with `None` gives their limits back.
+    /// Until then, a limit that another program has written is left to it, and is a problem.
     pub fn set(&mut self, watts: Option<Watts>, root: &Path, journal: &mut Journal) {
-        self.limits.drain(..).for_each(|limit| limit.release(journal));
+        if watts.is_none() {
+            std::mem::take(&mut self.limits).into_values().for_each(|limit| limit.release(journal));
+        }
         self.problem = watts.and_then(|watts| self.take(watts, root, journal).err()).map(|why| {
             format!("the power cap has no backstop, since {why}; seeker itself still keeps the cap")
         });
@@ -49,12 +54,15 @@ impl Backstop {
         let none = || Lost::Refused("powercap has no long-term limit that is switched on".into());
         let files = files(root).ok_or_else(none)?;
         let each = (watts.0 * HEADROOM * 1e6 / files.len() as f64) as u64;
+        let mut outcome = Ok(());
         for file in files {
-            let mut limit = Limit::open(&file, journal)?;
-            let outcome = limit.set(each.next_multiple_of(UNIT), journal);
-            self.limits.push(limit);
-            outcome?;
+            let limit = match self.limits.entry(file.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Limit::open(&file, journal)?),
+            };
+            // The other packages' limits must follow the cap all the same.
+            outcome = outcome.and(limit.set(each.next_multiple_of(UNIT), journal));
         }
-        Ok(())
+        outcome
     }
 }

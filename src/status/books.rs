@@ -25,6 +25,8 @@ pub struct Holding {
     pub share: Option<f64>,
     pub gpus: Vec<usize>,
     pub budget: Option<Slowdown>,
+    /// The budget that the cluster gives it, whatever it chose. Its share of a power cap follows this.
+    pub ruled: Option<Slowdown>,
     /// Whether it wants the daemon paused.
     pub opted_out: bool,
 }

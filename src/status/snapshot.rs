@@ -51,6 +51,9 @@ pub struct Totals {
     /// The part of those two that is GPUs'.
     pub gpu_joules: Option<Joules>,
     pub estimated_saved_joules: Option<Joules>,
+    /// What has been added to that, and what taken from it. Neither falls, so both can be counters.
+    #[serde(skip)]
+    pub estimated_gain_and_loss: Option<[Joules; 2]>,
     pub estimated_worst_slowdown: Option<Worst>,
     pub tasks_seen: u64,
     pub speed_changes: u64,

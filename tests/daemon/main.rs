@@ -3,6 +3,7 @@
 mod accounts;
 mod bills;
 mod budgets;
+mod cap;
 mod control;
 mod doctor;
 mod start;

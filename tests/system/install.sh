@@ -34,7 +34,7 @@ works deb "$work/deb/usr/bin"
 lintian --allow-root --fail-on error "${packages[0]}"
 same "lintian finds no error" $? 0
 mkdir -p deb/bin && cp /bin/sh deb/bin && cp /lib/systemd/system/{sysinit,multi-user}.target deb/lib/systemd/system
-same "systemd finds no fault in the units" "$(systemd-analyze verify --root=deb --man=no seekerd.service seeker-feed.service 2>&1; echo $?)" 0
+same "systemd finds no fault in the units" "$(systemd-analyze verify --root=deb --man=no seekerd.service seeker-feed.service seeker-site.service 2>&1; echo $?)" 0
 rm -r deb/bin deb/lib/systemd/system/*.target
 for page in deb/usr/share/man/man1/*; do
 	MANWIDTH=100 man --warnings -l "$page" 2>&1 | grep -q '^EXAMPLES' || fail "$page has no examples"

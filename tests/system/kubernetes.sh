@@ -18,6 +18,8 @@ kubectl get -n seeker daemonset seeker -o json |
 	jq '.spec.template | {apiVersion: "v1", kind: "Pod"} + . | .metadata.name = "seeker-a" | .spec.nodeName = "a"' |
 	kubectl create -n seeker -f -
 same "and so is its pod" $? 0
+same "the site's container joins it" "$(kubectl patch -n seeker daemonset seeker --patch-file "$shipped/site.yaml" \
+	--dry-run=server -o jsonpath='{.spec.template.spec.containers[*].name}')" "seekerd pods site"
 
 export SEEKER_RUNTIME_DIR=$work/run
 kubectl get -n seeker configmap seeker -o json | jq -r '.data["seekerd.toml"]' >seekerd.toml

@@ -8,11 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use seeker_control::{Client, Request};
-use seeker_core::{Hint, Slowdown, Tid, Watts};
+use seeker_core::{Hint, Slowdown, Tid};
 use seeker_linux::Custody;
 use seeker_toolkit::warn;
 
-use crate::status::{StatusText, cap_text};
+use crate::status::StatusText;
 
 #[derive(Debug, clap::Args)]
 pub struct Place {
@@ -103,20 +103,7 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
     },
-    /// Show the power cap, or set one until the daemon stops
-    #[command(
-        after_help = "Examples:\n  seeker cap\n  sudo seeker cap 350W\n  sudo seeker cap --clear"
-    )]
-    Cap {
-        /// The most that the machine may draw; it wins over the budgets
-        #[arg(value_name = "WATTS", value_parser = Watts::parse_cap, allow_negative_numbers = true)]
-        watts: Option<Watts>,
-        /// Take back a cap that was set this way; one from --power-cap then holds again
-        #[arg(long, conflicts_with = "watts")]
-        clear: bool,
-        #[command(flatten)]
-        place: Place,
-    },
+    Cap(crate::cap::Cap),
     /// Run a command, and all that it starts, with a hint about its speed
     #[command(
         after_help = "Examples:\n  seeker hint low -- tar czf backup.tgz data\n  seeker hint high -- ./solver"
@@ -153,16 +140,11 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Pause(place) => (place, Request::Pause),
         Command::Resume(place) => (place, Request::Resume),
         Command::Rotate { terminate, place } => (place, Request::Rotate { suspend: terminate }),
-        Command::Cap { watts: None, clear: false, place } => {
-            let cap = cap_text(&place.client().status()?);
-            writeln!(std::io::stdout(), "{}", cap.as_deref().unwrap_or("There is no power cap."))?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        Command::Cap { watts, place, .. } => (place, Request::Cap { watts }),
+        Command::Cap(cap) => return cap.run(),
         Command::Budget { cgroup: None, json, place, .. } => return list_budgets(json, &place),
         Command::Budget { cgroup: Some(cgroup), budget, max_latency, place, .. } => {
             let (budget, latency) = (budget.or(max_latency), max_latency.is_some());
-            (place, Request::Budget { cgroup, budget, latency })
+            (place, Request::Budget { cgroup, budget, latency, chosen: false })
         }
     };
     warn(format_args!("seeker: {}", place.client().order(&request)?));

@@ -9,7 +9,7 @@ const GROUPS: [(&str, &[&str]); 8] = [
     ("Try it on this machine", &["doctor", "trial", "compare"]),
     ("See what it does", &["status", "top", "report", "jobs"]),
     ("Steer the daemon", &["budget", "cap", "pause", "resume", "rotate", "stop", "restore"]),
-    ("Run it across a cluster", &["slurm", "pods", "feed"]),
+    ("Run it across a cluster", &["slurm", "pods", "site", "feed"]),
     ("Measure, with or without the daemon", &["power", "ptop", "monitor", "plog"]),
     ("Experiment and simulate", &["profile", "evaluate", "sweep", "model", "launch"]),
     ("Choose speeds by hand", &["hint", "speed", "pattern"]),

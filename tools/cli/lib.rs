@@ -2,6 +2,7 @@
 //!
 //! Internal to seeker: this API may change in any release.
 
+mod cap;
 mod control;
 mod doctor;
 mod help;
@@ -9,6 +10,8 @@ mod manual;
 mod node_meters;
 #[cfg(feature = "kubernetes")]
 mod pods;
+#[cfg(feature = "prometheus")]
+mod site;
 mod slurm;
 mod status;
 
@@ -35,6 +38,8 @@ pub enum Cli {
     Control(control::Command),
     #[cfg(feature = "kubernetes")]
     Pods(pods::Pods),
+    #[cfg(feature = "prometheus")]
+    Site(site::Site),
     Slurm(slurm::Hook),
     #[command(flatten)]
     Manual(manual::Command),
@@ -69,6 +74,8 @@ pub fn main() -> ExitCode {
         Cli::Control(command) => control::run(command),
         #[cfg(feature = "kubernetes")]
         Cli::Pods(pods) => pods.run(),
+        #[cfg(feature = "prometheus")]
+        Cli::Site(site) => site.run(),
         Cli::Slurm(hook) => hook.run(),
         Cli::Manual(command) => manual::run(command),
         Cli::Experiment(command) => seeker_experiments::run(command),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use seeker_control::stored::unix_time;
 use seeker_control::{Mode, QUIET_TASK, Status, Totals, audit_text, interval_text, options_text};
 use seeker_core::Khz;
 
@@ -36,8 +37,10 @@ pub fn cap_text(status: &Status) -> Option<String> {
         tasks => format!("; it has taken {tasks} tasks past their budgets"),
     };
     let covers = status.snapshot.node.cap_covers;
+    let origin = status.power_cap_origin.map(|origin| origin.text(unix_time().as_secs_f64()));
+    let origin = origin.map(|origin| format!("; {origin}")).unwrap_or_default();
     Some(format!(
-        "{} W for the {covers}, {binding}{}{past}",
+        "{} W for the {covers}, {binding}{}{origin}{past}",
         cap.watts.0,
         drawn.unwrap_or_default()
     ))

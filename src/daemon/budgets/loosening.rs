@@ -1,6 +1,6 @@
 //! What a reload takes away from anyone's protection.
 
-use seeker_core::Slowdown;
+use seeker_core::{Slowdown, Watts};
 use seeker_engine::Rules;
 
 use crate::options::Settings;
@@ -14,7 +14,12 @@ fn change(before: Slowdown, now: Slowdown) -> String {
 
 /// Each change from `old` to `new` that may let some task be slowed more, in words. So is a
 /// stricter rule that does not take effect, because of one that is `ordered`.
-pub fn loosened(old: &Settings, new: &Settings, ordered: &Rules) -> Vec<String> {
+pub fn loosened(
+    old: &Settings,
+    new: &Settings,
+    ordered: &Rules,
+    ordered_cap: Option<Watts>,
+) -> Vec<String> {
     let (before, now) = match (old.policy.max_slowdown(), new.policy.max_slowdown()) {
         (None, _) => return Vec::new(),
         (Some(_), None) => {
@@ -27,7 +32,7 @@ pub fn loosened(old: &Settings, new: &Settings, ordered: &Rules) -> Vec<String> 
         let option = if before.is_latency() { "max-latency" } else { "max-slowdown" };
         changes.push(format!("{option} {}", change(before, now)));
     }
-    let caps = [old, new].map(|settings| settings.policy.power_cap());
+    let caps = [old, new].map(|settings| ordered_cap.or(settings.policy.power_cap()));
     if let Some(cap) = caps[1].filter(|&cap| caps[0].is_none_or(|before| cap < before)) {
         changes.push(format!("a power cap of {} W wins over the budgets", cap.0));
     }

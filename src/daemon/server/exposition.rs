@@ -2,8 +2,9 @@
 //!
 //! Unless cgroups are asked for, no label holds any user's text, and the machine bounds the series.
 
+use seeker_control::caps::{SiteStatus, offer_labels};
 use seeker_control::{CgroupStatus, Covers, DomainStatus, Status};
-use seeker_core::{Audit, Interval};
+use seeker_core::{Audit, Interval, Watts};
 
 /// The most cgroups with series of their own: the busiest.
 const MOST_CGROUPS: usize = 1000;
@@ -48,6 +49,23 @@ impl Page {
             &format!("{prefix}measured_slowdown_ratio"),
             "The audit's slowdown since the start, and the ends of its 95 % interval.",
             audits.iter().flat_map(|(labels, audit)| bounds(labels.clone(), audit.slowdown)),
+        );
+    }
+
+    /// A member's name needs no quoting.
+    fn site(&mut self, SiteStatus { member, fallback_watts, offer_watts }: &SiteStatus) {
+        self.family(
+            "site_fallback_watts",
+            "The cap that the node falls back to when it has no share of the site's limit.",
+            [(format!("{{member=\"{member}\"}}"), Some(fallback_watts.0))],
+        );
+        let level = |(slowdown, watts): (String, &Watts)| {
+            (format!("{{member=\"{member}\",slowdown=\"{slowdown}\"}}"), Some(watts.0))
+        };
+        self.family(
+            "site_offer_watts",
+            "What its load would draw at each slowdown, while it follows the site's limit.",
+            offer_labels().into_iter().zip(offer_watts.iter().flatten()).map(level),
         );
     }
 
@@ -132,6 +150,16 @@ pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
             "estimated_saved_joules",
             "Estimated saving since the start. It can fall.",
             totals.estimated_saved_joules.map(|j| j.0),
+        ),
+        (
+            "estimated_gain_joules_total",
+            "What has been added to the estimated saving.",
+            totals.estimated_gain_and_loss.map(|[gain, _]| gain.0),
+        ),
+        (
+            "estimated_loss_joules_total",
+            "What has been taken from it.",
+            totals.estimated_gain_and_loss.map(|[_, loss]| loss.0),
         ),
         (
             "max_slowdown_ratio",
@@ -224,6 +252,7 @@ pub(super) fn exposition(status: &Status, with_cgroups: bool) -> String {
         each(|uncore| Some(uncore.mean_khz?.hz())),
     );
     page.family("uncore_top_hertz", "Its top speed.", each(|uncore| Some(uncore.top_khz.hz())));
+    status.site.iter().for_each(|site| page.site(site));
     if with_cgroups {
         page.cgroups(&snapshot.cgroups, totals.saving_covers);
     }

@@ -30,7 +30,9 @@ sleep 1
 kept $second 6
 same "status says that it binds" "$(seeker status --json | jq -c '.power_cap | [.watts, .binding]')" "[$second,true]"
 seeker cap 5.5
+same "a cap below the floor is a failure" $? 1
 hears "is out of reach"
+seeker cap --clear
 stop
 
 start --power-cap 1000 --power-backstop --no-log
@@ -48,3 +50,12 @@ kill -KILL "$daemon"
 wait "$daemon" 2>/dev/null
 seeker restore
 same "all is restored after SIGKILL" "$(settings) $(cat $limit)" "$before"
+
+# The killed daemon's cap still holds.
+start --power-cap 1000 --power-backstop --no-log
+same "a cap outlasts a restart" "$(seeker cap --json | jq .watts)" $second
+echo 99000000 >$limit
+seeker cap $first
+hears "no backstop, since another program wrote"
+stop
+same "another program's limit stands" "$(cat $limit)" 99000000

@@ -90,7 +90,7 @@ fn apply(client: &Client, mut wanted: BTreeMap<String, Slowdown>) -> Result<()> 
         let latency = budget.is_some_and(Slowdown::is_latency);
         warn(format_args!(
             "seeker: {}",
-            client.order(&Request::Budget { cgroup, budget, latency })?
+            client.order(&Request::Budget { cgroup, budget, latency, chosen: true })?
         ));
     }
     Ok(())

@@ -81,6 +81,7 @@ pub fn running(facts: Facts, settings: &Settings) -> Running {
         share: facts.share,
         gpus: facts.gpus.clone(),
         budget,
+        ruled: usual,
         opted_out,
     };
     let remarks = remark.into_iter().chain(faulty).collect();
@@ -107,6 +108,7 @@ fn a_job_gets_its_own_choice_within_the_limits_or_else_the_strictest_of_the_clus
         let facts = Facts { qos: Some(qos.into()), account: Some(qos.into()), ..Facts::default() };
         let Running { holding, remarks, .. } = running(facts, &settings);
         assert_eq!(holding.budget.map(|it| it.to_string()).as_deref(), want, "{comment}");
+        assert_eq!(holding.ruled, "8%".parse().ok().filter(|_| qos == "green"), "{comment}");
         assert!(remarks.concat().contains(remark) && remarks.is_empty() == remark.is_empty());
     }
 }
