@@ -35,10 +35,10 @@ same "a stuck clock fails" "$? $(jq .measurement.keeps_promise doctor.json) $(gr
 echo 0 >/sys/module/lab/parameters/stuck
 
 [ "$tier" = long ] || return 0
-# This daemon takes thrice the budget that it is given, and shows no problem.
+# This daemon ignores its budget, holds every clock at its slowest, and shows no problem.
 mv /usr/local/bin/seekerd /tmp/
-printf '#!/bin/sh\nexec /tmp/seekerd "$@" --max-slowdown 15%%\n' >/usr/local/bin/seekerd && chmod +x /usr/local/bin/seekerd
+printf '#!/bin/sh\nexec /tmp/seekerd --no-log --mutator static --init-layout 0,0\n' >/usr/local/bin/seekerd && chmod +x /usr/local/bin/seekerd
 seeker doctor --measure -o broken.json >doctor.txt
-same "a broken promise fails" "$? $(grep -c 'broke its promise on this work: .*pinned memory-bound' doctor.txt)" "1 1"
+same "a broken promise fails" "$? $(grep -c 'broke its promise on this work: pinned compute-bound' doctor.txt)" "1 1"
 sed -n '/^Known work/,$p' doctor.txt
 same "the machine is restored" "$(settings)" "$before"
