@@ -8,7 +8,7 @@ use super::machine::{Clock, Machine, Timing};
 use super::mix::{Mix, Offer, time_share};
 use super::model::{Power, TELLING_STRETCH};
 use super::payer::{Kind, Payer, Wish};
-use super::setting::{LIFTED, Setting, Stretch, delay_share};
+use super::setting::{LIFTED, SHEDDING_SPEED, Setting, Stretch, delay_share};
 use crate::{Reason, Seconds};
 
 /// A surplus or a debt is spread over this much running, or over three cycles, to keep the pace even.
@@ -154,7 +154,8 @@ impl Chooser {
         let stretch = |offer: &Offer| clock.stretch(offer.setting).worst();
         let best = |most| Mix::best(self.offers.iter().filter(|it| stretch(it) <= most), allowed);
         let usable = |mix: Mix| Mix { cheap: mix.cheap.filter(|_| may_alternate), ..mix };
-        let (ideal, most) = (best(f64::MAX), affordable(payer, jobs, market));
+        let ideal = best(if payer.shed > Seconds::ZERO { 1.0 / SHEDDING_SPEED - 1.0 } else { f64::MAX });
+        let most = affordable(payer, jobs, market);
         let deepest = stretch(&usable(ideal).cheap.unwrap_or(ideal.quick));
         let mix = usable(if deepest > most { best(most) } else { ideal });
         let reason = match mix.quick.setting.core {

@@ -141,6 +141,8 @@ pub struct Payer {
     pub has_chosen: bool,
     /// The settlements for which its delay is still put down to the power cap.
     pub capped_cycles: u8,
+    /// For how much longer it is kept fast enough not to be pushed onto another task's core.
+    pub shed: Seconds,
     pub wish: Wish,
     /// The setting that it would like in the next probe, in place of a lift.
     pub dip: Option<Setting>,
@@ -301,6 +303,7 @@ impl Payer {
         let memory = OVERHEAD_MEMORY.max(timing.period * 2.0);
         self.overhead.add(overhead / ran.max(WINDOW), ran.0, memory.0);
         self.duty.add(self.share, length.0, OVERHEAD_MEMORY.0 / RESTLESS);
+        self.shed = self.shed - length;
         self.capped_cycles = self.capped_cycles.saturating_sub(u8::from(self.open_cycles == 0));
     }
 

@@ -5,6 +5,10 @@ use crate::Khz;
 /// Stands for the top step of any clock.
 pub const LIFTED: Khz = Khz(u32::MAX);
 
+/// The share of its top speed below which a CPU may shed its task. The kernel's figure is 100/117,
+/// and interrupts and real-time threads take a little capacity too.
+pub const SHEDDING_SPEED: f64 = 0.9;
+
 /// With no uncore to govern, the second is always lifted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setting {

@@ -142,6 +142,14 @@ impl Clock {
         self.spell.rise.map(|rise| rise.short).filter(|&time| time > LONGEST_STUCK)
     }
 
+    /// No detour can try a clock that is at its slowest, so while a power limit binds it is believed.
+    pub fn excuse(&mut self) {
+        let is_slowest = self.spell.last_hz.is_some_and(|hz| hz * DETOUR_DEPTH < self.steps[0].hz());
+        if self.spell.rise.take_if(|rise| is_slowest && rise.short > SETTLED).is_some() {
+            self.spell.has_worked = true;
+        }
+    }
+
     pub fn is_held(&self) -> bool {
         self.spell.held.weight > SETTLED.0
     }

@@ -8,12 +8,10 @@
 use crate::budget::attribute::Roster;
 use crate::budget::payer::Kind;
 use crate::budget::permit::Gate;
-use crate::budget::setting::{LIFTED, Stretch};
+use crate::budget::setting::{LIFTED, SHEDDING_SPEED, Stretch};
 use crate::{CpuSet, Khz, Moment, Reading, Seconds};
 
-/// The share of its top speed below which a CPU may shed its task. The kernel's figure is 100/117,
-/// and interrupts and real-time threads take a little capacity too.
-const SHEDDING_SPEED: f64 = 0.9;
+
 /// The kernel notices a busy CPU's faster step late, so the slowest of about this long counts.
 const MEMORY: Seconds = Seconds(1.0);
 
