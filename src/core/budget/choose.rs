@@ -154,7 +154,8 @@ impl Chooser {
         let stretch = |offer: &Offer| clock.stretch(offer.setting).worst();
         let best = |most| Mix::best(self.offers.iter().filter(|it| stretch(it) <= most), allowed);
         let usable = |mix: Mix| Mix { cheap: mix.cheap.filter(|_| may_alternate), ..mix };
-        let ideal = best(if payer.shed > Seconds::ZERO { 1.0 / SHEDDING_SPEED - 1.0 } else { f64::MAX });
+        let ideal =
+            best(if payer.shed > Seconds::ZERO { 1.0 / SHEDDING_SPEED - 1.0 } else { f64::MAX });
         let most = affordable(payer, jobs, market);
         let deepest = stretch(&usable(ideal).cheap.unwrap_or(ideal.quick));
         let mix = usable(if deepest > most { best(most) } else { ideal });

@@ -330,6 +330,12 @@ impl Payer {
         self.kind != Kind::Pool && self.share > 1.0 - RESTLESS && self.rank.is_none()
     }
 
+    /// Whether it is busy, and mostly bound by the clock as far as is known.
+    pub fn is_sensitive(&self) -> bool {
+        let is_bound = self.response.sensitivity(0.0).is_none_or(|it| it > 0.5);
+        self.kind != Kind::Brief && self.is_seen_sparsely() && is_bound
+    }
+
     fn is_restless(&self) -> bool {
         let is_known = self.kind != Kind::Pool && self.duty.weight > OVERHEAD_MEMORY.0 * 3.0;
         is_known && self.duty.value > 1.0 - RESTLESS

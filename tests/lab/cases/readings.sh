@@ -48,4 +48,4 @@ within "readings with a sample, limited over free" "$(sum limited_readings) / $(
 observe 1 25 "echo 500 >/proc/sys/kernel/perf_event_max_sample_rate; spin cpu 3"
 within "time under a low rate of samples" "$(sum task.cpu.ns) / $(last class.cpu.run_ns)" 0.995 1.005
 within "instructions likewise" "$(sum task.cpu.instructions) / $(last class.cpu.instructions)" 0.995 1.005
-same "the doctor warns of that rate" "$(seeker doctor | grep -c 'only 500 samples')" 1
+same "the doctor warns of that rate" "$(seeker doctor | grep -c 'sample_rate is 500')" 1

@@ -59,8 +59,10 @@ pub struct Limit {
 
 impl Limit {
     /// A lift goes only so far above the ceiling, since full speed may draw many times the cap.
+    /// A very slow clock must still go part of the way, or its probe would say too little.
     pub fn lifted(&self, clock: &Clock) -> Khz {
-        clock.round_up(self.ceiling.hz() * (1.0 + TELLING_STRETCH))
+        let rise = (clock.top_hz / self.ceiling.hz()).cbrt().max(1.0 + TELLING_STRETCH);
+        clock.round_up(self.ceiling.hz() * rise)
     }
 }
 

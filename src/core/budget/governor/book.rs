@@ -48,9 +48,9 @@ impl Governor {
         for run @ &Run { payer, domain, times, .. } in &self.attribution.runs {
             let payer = &mut self.roster[payer];
             let (work, clock) = (&self.work[domain.0], &self.machine.clocks[domain.0]);
-            let has_room = work.is_busy && work.busy.value < clock.cpus as f64 - 0.5;
-            let is_faster = payer.wish.setting.core.hz() < work.granted.hz().min(clock.top_hz) * SHEDDING_SPEED;
-            if payer.domain != domain && payer.is_seen_sparsely() && has_room && is_faster {
+            let has_room = work.is_sensitive && work.busy.value < clock.cpus as f64 - 0.5;
+            let is_slow = payer.wish.setting.core.hz() < clock.top_hz * SHEDDING_SPEED;
+            if payer.domain != domain && payer.is_seen_sparsely() && has_room && is_slow {
                 (payer.shed, payer.has_chosen) = (SHED_MEMORY, false);
             }
             payer.run(run, reading, &self.machine.clocks[domain.0], role);

@@ -94,11 +94,12 @@ impl Governor {
             // The cycle after a rest begins with the work, and may be too short to judge by.
             let busy = std::mem::take(&mut work.ran) / length.max(BEAT);
             work.busy.add(busy, length.0, BEAT.0 * 4.0);
-            work.is_busy = busy >= LEAST_LOADS[0];
+            (work.is_busy, work.is_sensitive) = (busy >= LEAST_LOADS[0], false);
         }
-        for payer in self.roster.planned().filter(|payer| payer.terms.is_service()) {
+        for payer in self.roster.planned() {
             let work = &mut self.work[payer.domain.0];
-            work.is_busy |= work.busy.value >= LEAST_LOADS[1];
+            work.is_busy |= payer.terms.is_service() && work.busy.value >= LEAST_LOADS[1];
+            work.is_sensitive |= payer.is_sensitive();
         }
         let is_light = !self.work.iter().any(|work| work.is_busy);
         self.light_cycles = if is_light { self.light_cycles.saturating_add(1) } else { 0 };

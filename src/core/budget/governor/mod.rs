@@ -44,6 +44,8 @@ struct Work {
     busy: RunningMean,
     /// Whether there is enough to be worth slowing.
     is_busy: bool,
+    /// Whether a busy thread there would lose much to a sibling.
+    is_sensitive: bool,
     blind_until: Moment,
     /// The ceiling that the budgets allow.
     granted: Khz,

@@ -71,6 +71,8 @@ struct Spell {
     from_hz: f64,
     last_hz: Option<f64>,
     rise: Option<Rise>,
+    /// The age at which a lift that seemed to have worked was last asked for again.
+    reminded: Seconds,
     /// Whether the write is known to have worked, so that a lower speed is not seeker's doing.
     has_worked: bool,
     /// Its speed while it has since been busy and stayed below the ceiling.
@@ -142,14 +144,6 @@ impl Clock {
         self.spell.rise.map(|rise| rise.short).filter(|&time| time > LONGEST_STUCK)
     }
 
-    /// No detour can try a clock that is at its slowest, so while a power limit binds it is believed.
-    pub fn excuse(&mut self) {
-        let is_slowest = self.spell.last_hz.is_some_and(|hz| hz * DETOUR_DEPTH < self.steps[0].hz());
-        if self.spell.rise.take_if(|rise| is_slowest && rise.short > SETTLED).is_some() {
-            self.spell.has_worked = true;
-        }
-    }
-
     pub fn is_held(&self) -> bool {
         self.spell.held.weight > SETTLED.0
     }
@@ -177,8 +171,15 @@ impl Clock {
 
     /// Whether a lift should be asked for again. The waits double.
     pub fn repeats_lift(&mut self, calibrator: &Calibrator) -> bool {
-        let Spell { age, last_hz: Some(hz), rise: Some(rise), .. } = &mut self.spell else {
+        let Spell { age, from_hz, last_hz: Some(hz), rise, reminded, .. } = &mut self.spell else {
             return false;
+        };
+        let Some(rise) = rise else {
+            // Under a power limit, a lift that was lost can pass for one that the limit held back.
+            let is_unmoved = self.ceiling == LIFTED && *hz < *from_hz * (1.0 + calibrator.tolerance());
+            let is_due = is_unmoved && *age > (*reminded * 2.0).max(SETTLED);
+            *reminded = if is_due { *age } else { *reminded };
+            return is_due;
         };
         let wait = rise.repeated.min(DETOUR_PERIOD).max(calibrator.patience());
         let is_short = *hz < self.top_hz * (1.0 - calibrator.tolerance()) && !rise.has_followed;
@@ -280,7 +281,8 @@ impl Clock {
                     rise.repeated > Seconds::ZERO,
                 );
             }
-            return (!is_settled).then_some(Rise { repeated: rise.repeated, ..Rise::default() });
+            let arrived = Rise { repeated: rise.repeated, has_followed: true, ..Rise::default() };
+            return (!is_settled).then_some(arrived);
         }
         // It has gone as far as it will, or as far as its governor wants.
         let has_moved = hz > from_hz * (1.0 + tolerance);

@@ -69,7 +69,6 @@ impl Machine {
     pub fn follow_limit(&mut self, now: Option<Watts>, at_full_speed: f64, span: Seconds) {
         if let Some(Watts(watts)) = now.filter(|_| self.clocks.iter().any(Clock::is_held)) {
             self.limit.add(watts, span.0, calibration::SETTLED.0);
-            self.clocks.iter_mut().for_each(Clock::excuse);
         } else if self.limit.weight == 0.0 || at_full_speed < self.limit.value * NEAR_LIMIT {
             self.limit.weight = 0.0;
             self.clocks.iter_mut().for_each(|clock| clock.limit = LIFTED);

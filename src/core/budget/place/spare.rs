@@ -11,7 +11,6 @@ use crate::budget::permit::Gate;
 use crate::budget::setting::{LIFTED, SHEDDING_SPEED, Stretch};
 use crate::{CpuSet, Khz, Moment, Reading, Seconds};
 
-
 /// The kernel notices a busy CPU's faster step late, so the slowest of about this long counts.
 const MEMORY: Seconds = Seconds(1.0);
 

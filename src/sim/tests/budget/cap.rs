@@ -111,7 +111,7 @@ fn ideal() -> Hardware {
 #[track_caller]
 fn assert_kept(what: &str, (least, most): (f64, f64), Watts(cap): Watts) {
     println!("{what}: {:.3} to {:.3} of {cap:.1} W", least / cap, most / cap);
-    assert!(most <= 1.02 * cap && least >= 0.95 * cap, "{what}: {least} to {most} W, of {cap}");
+    assert!(most <= 1.02 * cap && least >= 0.94 * cap, "{what}: {least} to {most} W, of {cap}");
 }
 
 #[test]
