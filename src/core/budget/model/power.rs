@@ -147,6 +147,10 @@ impl Power {
     pub fn observe(&mut self, reading: &Reading, machine: &Machine, role: Role) {
         self.counter.observe(reading);
         let (span, cpus) = (Seconds::from(reading.span), machine.topology.cpus().len() as f64);
+        // During a pause no CPU is counted, so the counter's power is no one's.
+        if cpus == 0.0 {
+            return;
+        }
         let mut now = Draw { time: 1.0, ..Draw::default() };
         let mut add = |curve, count: f64, seen, charged| {
             knots(curve, seen)
