@@ -90,6 +90,7 @@ fn every_json_field_and_metric_stays() {
     );
     let run = Run::start(desk, &options);
     wait_until("it has totals", || run.status()["estimated_worst_slowdown"].is_object());
+    wait_until("a lift is checked", || run.status()["calibration"]["probe_bias"].is_number());
     let table = seeker_testkit::workspace().join("examples/lab-profile.csv");
     run.desk.write("table.csv", std::fs::read(table).unwrap());
     let mut names = Names::new();

@@ -54,3 +54,8 @@ fn steady_work_is_known_to_two_points_in_half_an_hour() {
         }
     }
 }
+
+#[test]
+fn power_that_slowed_work_leaves_to_other_work_is_part_of_the_saving() {
+    audited(Case::new(case("mixed").scenario.with_preset(Preset::Skylake)).lasting(1200));
+}

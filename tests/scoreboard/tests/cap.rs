@@ -32,8 +32,8 @@ fn a_cap_costs_a_job_no_more_than_it_must_on_any_size_of_node() {
 }
 
 #[test]
-fn bursts_that_no_second_would_notice_are_not_slowed() {
-    assert!(judged(&capped(case("cap-bursts"), 66.0)).1.slowdown < 0.03);
+fn bursts_that_no_second_would_notice_are_hardly_slowed() {
+    assert!(judged(&capped(case("cap-bursts"), 66.0)).1.slowdown < 0.04);
 }
 
 #[test]

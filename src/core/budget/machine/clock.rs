@@ -176,7 +176,8 @@ impl Clock {
         };
         let Some(rise) = rise else {
             // Under a power limit, a lift that was lost can pass for one that the limit held back.
-            let is_unmoved = self.ceiling == LIFTED && *hz < *from_hz * (1.0 + calibrator.tolerance());
+            let is_unmoved =
+                self.ceiling == LIFTED && *hz < *from_hz * (1.0 + calibrator.tolerance());
             let is_due = is_unmoved && *age > (*reminded * 2.0).max(SETTLED);
             *reminded = if is_due { *age } else { *reminded };
             return is_due;

@@ -50,7 +50,7 @@ impl LongWindows {
     fn compare(&self, expected: f64, edge: impl Fn(Part, Part) -> Edge) -> Option<Comparison> {
         let [before, inside, after] = self.parts.map(|it| (it.time > Seconds::ZERO).then_some(it));
         let edges = [before, after].map(|outer| Some(edge(outer?, inside?)));
-        Comparison::of(edges, expected, self.most).filter(|it| it.whole_exposure > 0.0)
+        Comparison::of(edges, expected, self.most)
     }
 
     /// The gain beyond the probes'.
@@ -59,9 +59,11 @@ impl LongWindows {
             gain: (inside.work / inside.time.0 / (outer.work / outer.time.0)).ln(),
             exposure: outer.exposure / outer.time - inside.exposure / inside.time,
         })
+        .filter(|it| it.whole_exposure > 0.0)
     }
 
     /// The gain that was charged for and not had, because a power limit holds lifted clocks back.
+    /// Work that was not slowed counts too, since it loses the power that the others had left it.
     pub fn limited(&self, expected: f64) -> Option<Comparison> {
         self.compare(expected, |outer, inside| Edge {
             gain: outer.sag / outer.time - inside.sag / inside.time - inside.charged / inside.time,
