@@ -87,7 +87,7 @@ spec:
       hostPID: true
       containers:
         - name: seekerd
-          image: localhost/seeker:0.1.0
+          image: localhost/seeker:0.2.0
           args: [--config, /etc/seeker/seekerd.toml]
           ports:
             - name: metrics
@@ -123,7 +123,7 @@ spec:
             - name: cpus
               mountPath: /sys/devices/system/cpu
         - name: pods
-          image: localhost/seeker:0.1.0
+          image: localhost/seeker:0.2.0
           command: [seeker, pods, --node, $(NODE)]
           env:
             - name: NODE

@@ -6,7 +6,7 @@ spec:
       $setElementOrder/containers: [{name: seekerd}, {name: pods}, {name: site}]
       containers:
         - name: site
-          image: localhost/seeker:0.1.0
+          image: localhost/seeker:0.2.0
           command: [seeker, site, --member, $(NODE)]
           args: [--prometheus, "http://prometheus.monitoring:9090", --fallback, 400W]
           env:

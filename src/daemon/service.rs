@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use seeker_linux::CustodyError;
+use seeker_linux::JournalError;
 use seeker_log::LogError;
 
 /// systemd sets this for a unit with `RuntimeDirectory=`.
@@ -15,7 +15,7 @@ fn units_runtime_dir() -> Option<PathBuf> {
 pub fn explain(error: anyhow::Error) -> anyhow::Error {
     let cause = match (error.downcast_ref(), error.downcast_ref()) {
         (Some(LogError::Create { cause, .. }), _) => cause,
-        (_, Some(CustodyError::File(file))) => &file.error,
+        (_, Some(JournalError::File(file))) => &file.error,
         _ => return error,
     };
     if cause.kind() != io::ErrorKind::ReadOnlyFilesystem || units_runtime_dir().is_none() {

@@ -9,7 +9,7 @@ use seeker_control::Mode;
 use seeker_core::Topology;
 use seeker_engine::Machine;
 use seeker_linux::{
-    Custody, Diagnosis, Host, Interrupts, Restored, Severity, Survey, Waiter, privileges,
+    Diagnosis, Host, Interrupts, LockedJournal, Restored, Severity, Survey, Waiter, privileges,
 };
 use seeker_sim::{Scenario, Simulator};
 
@@ -38,13 +38,13 @@ impl Target {
             let simulated = Simulated::new(simulator, waiter, settings.fixed.realtime);
             return Ok((Self::Simulated(Box::new(simulated)), Population::of(&scenario)));
         }
-        let custody =
-            (settings.fixed.mode == Mode::Governing).then(|| take_custody(settings)).transpose()?;
+        let locked =
+            (settings.fixed.mode == Mode::Governing).then(|| lock_journal(settings)).transpose()?;
         check_fit(settings, &Survey::read(Path::new("/")))?;
         let fixed = &settings.fixed;
         let paths = [fixed.log.as_deref(), fixed.config.as_deref(), Some(&fixed.runtime_dir)];
-        privileges::shed(&paths.into_iter().flatten().collect::<Vec<_>>(), custody.is_some())?;
-        let host = Host::start(custody, settings.host(), waiter);
+        privileges::shed(&paths.into_iter().flatten().collect::<Vec<_>>(), locked.is_some())?;
+        let host = Host::start(locked, settings.host(), waiter);
         privileges::give_up_tracing()?;
         Ok((Self::Real(Box::new(host.map_err(|error| anyhow!(error))?)), Population::ThisMachine))
     }
@@ -120,7 +120,7 @@ fn scenario(settings: &Settings) -> Result<Option<Scenario>, UsageError> {
 }
 
 /// Refuses a machine that cannot be governed, and first gives back what an earlier run left.
-fn take_custody(settings: &Settings) -> anyhow::Result<Custody> {
+fn lock_journal(settings: &Settings) -> anyhow::Result<LockedJournal> {
     let mut diagnosis = Diagnosis::of_this_machine(&settings.scope);
     let obstacles: Vec<_> =
         diagnosis.problems.iter().filter(|problem| problem.severity != Severity::Warning).collect();
@@ -134,8 +134,8 @@ fn take_custody(settings: &Settings) -> anyhow::Result<Custody> {
             "{text}seekerd can still run on a simulated machine, with --simulate, or measure this one without governing it, with --observe."
         );
     }
-    let mut custody = Custody::acquire(&settings.fixed.runtime_dir, "seekerd")?;
-    let recovered = custody.restore();
+    let mut locked = LockedJournal::acquire(&settings.fixed.runtime_dir, "seekerd")?;
+    let recovered = locked.restore();
     if recovered.restored > 0 {
         say(format_args!(
             "restored {} settings that an earlier run left behind",
@@ -146,7 +146,7 @@ fn take_custody(settings: &Settings) -> anyhow::Result<Custody> {
     }
     diagnosis.problems.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     recovered.remarks().into_iter().for_each(say);
-    Ok(custody)
+    Ok(locked)
 }
 
 fn check_fit(settings: &Settings, survey: &Survey) -> Result<(), UsageError> {

@@ -5,9 +5,9 @@ use std::path::Path;
 use seeker_core::{DomainId, Khz, Knob, Moment, Topology, Uncore};
 
 use crate::cpufreq::{Clocks, Scope, Survey};
-use crate::custody::Custody;
 use crate::diagnosis;
-use crate::journal::{CustodyError, Entry, Key, Restored};
+use crate::journal::{Entry, JournalError, Key, Restored};
+use crate::locked::LockedJournal;
 use crate::problem::Problem;
 use crate::sysfs::FileError;
 use crate::uncore::Uncores;
@@ -17,7 +17,7 @@ pub enum ManualError {
     #[error("{0}")]
     Unfit(Problem),
     #[error(transparent)]
-    Custody(#[from] CustodyError),
+    LockedJournal(#[from] JournalError),
     #[error(transparent)]
     Journal(#[from] FileError),
     #[error("cannot set the speed: {0}; run `seeker doctor`")]
@@ -37,7 +37,7 @@ pub struct Manual {
     taken: Topology,
     clocks: Clocks,
     uncores: Uncores,
-    custody: Custody,
+    locked: LockedJournal,
 }
 
 impl Manual {
@@ -55,12 +55,12 @@ impl Manual {
         {
             return Err(ManualError::Unfit(problem));
         }
-        let mut custody = Custody::acquire(runtime_dir, program)?;
+        let mut locked = LockedJournal::acquire(runtime_dir, program)?;
         // What earlier runs have left stays until this one changes something.
-        custody.restore_on_drop(false);
+        locked.restore_on_drop(false);
         for policy in &mut survey.policies {
             if let Some(Entry::Ceiling { original, .. }) =
-                custody.journal.get(&Key::Ceiling(policy.dir.clone()))
+                locked.journal.get(&Key::Ceiling(policy.dir.clone()))
             {
                 (policy.cap, policy.floor) =
                     (Some(*original), policy.floor.filter(|_| policy.floor < policy.cap));
@@ -75,7 +75,7 @@ impl Manual {
             taken: Topology::default(),
             clocks: Clocks::new(),
             uncores: Uncores::default(),
-            custody,
+            locked,
         })
     }
 
@@ -85,7 +85,7 @@ impl Manual {
 
     /// Runs each of these domains at one of its steps. Under a ceiling, that is the most it runs at.
     pub fn set(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), ManualError> {
-        self.custody.restore_on_drop(true);
+        self.locked.restore_on_drop(true);
         let more = speeds.iter().any(|(id, _)| self.speeds[id.0].is_none());
         speeds.iter().for_each(|&(id, khz)| self.speeds[id.0] = Some(khz));
         let wanted = || {
@@ -95,7 +95,7 @@ impl Manual {
                 .zip(&self.speeds)
                 .filter_map(|(domain, khz)| Some((domain, (*khz)?)))
         };
-        let journal = &mut self.custody.journal;
+        let journal = &mut self.locked.journal;
         if more {
             let cpus = wanted().flat_map(|(domain, _)| domain.cpus.iter()).collect();
             let scope = Scope { cpus: Some(cpus), knob: self.knob };
@@ -128,25 +128,25 @@ impl Manual {
 
     /// Takes every uncore, for [`Self::set_uncore`].
     pub fn take_uncores(&mut self) -> Result<Vec<Uncore>, ManualError> {
-        let (cpus, journal) = (self.topology.cpus(), &mut self.custody.journal);
+        let (cpus, journal) = (self.topology.cpus(), &mut self.locked.journal);
         let taken = self.uncores.arrange(Path::new("/"), cpus, journal, Moment::default());
         self.uncores.problems().next().map_or(Ok(taken), |why| Err(ManualError::Uncore(why)))
     }
 
     pub fn set_uncore(&mut self, package: u32, ceiling: Khz) -> Result<(), ManualError> {
-        self.custody.restore_on_drop(true);
-        self.uncores.set(package, ceiling, &mut self.custody.journal, Moment::default());
+        self.locked.restore_on_drop(true);
+        self.uncores.set(package, ceiling, &mut self.locked.journal, Moment::default());
         self.uncores.problems().next().map_or(Ok(()), |why| Err(ManualError::Uncore(why)))
     }
 
     /// Leaves the speeds as they are, for `seeker restore` to undo.
     pub fn leave(mut self) {
-        self.custody.restore_on_drop(false);
+        self.locked.restore_on_drop(false);
     }
 
     /// Gives everything back, and says how that went.
     pub fn restore(mut self) -> Restored {
-        self.custody.restore_on_drop(false);
-        self.custody.restore()
+        self.locked.restore_on_drop(false);
+        self.locked.restore()
     }
 }

@@ -88,7 +88,7 @@ pub struct RunningClock {
 impl RunningClock {
     pub fn new(model: ClockModel, members: Vec<usize>, knob: Knob, hardware: &Hardware) -> Self {
         let top = model.steps.len() - 1;
-        let table = PowerTable::new(&model, hardware.vices.boost);
+        let table = PowerTable::new(&model, hardware.quirks.boost);
         let (speed, watts) = table.look_up(table.fastest());
         let pace = CpuSpeed {
             speed,
@@ -97,7 +97,7 @@ impl RunningClock {
             point: None,
             cycle_factor: model.cycle_factor,
             stall_factor: 1.0,
-            stall_power: hardware.vices.stall_power,
+            stall_power: hardware.quirks.stall_power,
         };
         let uncore = hardware.uncore.as_ref();
         let top_uncore =
@@ -118,7 +118,7 @@ impl RunningClock {
             voltage_level: Both::same(0.0),
             path_level: Both::same(1.0),
             uncore: Both::same(top_uncore),
-            memory_shares: [hardware.vices.memory_share, uncore.map_or(0.0, |it| it.memory_share)],
+            memory_shares: [hardware.quirks.memory_share, uncore.map_or(0.0, |it| it.memory_share)],
             grid: hardware.grid.clone().map(|grid| (grid, hardware.clocks.len() as f64)),
             pace: Both::same(pace),
         };

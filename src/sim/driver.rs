@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use seeker_core::Khz;
 
-use crate::{Nanos, Vices, nanos};
+use crate::{Nanos, Quirks, nanos};
 
 /// A ramp is played as this many equal stairs, with the mean speed of a straight line.
 const RAMP_STAIRS: u32 = 4;
@@ -21,7 +21,7 @@ struct Ceiling {
 
 /// The ceilings that are really in force on some clocks. Times are in nanoseconds.
 pub struct Driver {
-    vices: Vices,
+    quirks: Quirks,
     ceilings: Vec<Ceiling>,
     /// The number of the mailbox's window, and the writes made in it.
     mailbox: (u64, u64),
@@ -30,10 +30,10 @@ pub struct Driver {
 
 impl Driver {
     /// For clocks that start at these speeds.
-    pub fn new(vices: &Vices, speeds: impl IntoIterator<Item = Khz>, seed: u64) -> Self {
+    pub fn new(quirks: &Quirks, speeds: impl IntoIterator<Item = Khz>, seed: u64) -> Self {
         let at = |speed| Ceiling { present: speed, target: speed, start: 0, changes: [].into() };
         Self {
-            vices: vices.clone(),
+            quirks: quirks.clone(),
             ceilings: speeds.into_iter().map(at).collect(),
             mailbox: (0, 0),
             rng: Rng::with_seed(seed),
@@ -43,10 +43,10 @@ impl Driver {
     /// Asks for a speed. `now` never falls from one write to the next.
     pub fn write(&mut self, clock: usize, speed: Khz, now: Nanos) {
         let lifts = speed > self.ceilings[clock].target;
-        if !self.mailbox_accepts(now) || lifts && self.rng.f64() < self.vices.lift_failure {
+        if !self.mailbox_accepts(now) || lifts && self.rng.f64() < self.quirks.lift_failure {
             return;
         }
-        let lag = nanos(self.vices.lag) + self.rng.u64(..=nanos(self.vices.lag_spread));
+        let lag = nanos(self.quirks.lag) + self.rng.u64(..=nanos(self.quirks.lag_spread));
         let ceiling = &mut self.ceilings[clock];
         // A write never overtakes an earlier one, but it does cut that one's ramp short.
         ceiling.start = ceiling.start.max(now + lag);
@@ -55,7 +55,7 @@ impl Driver {
             ceiling.changes.pop_back();
         }
         let from = f64::from(ceiling.changes.back().map_or(ceiling.present, |last| last.1).0);
-        let ramp = nanos(self.vices.ramp) as f64;
+        let ramp = nanos(self.quirks.ramp) as f64;
         let stairs = if ramp > 0.0 { RAMP_STAIRS } else { 1 };
         for stair in 1..=stairs {
             let (stair, stairs) = (f64::from(stair), f64::from(stairs));
@@ -80,8 +80,8 @@ impl Driver {
     }
 
     fn mailbox_accepts(&mut self, now: Nanos) -> bool {
-        let Some(most) = self.vices.mailbox_writes else { return true };
-        let window = now / nanos(self.vices.mailbox_window).max(1);
+        let Some(most) = self.quirks.mailbox_writes else { return true };
+        let window = now / nanos(self.quirks.mailbox_window).max(1);
         let earlier = if window == self.mailbox.0 { self.mailbox.1 } else { 0 };
         self.mailbox = (window, earlier + 1);
         earlier < most

@@ -6,7 +6,7 @@ use std::time::Duration;
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Topology, Watts};
 use serde::Deserialize;
 
-use crate::{Grid, Node, PowerCurve, Preset, Vices};
+use crate::{Grid, Node, PowerCurve, Preset, Quirks};
 
 /// A step that hides a boost is listed at least this far above the next, as ACPI's tables do.
 const BOOST_MARK: Khz = Khz(1000);
@@ -32,7 +32,7 @@ pub struct ClockModel {
     pub watts: Vec<Watts>,
     /// The cycles that this kind of core takes for each cycle of [`Work`](crate::Work).
     pub cycle_factor: f64,
-    /// Whether CPUs 2n and 2n + 1 are threads of one core, under [`Vices::smt_contention`].
+    /// Whether CPUs 2n and 2n + 1 are threads of one core, under [`Quirks::smt_contention`].
     pub smt: bool,
 }
 
@@ -95,11 +95,11 @@ pub struct Hardware {
     pub energy_counter: bool,
     /// The greatest relative error of a reading of instructions or energy.
     pub noise: f64,
-    pub vices: Vices,
+    pub quirks: Quirks,
 }
 
 impl Hardware {
-    /// An idle draw of 1.25 W per CPU, a table driver, exact counters and no vices.
+    /// An idle draw of 1.25 W per CPU, a table driver, exact counters and no quirks.
     pub fn new(clocks: Vec<ClockModel>) -> Self {
         let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
         Self {
@@ -112,7 +112,7 @@ impl Hardware {
             governor: Governor::default(),
             energy_counter: true,
             noise: 0.0,
-            vices: Vices::default(),
+            quirks: Quirks::default(),
         }
     }
 
@@ -124,13 +124,13 @@ impl Hardware {
     }
 
     /// The machine that a grid was measured on, with a clock for each of so many CPUs. The grid holds
-    /// all that it did at steady speeds, so of a preset's vices only those apply that concern a change
+    /// all that it did at steady speeds, so of a preset's quirks only those apply that concern a change
     /// of speed, the counters or the daemon's own cost.
     pub fn measured(grid: Grid, cpus: u32, preset: Option<Preset>) -> Self {
-        let vices = preset.map(Preset::vices).unwrap_or_default();
+        let quirks = preset.map(Preset::quirks).unwrap_or_default();
         let (mut steps, top) = (grid.steps(|point| Some(point.khz)), grid.top().khz);
         if let [.., second, last] = &mut steps[..] {
-            let listed = Khz((f64::from(top.0) / vices.boost) as u32);
+            let listed = Khz((f64::from(top.0) / quirks.boost) as u32);
             *last = listed.max(Khz(second.0.saturating_add(BOOST_MARK.0))).min(top);
         }
         // Half a kilohertz more, so that the boost does not round to below the top point.
@@ -149,13 +149,13 @@ impl Hardware {
             grid: Some(grid.into()),
             fixed: Watts(0.0),
             governor: Governor::Performance,
-            vices: Vices {
+            quirks: Quirks {
                 boost,
                 memory_cpus: 1,
                 voltage_cpus: 1,
                 smt_contention: 0.0,
                 stall_power: 1.0,
-                ..vices
+                ..quirks
             },
             ..Self::new((0..cpus).map(clock).collect())
         }

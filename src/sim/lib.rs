@@ -23,6 +23,7 @@ mod node;
 mod outcome;
 mod power;
 mod preset;
+mod quirks;
 mod rail;
 mod ranks;
 mod replay;
@@ -33,7 +34,6 @@ mod scenario;
 mod simulator;
 mod thread;
 mod tournament;
-mod vices;
 
 pub use grid::{Grid, Point};
 pub use hardware::{ClockModel, Governor, Hardware, UncoreModel};
@@ -42,13 +42,13 @@ pub use node::Node;
 pub use outcome::{Outcome, TaskOutcome};
 pub use power::PowerCurve;
 pub use preset::Preset;
+pub use quirks::Quirks;
 pub use ranks::Ranks;
 pub use requests::{Rate, Requests};
 pub use responses::{Percentiles, ServiceOutcome};
 pub use rhythm::Rhythm;
 pub use scenario::{Scenario, ScenarioError};
 pub use simulator::Simulator;
-pub use vices::Vices;
 
 /// Virtual time, or a span of it, in nanoseconds.
 type Nanos = u64;

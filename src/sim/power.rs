@@ -2,7 +2,7 @@
 
 use seeker_core::{Khz, Watts};
 
-use crate::{ClockModel, MILLISECOND, Nanos, Vices, nanos};
+use crate::{ClockModel, MILLISECOND, Nanos, Quirks, nanos};
 
 /// Boost raises the voltage too, so its power goes as about this power of its speed.
 const BOOST_EXPONENT: f64 = 2.5;
@@ -92,9 +92,9 @@ impl PowerLimiter {
     const LEAST_LEVEL: f64 = 0.1;
 
     /// On a machine that has been idle, if it has a limit.
-    pub fn new(vices: &Vices, idle: Watts) -> Option<Self> {
-        let weight = 1.0 - (-(Self::PERIOD as f64) / nanos(vices.power_window) as f64).exp();
-        vices.power_limit.map(|limit| Self { limit: limit.0, weight, mean: idle.0, level: 1.0 })
+    pub fn new(quirks: &Quirks, idle: Watts) -> Option<Self> {
+        let weight = 1.0 - (-(Self::PERIOD as f64) / nanos(quirks.power_window) as f64).exp();
+        quirks.power_limit.map(|limit| Self { limit: limit.0, weight, mean: idle.0, level: 1.0 })
     }
 
     /// Takes the draw of one period, and returns the level for the next.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use seeker_core::{CoreKind, CpuId, CpuSet, Khz, Watts};
 
 use crate::power::PowerTable;
-use crate::{ClockModel, Hardware, Node, PowerCurve, ScenarioError, UncoreModel, Vices};
+use crate::{ClockModel, Hardware, Node, PowerCurve, Quirks, ScenarioError, UncoreModel};
 
 /// On a hybrid machine: the cycles that a small core takes for one, and its share of the power.
 const SMALL_CYCLE_FACTOR: f64 = 1.4;
@@ -36,7 +36,7 @@ struct Model {
     sustained: Option<f64>,
     ceiling_only: bool,
     energy_counter: bool,
-    vices: Vices,
+    quirks: Quirks,
 }
 
 impl Preset {
@@ -63,8 +63,8 @@ impl Preset {
     }
 
     /// All but the power limit, which depends on the size of the machine.
-    pub fn vices(self) -> Vices {
-        self.model().vices
+    pub fn quirks(self) -> Quirks {
+        self.model().quirks
     }
 
     /// Such a machine with these CPUs.
@@ -99,17 +99,17 @@ impl Preset {
     /// Such a machine, but for its clocks.
     pub(crate) fn around(self, clocks: Vec<ClockModel>) -> Hardware {
         let Model {
-            uncore_mhz, idle_per_cpu, sustained, ceiling_only, energy_counter, vices, ..
+            uncore_mhz, idle_per_cpu, sustained, ceiling_only, energy_counter, quirks, ..
         } = self.model();
         let cpus: usize = clocks.iter().map(|clock| clock.cpus.len()).sum();
         let fixed = Watts(idle_per_cpu.0 * cpus as f64);
         let draw = |clock: &ClockModel, level| {
-            let table = PowerTable::new(clock, vices.boost);
-            let shared = if clock.smt && cpus > 1 { 1.0 + vices.smt_contention } else { 1.0 };
+            let table = PowerTable::new(clock, quirks.boost);
+            let shared = if clock.smt && cpus > 1 { 1.0 + quirks.smt_contention } else { 1.0 };
             clock.cpus.len() as f64 * table.look_up(table.speed_at(level)).1.0 / shared
         };
         let limit = |level| fixed.0 + clocks.iter().map(|clock| draw(clock, level)).sum::<f64>();
-        let vices = Vices { power_limit: sustained.map(limit).map(Watts), ..vices };
+        let quirks = Quirks { power_limit: sustained.map(limit).map(Watts), ..quirks };
         Hardware {
             uncore: uncore_mhz.map(|mhz| UncoreModel {
                 steps: mhz.iter().map(|mhz| Khz(mhz * 1000)).collect(),
@@ -120,13 +120,13 @@ impl Preset {
             fixed,
             node: Node {
                 counter_is_the_meter: self == Self::Grace,
-                meter: (self == Self::Grace).then_some(vices.energy_step),
+                meter: (self == Self::Grace).then_some(quirks.energy_step),
                 ..Node::default()
             },
             ceiling_only,
             energy_counter,
             noise: 0.01,
-            vices,
+            quirks,
             ..Hardware::new(clocks)
         }
     }
@@ -140,13 +140,13 @@ impl Preset {
             least_voltage,
             leakage,
         };
-        let x86 = Vices {
+        let x86 = Quirks {
             tick_cost: us(40),
             read_cost: us(2),
             sample_cost: us(2),
             energy_step: us(976),
             sheds: true,
-            ..Vices::default()
+            ..Quirks::default()
         };
         // A core's two threads have a cpufreq policy each, so a domain takes two writes.
         let xeon = Model {
@@ -159,7 +159,7 @@ impl Preset {
             sustained: Some(3.3 / 4.0),
             ceiling_only: true,
             energy_counter: true,
-            vices: Vices {
+            quirks: Quirks {
                 lag: us(250),
                 lag_spread: us(500),
                 write_cost: us(40),
@@ -179,7 +179,7 @@ impl Preset {
                 uncore_mhz: Some(range(800, 2500)),
                 curve: curve(7.0, 0.5, 0.68, 0.25),
                 sustained: Some(3.0 / 3.8),
-                vices: Vices {
+                quirks: Quirks {
                     lag: us(300),
                     lag_spread: us(1200),
                     ramp: us(500),
@@ -189,7 +189,7 @@ impl Preset {
                     memory_share: 0.04,
                     memory_cpus: 112,
                     stall_power: 0.6,
-                    ..xeon.vices
+                    ..xeon.quirks
                 },
                 ..xeon
             },
@@ -200,7 +200,7 @@ impl Preset {
                 idle_per_cpu: Watts(0.7),
                 sustained: Some(3.0 / 3.4),
                 ceiling_only: false,
-                vices: Vices {
+                quirks: Quirks {
                     lag: us(400),
                     lag_spread: us(1000),
                     write_cost: us(18),
@@ -222,7 +222,7 @@ impl Preset {
                 curve: curve(14.0, 0.3, 0.52, 0.1),
                 idle_per_cpu: Watts(0.3),
                 sustained: Some(0.65),
-                vices: Vices {
+                quirks: Quirks {
                     lag: us(1000),
                     lag_spread: us(1000),
                     ramp: us(4000),
@@ -247,7 +247,7 @@ impl Preset {
                 idle_per_cpu: Watts(1.2),
                 sustained: Some(3.1 / 3.4),
                 ceiling_only: false,
-                vices: Vices {
+                quirks: Quirks {
                     lag: us(500),
                     lag_spread: us(1500),
                     write_cost: us(30),
@@ -270,14 +270,14 @@ impl Preset {
                 sustained: None,
                 ceiling_only: false,
                 energy_counter: false,
-                vices: Vices {
+                quirks: Quirks {
                     lag: us(350),
                     tick_cost: us(150),
                     read_cost: us(6),
                     write_cost: us(400),
                     sample_cost: us(4),
                     stall_power: 0.5,
-                    ..Vices::default()
+                    ..Quirks::default()
                 },
             },
         }

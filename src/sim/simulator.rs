@@ -189,7 +189,7 @@ impl Simulator {
             let Some(alarm) = alarm.as_mut().filter(|_| whole && look < deadline) else {
                 break whole;
             };
-            self.kernel.run_daemon(nanos(self.kernel.vices.cost_of_tick(0)) / LOOKS_PER_TICK);
+            self.kernel.run_daemon(nanos(self.kernel.quirks.cost_of_tick(0)) / LOOKS_PER_TICK);
             let (used, span) = self.gained_since(before);
             if alarm.rings(used, span) || self.kernel.is_finished() {
                 break true;
@@ -233,7 +233,7 @@ impl Simulator {
         deadline = deadline.max(kernel.daemon.busy_until);
         // Once every task has exited there is no more to see, but a further wait passes in full.
         let done = if kernel.is_finished() { |_: &Kernel| false } else { Kernel::is_finished };
-        let step = nanos(kernel.vices.energy_step);
+        let step = nanos(kernel.quirks.energy_step);
         if step > 0 && deadline - deadline % step > self.meter.at {
             let update = deadline - deadline % step;
             if !run(kernel, update, done)? {
@@ -309,7 +309,7 @@ impl Simulator {
     }
 
     fn counter_error(&mut self) -> f64 {
-        let deviation = self.kernel.vices.counter_noise;
+        let deviation = self.kernel.quirks.counter_noise;
         if deviation > 0.0 { deviation * normal(&mut self.rng) } else { 0.0 }
     }
 
@@ -327,7 +327,7 @@ impl Simulator {
     /// What the energy counter has gained, and in what time.
     fn gained_since(&mut self, before: Meter) -> (Joules, Duration) {
         let kernel = &self.kernel;
-        if kernel.vices.energy_step.is_zero() {
+        if kernel.quirks.energy_step.is_zero() {
             self.meter = Meter { at: kernel.now, joules: kernel.joules.actual };
         }
         let span = Duration::from_nanos(self.meter.at - before.at);
@@ -348,7 +348,7 @@ impl Simulator {
         reading.gpus.extend(self.node.gpus.iter().copied().map(Some));
         if self.node.counter_is_the_meter {
             reading.energy_covers = Covers::Machine;
-            reading.energy_step = self.kernel.vices.energy_step;
+            reading.energy_step = self.kernel.quirks.energy_step;
         }
     }
 
@@ -371,7 +371,7 @@ impl Simulator {
     fn read_cpu(&mut self, position: usize, reading: &mut Reading) {
         let cpu = &mut self.kernel.cpus[position];
         let (id, top) = (cpu.id, self.kernel.clocks[cpu.clock].top());
-        let reference = Khz((f64::from(top.0) * self.kernel.vices.reference_rate) as u32);
+        let reference = Khz((f64::from(top.0) * self.kernel.quirks.reference_rate) as u32);
         let mut counters = std::mem::take(&mut cpu.counters);
         // Sparse samples may leave none in a reading, so the daemon reads the counters itself.
         if let Some(&running) = cpu.queue.front().filter(|_| self.kernel.daemon.window > WINDOW) {
@@ -434,14 +434,14 @@ impl Machine for Simulator {
         reading.span = Duration::from_nanos(now - self.read_at);
         reading.counting = true;
         reading.sample_cost =
-            Some(self.kernel.vices.sample_cost.mul_f64(self.kernel.daemon.cost_known));
+            Some(self.kernel.quirks.sample_cost.mul_f64(self.kernel.daemon.cost_known));
         reading.energy = self.read_energy();
         self.read_node(reading);
-        reading.write_cost = self.has_written.then_some(self.kernel.vices.write_cost);
+        reading.write_cost = self.has_written.then_some(self.kernel.quirks.write_cost);
         self.read_at = now;
 
         self.kernel.sample_every(self.window);
-        self.kernel.run_daemon(nanos(self.kernel.vices.cost_of_tick(reading.cpus.len())));
+        self.kernel.run_daemon(nanos(self.kernel.quirks.cost_of_tick(reading.cpus.len())));
         Ok(if self.kernel.is_finished() { Sampled::Finished } else { Sampled::Steady })
     }
 

@@ -45,7 +45,7 @@ fn show(corpus: &Corpus, family: &Family, seed: u64) {
     let case = corpus.case(family, seed);
     let run = Run::of(&case);
     let (hardware, jobs) = (&case.scenario.hardware, &case.scenario.jobs);
-    println!("{:?}\n{:?}", case.settings, hardware.vices);
+    println!("{:?}\n{:?}", case.settings, hardware.quirks);
     println!(
         "{} clocks of {:?}, {:?}",
         hardware.clocks.len(),

@@ -102,7 +102,7 @@ impl Run {
             let deadline = engine.deadline().min(end);
             machine.wait(deadline, engine.resting()).expect("a simulation cannot fail");
         }
-        let step = scenario.hardware.vices.energy_step;
+        let step = scenario.hardware.quirks.energy_step;
         let (window, settling) = (CAP_WINDOW.max(CAP_WINDOW_STEPS * step), CAP_WINDOW + 4 * step);
         let watts = machine.mean_powers(window, settling).map(|watts| watts.0).collect();
         let free = case.is_timed_job().then(|| oracle::free(scenario));

@@ -32,8 +32,8 @@ fn hold(
     end: Moment,
 ) -> Outcome {
     let mut scenario = scenario.clone();
-    scenario.hardware.vices.write_cost = Duration::ZERO;
-    scenario.hardware.vices.mailbox_writes = None;
+    scenario.hardware.quirks.write_cost = Duration::ZERO;
+    scenario.hardware.quirks.mailbox_writes = None;
     let mut machine = Simulator::new(&scenario, Knob::Ceiling);
     let most = steps(&scenario) - 1;
     let domains = machine.topology().domains().iter().enumerate();

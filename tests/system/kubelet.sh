@@ -45,7 +45,7 @@ eventually 30 "containerd starts" ctr version
 mkdir pause
 echo 'int pause(void); int main(int argc, char **argv) { for (;;) if (argc == 1) pause(); }' | cc -static -xc -o pause/pause -
 printf 'FROM scratch\nCOPY pause /\nENTRYPOINT ["/pause"]\n' >pause/Dockerfile
-build localhost/pause:1 pause && build localhost/seeker:0.1.0 "$3"
+build localhost/pause:1 pause && build localhost/seeker:0.2.0 "$3"
 same "the image is built and imported" $? 0
 
 start_api_server

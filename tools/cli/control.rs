@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use seeker_control::{Client, Request};
 use seeker_core::{Hint, Slowdown, Tid};
-use seeker_linux::Custody;
+use seeker_linux::LockedJournal;
 use seeker_toolkit::warn;
 
 use crate::status::StatusText;
@@ -180,13 +180,13 @@ fn hint(level: Level, command: &[OsString], place: &Place) -> anyhow::Result<Exi
 
 fn restore(place: &Place) -> anyhow::Result<ExitCode> {
     let dir = place.dir();
-    if !Custody::is_anything_owed(&dir) {
+    if !LockedJournal::is_anything_owed(&dir) {
         warn("seeker: nothing to restore");
         return Ok(ExitCode::SUCCESS);
     }
-    let mut custody = Custody::acquire(&dir, "seeker restore")?;
-    custody.restore_on_drop(false);
-    Ok(report(&custody.restore()))
+    let mut locked = LockedJournal::acquire(&dir, "seeker restore")?;
+    locked.restore_on_drop(false);
+    Ok(report(&locked.restore()))
 }
 
 pub fn report(restored: &seeker_linux::Restored) -> ExitCode {

@@ -5,12 +5,12 @@ use seeker_core::{DomainId, Khz, Knob, Moment, Topology};
 use super::fake::Fake;
 use super::watch::SETTLE;
 use super::{Clocks, GOVERNOR, MAX_FREQ, MIN_FREQ, SETSPEED, Scope};
-use crate::custody::Custody;
+use crate::locked::LockedJournal;
 
 const NO_LIMIT: &str = "2147483647";
 
 struct Rig {
-    custody: Custody,
+    locked: LockedJournal,
     clocks: Clocks,
     scope: Scope,
     now: Moment,
@@ -21,15 +21,15 @@ impl Rig {
     /// Two policies, both slowed to 1100 MHz.
     fn new(knob: Knob) -> Self {
         let fake = Fake::new(2);
-        let custody = Custody::acquire(&fake.root().join("run"), "a test").unwrap();
+        let locked = LockedJournal::acquire(&fake.root().join("run"), "a test").unwrap();
         let scope = Scope { cpus: None, knob };
-        let mut rig = Self { custody, clocks: Clocks::new(), scope, now: Moment::default(), fake };
+        let mut rig = Self { locked, clocks: Clocks::new(), scope, now: Moment::default(), fake };
         rig.slow_all();
         rig
     }
 
     fn arrange(&mut self) -> Topology {
-        let journal = &mut self.custody.journal;
+        let journal = &mut self.locked.journal;
         let survey = self.clocks.survey(self.fake.root(), journal, self.now);
         self.clocks.arrange(&survey, &self.scope, journal, self.now).unwrap()
     }
@@ -37,28 +37,28 @@ impl Rig {
     fn slow_all(&mut self) {
         let domains = self.arrange().domains().len();
         let speeds: Vec<_> = (0..domains).map(|id| (DomainId(id), Khz(1_100_000))).collect();
-        self.clocks.set(&speeds, &mut self.custody.journal).unwrap();
+        self.clocks.set(&speeds, &mut self.locked.journal).unwrap();
     }
 
     /// Another program writes to policy 0, and seeker judges that.
     fn write(&mut self, writes: &[(&str, &str)]) {
         writes.iter().for_each(|(file, value)| self.fake.set(0, file, value));
-        self.clocks.listen(&mut self.custody.journal, self.now);
+        self.clocks.listen(&mut self.locked.journal, self.now);
         while self.clocks.longest_wait().is_some() {
             std::thread::sleep(SETTLE / 4);
-            self.clocks.listen(&mut self.custody.journal, self.now);
+            self.clocks.listen(&mut self.locked.journal, self.now);
         }
     }
 
     fn take_back(&mut self) {
         self.now = self.now + std::time::Duration::from_secs(400);
-        self.clocks.check(&mut self.custody.journal, self.now);
+        self.clocks.check(&mut self.locked.journal, self.now);
         self.slow_all();
     }
 
     fn stop(&mut self) {
-        self.clocks.let_go(&mut self.custody.journal, self.now);
-        self.custody.restore();
+        self.clocks.let_go(&mut self.locked.journal, self.now);
+        self.locked.restore();
     }
 
     fn settings(&self) -> [String; 2] {
@@ -92,7 +92,7 @@ fn a_value_of_seekers_that_is_saved_and_written_back_becomes_the_original() {
             }
             rig.stop();
             assert_eq!(rig.settings(), ["ondemand", cap], "{knob}, {case}");
-            assert_eq!(rig.custody.journal.entries().count(), 0, "{knob}, {case}");
+            assert_eq!(rig.locked.journal.entries().count(), 0, "{knob}, {case}");
         }
     }
 }
@@ -129,9 +129,9 @@ fn a_refused_write_does_not_pass_for_a_value_written_back() {
             rig.clocks.watch.bursts.get_mut(&dir).unwrap().doubtful = Some(true);
             rig.write(&[]);
         } else {
-            super::saved::excuse_refused_writes(&dir, &mut rig.custody.journal);
+            super::saved::excuse_refused_writes(&dir, &mut rig.locked.journal);
         }
-        rig.custody.restore();
+        rig.locked.restore();
         assert_eq!(rig.fake.get(0, MAX_FREQ), ours, "{is_judged}");
     }
 }
@@ -141,7 +141,7 @@ fn a_write_that_is_not_yet_judged_is_not_overwritten() {
     let mut rig = Rig::new(Knob::Ceiling);
     rig.fake.set(0, MAX_FREQ, 1_700_000);
     let speeds = [0, 1].map(|id| (DomainId(id), Khz(2_200_000)));
-    rig.clocks.set(&speeds, &mut rig.custody.journal).unwrap();
+    rig.clocks.set(&speeds, &mut rig.locked.journal).unwrap();
     assert_eq!([0, 1].map(|policy| rig.fake.get(policy, MAX_FREQ)), ["1700000", NO_LIMIT]);
 }
 
@@ -193,9 +193,9 @@ fn a_clock_that_its_governor_keeps_slow_is_governed_only_once_that_changes() {
 fn a_cap_written_while_a_policy_is_being_taken_stands() {
     let mut rig = Rig::new(Knob::Ceiling);
     rig.stop();
-    let survey = rig.clocks.survey(rig.fake.root(), &mut rig.custody.journal, rig.now);
+    let survey = rig.clocks.survey(rig.fake.root(), &mut rig.locked.journal, rig.now);
     rig.fake.set(0, MAX_FREQ, 1_100_000);
-    rig.clocks.arrange(&survey, &rig.scope, &mut rig.custody.journal, rig.now).unwrap();
+    rig.clocks.arrange(&survey, &rig.scope, &mut rig.locked.journal, rig.now).unwrap();
     rig.write(&[]);
     assert!(rig.clocks.is_stale());
     rig.stop();
@@ -208,7 +208,7 @@ fn a_choice_made_while_the_policies_are_being_given_back_stands() {
         [(Knob::Ceiling, MAX_FREQ, "1100000"), (Knob::Userspace, GOVERNOR, "userspace")]
     {
         let mut rig = Rig::new(knob);
-        let entries: Vec<_> = rig.custody.journal.entries().cloned().collect();
+        let entries: Vec<_> = rig.locked.journal.entries().cloned().collect();
         // It chooses seeker's own value for policy 1 as seeker comes to policy 0.
         let outcomes = super::restore::restore_unless(&entries, &mut |dir| {
             if dir == rig.fake.policy(0) {
@@ -216,7 +216,7 @@ fn a_choice_made_while_the_policies_are_being_given_back_stands() {
             }
             rig.clocks.watch.is_disturbed(dir)
         });
-        let restored = rig.custody.journal.conclude(outcomes);
+        let restored = rig.locked.journal.conclude(outcomes);
         assert_eq!((restored.restored, restored.failed.len()), (1, 1), "{knob}");
         assert_eq!(rig.fake.get(1, file), theirs, "{knob}");
     }

@@ -37,9 +37,9 @@ use self::unwatched::Unwatched;
 use crate::cgroupfs::MOUNT as CGROUP_ROOT;
 use crate::counters::{Cadence, Counters};
 use crate::cpufreq::{Clocks, Scope, Survey};
-use crate::custody::Custody;
 use crate::diagnosis;
 use crate::journal::Restored;
+use crate::locked::LockedJournal;
 use crate::runtimes::Runtimes;
 use crate::sample_rate::SampleRate;
 use crate::waiter::{Waiter, monotonic, read_clock};
@@ -91,9 +91,9 @@ pub struct Host {
 }
 
 impl Host {
-    /// Governs the machine if given `custody`, and otherwise only observes it.
+    /// Governs the machine if given the `locked` journal, and otherwise only observes it.
     pub fn start(
-        custody: Option<Custody>,
+        locked: Option<LockedJournal>,
         settings: HostSettings,
         waiter: Waiter,
     ) -> Result<Self, MachineError> {
@@ -103,7 +103,7 @@ impl Host {
             topology: Topology::default(),
             counters: None,
             sample_rate: SampleRate::watch(),
-            steering: custody.map(Steering::new),
+            steering: locked.map(Steering::new),
             tracker: Tracker::default(),
             runtimes: Runtimes::start()?,
             cgroups: Cgroups::list(Path::new(CGROUP_ROOT)),
@@ -134,7 +134,7 @@ impl Host {
         self.domains_stale = false;
         self.sample_rate.iter_mut().for_each(SampleRate::give_back);
         if let Some((rate, steering)) = self.sample_rate.as_mut().zip(self.steering.as_mut()) {
-            rate.check(&mut steering.custody.journal);
+            rate.check(&mut steering.locked.journal);
         }
         let now = self.waiter.now();
         self.steering.as_mut().map(|steering| steering.restore(now)).unwrap_or_default()
@@ -183,16 +183,16 @@ impl Host {
         self.changed = true;
         self.domains_stale = false;
         let (root, scope, now) = (Path::new("/"), &self.settings.scope, self.waiter.now());
-        let Some(Steering { clocks, uncores, custody, .. }) = &mut self.steering else {
+        let Some(Steering { clocks, uncores, locked, .. }) = &mut self.steering else {
             let survey = Survey::read(root);
             self.topology = survey.topology(scope);
             return Ok(survey);
         };
-        let survey = clocks.survey(root, &mut custody.journal, now);
+        let survey = clocks.survey(root, &mut locked.journal, now);
         self.known.left_out = diagnosis::left_out(&survey, scope);
-        let topology = clocks.arrange(&survey, scope, &mut custody.journal, now)?;
+        let topology = clocks.arrange(&survey, scope, &mut locked.journal, now)?;
         let uncores = match self.settings.uncore {
-            true => uncores.arrange(root, topology.cpus(), &mut custody.journal, now),
+            true => uncores.arrange(root, topology.cpus(), &mut locked.journal, now),
             false => Vec::new(),
         };
         self.topology = topology.with_uncores(uncores);
@@ -201,8 +201,8 @@ impl Host {
 
     /// Follows a change of domains on the same CPUs. The counters and the tracked threads stay.
     fn rearrange(&mut self) -> Result<(), MachineError> {
-        if let Some(Steering { placer, custody, .. }) = &mut self.steering {
-            placer.release_all(&mut custody.journal);
+        if let Some(Steering { placer, locked, .. }) = &mut self.steering {
+            placer.release_all(&mut locked.journal);
         }
         let shown = self.arrange_domains()?.topology(&self.settings.scope);
         self.limit_sampling(None);
@@ -240,16 +240,16 @@ impl Host {
             (false, _) if self.domains_stale => self.rearrange()?,
             (false, _) => {}
         }
-        let Some(Steering { clocks, uncores, placer, custody, .. }) = &mut self.steering else {
+        let Some(Steering { clocks, uncores, placer, locked, .. }) = &mut self.steering else {
             return Ok(());
         };
-        clocks.listen(&mut custody.journal, now);
+        clocks.listen(&mut locked.journal, now);
         if now >= self.check_due {
             self.check_due = now + CHECK_PERIOD;
-            clocks.check(&mut custody.journal, now);
-            uncores.check(&mut custody.journal, now);
+            clocks.check(&mut locked.journal, now);
+            uncores.check(&mut locked.journal, now);
             if let Some(rate) = self.sample_rate.as_mut().filter(|_| !paused) {
-                rate.check(&mut custody.journal);
+                rate.check(&mut locked.journal);
             }
             self.domains_stale = !paused && placer.can_restore_more();
         }
@@ -274,9 +274,9 @@ impl Host {
 
     /// Has the hardware keep the packages under about so many watts, until a pause.
     pub fn set_backstop(&mut self, watts: Option<Watts>) {
-        if let Some(Steering { backstop, custody, .. }) = &mut self.steering {
+        if let Some(Steering { backstop, locked, .. }) = &mut self.steering {
             let watts = watts.filter(|_| self.counters.is_some());
-            backstop.set(watts, Path::new("/"), &mut custody.journal);
+            backstop.set(watts, Path::new("/"), &mut locked.journal);
         }
     }
 
@@ -337,7 +337,7 @@ impl Machine for Host {
             return Ok(());
         };
         self.overhead
-            .writing(speeds.len(), || steering.clocks.set(speeds, &mut steering.custody.journal))?;
+            .writing(speeds.len(), || steering.clocks.set(speeds, &mut steering.locked.journal))?;
         let at = monotonic();
         speeds
             .iter()
@@ -346,9 +346,9 @@ impl Machine for Host {
     }
 
     fn set_uncore(&mut self, at: usize, ceiling: Khz) -> Result<(), MachineError> {
-        if let Some(Steering { uncores, custody, .. }) = &mut self.steering {
+        if let Some(Steering { uncores, locked, .. }) = &mut self.steering {
             let package = self.topology.uncores()[at].package;
-            uncores.set(package, ceiling, &mut custody.journal, self.waiter.now());
+            uncores.set(package, ceiling, &mut locked.journal, self.waiter.now());
             self.domains_stale |= uncores.stale;
         }
         Ok(())
@@ -377,14 +377,8 @@ impl Machine for Host {
                 self.tracker.born(task.tid),
                 &mut self.steering,
             ) {
-                (Some(group), Some(born), Some(Steering { placer, custody, .. })) => {
-                    placer.narrow(
-                        task.tid,
-                        task.pid,
-                        born,
-                        &groups[group],
-                        &mut custody.journal,
-                    )?;
+                (Some(group), Some(born), Some(Steering { placer, locked, .. })) => {
+                    placer.narrow(task.tid, task.pid, born, &groups[group], &mut locked.journal)?;
                 }
                 _ => self.steering.release(task.tid),
             }

@@ -9,8 +9,8 @@ use crate::affinity::{Masks, Placer};
 use crate::backstop::Backstop;
 use crate::counters::Events;
 use crate::cpufreq::Clocks;
-use crate::custody::Custody;
 use crate::journal::Restored;
+use crate::locked::LockedJournal;
 use crate::uncore::Uncores;
 
 /// Searching for inherited masks walks every thread of the machine.
@@ -21,19 +21,19 @@ pub(super) struct Steering {
     pub uncores: Uncores,
     pub backstop: Backstop,
     pub placer: Placer,
-    pub custody: Custody,
+    pub locked: LockedJournal,
     search_wanted: bool,
     searched: Moment,
 }
 
 impl Steering {
-    pub fn new(custody: Custody) -> Self {
+    pub fn new(locked: LockedJournal) -> Self {
         Self {
             clocks: Clocks::new(),
             uncores: Uncores::default(),
             backstop: Backstop::default(),
             placer: Placer::new(),
-            custody,
+            locked,
             search_wanted: false,
             searched: Moment::default(),
         }
@@ -41,7 +41,7 @@ impl Steering {
 
     /// Undoes the masks that new threads have inherited.
     pub fn hear(&mut self, events: &Events, now: Moment) {
-        let journal = &mut self.custody.journal;
+        let journal = &mut self.locked.journal;
         for fork in &events.forks {
             self.placer.forked(fork.parent, fork.child.tid, fork.child.pid, journal);
         }
@@ -63,23 +63,23 @@ impl Steering {
     }
 
     pub fn has_narrowed(&self) -> bool {
-        self.placer.has_narrowed(&self.custody.journal)
+        self.placer.has_narrowed(&self.locked.journal)
     }
 
     pub fn release_all(&mut self) {
         self.placer.masks = Masks::read();
-        self.placer.release_all(&mut self.custody.journal);
-        self.placer.search_for_inheritors(&mut self.custody.journal);
+        self.placer.release_all(&mut self.locked.journal);
+        self.placer.search_for_inheritors(&mut self.locked.journal);
     }
 
     /// Stops steering, and gives back all that can be given back now.
     pub fn restore(&mut self, now: Moment) -> Restored {
-        let clocks = self.clocks.let_go(&mut self.custody.journal, now);
+        let clocks = self.clocks.let_go(&mut self.locked.journal, now);
         // Threads released a moment ago may have passed their masks on, and are in no journal.
         self.release_all();
-        self.clocks.listen(&mut self.custody.journal, now);
+        self.clocks.listen(&mut self.locked.journal, now);
         (self.uncores, self.backstop) = Default::default();
-        clocks.then(self.custody.restore())
+        clocks.then(self.locked.restore())
     }
 }
 
@@ -87,14 +87,14 @@ impl Steering {
 impl Affinities for Option<Steering> {
     fn allowed(&mut self, tid: Tid) -> Option<CpuSet> {
         match self {
-            Some(steering) => steering.placer.allowed(tid, &mut steering.custody.journal),
+            Some(steering) => steering.placer.allowed(tid, &mut steering.locked.journal),
             None => Masks::get(tid).ok(),
         }
     }
 
     fn release(&mut self, tid: Tid) {
         if let Some(steering) = self {
-            steering.placer.release(tid, &mut steering.custody.journal);
+            steering.placer.release(tid, &mut steering.locked.journal);
         }
     }
 }

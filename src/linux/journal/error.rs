@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::sysfs::FileError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum CustodyError {
+pub enum JournalError {
     #[error(
         "{holder} is controlling the clocks already; end it first (for seekerd, with `seeker stop`)"
     )]
@@ -21,7 +21,7 @@ pub enum CustodyError {
     File(FileError),
 }
 
-impl From<FileError> for CustodyError {
+impl From<FileError> for JournalError {
     fn from(error: FileError) -> Self {
         Self::File(error)
     }

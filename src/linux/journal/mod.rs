@@ -18,7 +18,7 @@ use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 
 pub use self::entry::{Entry, Key, Narrowed, SavedValue};
-pub use self::error::CustodyError;
+pub use self::error::JournalError;
 pub use self::outcome::{Outcome, Restored};
 pub use self::runtime::RuntimeDir;
 use crate::sysfs::{self, FileError};
@@ -90,13 +90,13 @@ fn parse(text: &str, boot: &str) -> Result<BTreeMap<Key, Entry>, String> {
 }
 
 impl Journal {
-    pub fn open(dir: RuntimeDir) -> Result<Self, CustodyError> {
+    pub fn open(dir: RuntimeDir) -> Result<Self, JournalError> {
         let path = dir.path().join(NAME);
         let mut bytes = Vec::new();
         match dir.open(NAME, OFlag::O_RDONLY) {
             Ok(file) if file.metadata().is_ok_and(|facts| facts.len() > MAX_BYTES) => {
                 let why = "is past the limit of 1 GiB, so it is not a journal of seeker's".into();
-                return Err(CustodyError::Unreadable { path, why });
+                return Err(JournalError::Unreadable { path, why });
             }
             Ok(mut file) => {
                 _ = file.read_to_end(&mut bytes).map_err(FileError::on("read", &path))?
@@ -105,7 +105,7 @@ impl Journal {
             Err(error) => return Err(error.into()),
         }
         let entries = parse(&String::from_utf8_lossy(&bytes), &boot_id());
-        let entries = entries.map_err(|why| CustodyError::Unreadable { path, why })?;
+        let entries = entries.map_err(|why| JournalError::Unreadable { path, why })?;
         Ok(Self { dir, file: None, entries, unwritten: Vec::new(), lines: 0 })
     }
 

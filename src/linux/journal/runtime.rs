@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
-use super::CustodyError;
+use super::JournalError;
 use crate::sysfs::FileError;
 
 /// A folder that nobody else can write to. Root acts on what the journal says, so that matters.
@@ -20,10 +20,10 @@ pub struct RuntimeDir {
 }
 
 impl RuntimeDir {
-    pub fn create(path: &Path) -> Result<Self, CustodyError> {
+    pub fn create(path: &Path) -> Result<Self, JournalError> {
         // A trailing slash would make the kernel follow a link.
         let path: PathBuf = path.components().collect();
-        let refuse = |why| Err(CustodyError::Unsafe { path: path.clone(), why });
+        let refuse = |why| Err(JournalError::Unsafe { path: path.clone(), why });
         if path.is_symlink() {
             return refuse("it is a symbolic link");
         }

@@ -5,11 +5,11 @@ use std::fs;
 use tempfile::TempDir;
 
 use super::*;
-use crate::custody::Custody;
+use crate::locked::LockedJournal;
 use crate::sysfs::{self, CPU_DIR};
 
 struct Rig {
-    custody: Custody,
+    locked: LockedJournal,
     uncores: Uncores,
     now: Moment,
     root: TempDir,
@@ -19,8 +19,8 @@ impl Rig {
     /// Two packages of two CPUs. Each folder has its own files beside a range of 800 to 2400 MHz.
     fn new(folders: &[(&str, &[(&str, &str)])]) -> Self {
         let root = TempDir::new().unwrap();
-        let custody = Custody::acquire(&root.path().join("run"), "a test").unwrap();
-        let rig = Self { custody, uncores: Uncores::default(), now: Moment::default(), root };
+        let locked = LockedJournal::acquire(&root.path().join("run"), "a test").unwrap();
+        let rig = Self { locked, uncores: Uncores::default(), now: Moment::default(), root };
         rig.put("online", "0-3");
         for cpu in 0..4 {
             rig.put(&format!("cpu{cpu}/topology/physical_package_id"), &(cpu / 2).to_string());
@@ -46,13 +46,13 @@ impl Rig {
     }
 
     fn arrange(&mut self, cpus: &str) -> Vec<u32> {
-        let (cpus, journal) = (cpus.parse().unwrap(), &mut self.custody.journal);
+        let (cpus, journal) = (cpus.parse().unwrap(), &mut self.locked.journal);
         let taken = self.uncores.arrange(self.root.path(), &cpus, journal, self.now);
         taken.iter().map(|uncore| uncore.package).collect()
     }
 
     fn set(&mut self, mhz: u32) {
-        self.uncores.set(0, Khz(mhz * 1000), &mut self.custody.journal, self.now);
+        self.uncores.set(0, Khz(mhz * 1000), &mut self.locked.journal, self.now);
     }
 
     fn problems(&self) -> String {
@@ -77,7 +77,7 @@ fn only_the_dies_with_cores_are_slowed_and_all_are_restored() {
     rig.set(1200);
     let folders = [FIRST, "uncore00", "uncore01", "uncore02", "uncore03", "uncore04"];
     assert_eq!(folders.map(|it| rig.mhz(it)), [2400, 1200, 1500, 2400, 2400, 1200]);
-    assert_eq!(rig.custody.restore().restored, 3);
+    assert_eq!(rig.locked.restore().restored, 3);
     assert_eq!(folders.map(|it| rig.mhz(it)), [2400; 6]);
 }
 
@@ -115,12 +115,12 @@ fn another_programs_ceiling_stands_and_a_value_that_it_saved_becomes_the_origina
         if writes_back {
             rig.put(&file, "1200000");
         }
-        rig.uncores.check(&mut rig.custody.journal, rig.now);
+        rig.uncores.check(&mut rig.locked.journal, rig.now);
         assert_eq!(
             (rig.uncores.stale, rig.arrange("0-3").len()),
             (writes_back, writes_back.into())
         );
-        rig.custody.restore();
+        rig.locked.restore();
         assert_eq!(rig.mhz(FIRST), if writes_back { 2400 } else { theirs });
     }
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Fault, Number, TimeText, count, optional, require, within};
-use crate::{ClockModel, Governor, Hardware, Node, PowerCurve, Preset, UncoreModel, Vices};
+use crate::{ClockModel, Governor, Hardware, Node, PowerCurve, Preset, Quirks, UncoreModel};
 
 const MAX_STEPS: usize = 256;
 const MAX_GPUS: usize = 64;
@@ -124,7 +124,7 @@ pub(super) fn hardware(table: &Spanned<Machine>) -> Result<Hardware, Fault> {
         energy_counter: machine.energy_counter.unwrap_or(plain.energy_counter),
         noise: optional("noise", &machine.noise, 0.0..=0.5)?.unwrap_or(plain.noise),
         node: node(machine, &plain.node)?,
-        vices: vices(machine, &plain.vices)?,
+        quirks: quirks(machine, &plain.quirks)?,
         uncore: machine.uncore.as_ref().map(uncore).transpose()?.or(plain.uncore),
         ..plain
     })
@@ -224,7 +224,7 @@ fn clocks(
     Ok(cpus.chunks(width).map(clock).collect())
 }
 
-fn vices(machine: &Machine, plain: &Vices) -> Result<Vices, Fault> {
+fn quirks(machine: &Machine, plain: &Quirks) -> Result<Quirks, Fault> {
     let micros = |most| Duration::ZERO..=Duration::from_micros(most);
     let delay = || Duration::ZERO..=Duration::from_secs(10);
     let window = || Duration::from_millis(100)..=Duration::from_secs(3600);
@@ -235,7 +235,7 @@ fn vices(machine: &Machine, plain: &Vices) -> Result<Vices, Fault> {
         };
     }
     let power_limit = optional("power_limit", &machine.power_limit, 0.1..=1e6)?;
-    Ok(Vices {
+    Ok(Quirks {
         lag: key!(time, lag, delay()),
         lag_spread: key!(time, lag_spread, delay()),
         ramp: key!(time, ramp, delay()),

@@ -83,14 +83,14 @@ impl Kernel {
 
     /// Starts whatever the chip does by itself.
     pub(super) fn power_on(&mut self) {
-        if self.vices.voltage_cpus > 1 {
-            self.lay_rails(Supply::Voltage, self.vices.voltage_cpus, 0);
+        if self.quirks.voltage_cpus > 1 {
+            self.lay_rails(Supply::Voltage, self.quirks.voltage_cpus, 0);
         }
-        if self.vices.memory_share > 0.0 {
-            let lag = nanos(self.vices.memory_lag);
-            self.lay_rails(Supply::MemoryPath, self.vices.memory_cpus, lag);
+        if self.quirks.memory_share > 0.0 {
+            let lag = nanos(self.quirks.memory_lag);
+            self.lay_rails(Supply::MemoryPath, self.quirks.memory_cpus, lag);
         }
-        if let Some(limiter) = PowerLimiter::new(&self.vices, self.fixed) {
+        if let Some(limiter) = PowerLimiter::new(&self.quirks, self.fixed) {
             self.limiters = Some((Both::same(limiter), self.joules));
             self.events.insert((PowerLimiter::PERIOD, Event::PowerLimit));
         }

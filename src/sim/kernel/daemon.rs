@@ -67,7 +67,7 @@ impl Kernel {
 
     /// Has the daemon write a clock's step, after all that it has begun.
     pub fn write(&mut self, clock: usize, step: usize) {
-        self.run_daemon(nanos(self.vices.write_cost));
+        self.run_daemon(nanos(self.quirks.write_cost));
         if self.daemon.busy_until <= self.now {
             return self.land_write(clock, step);
         }
@@ -79,7 +79,7 @@ impl Kernel {
 
     /// Samples each busy CPU after every `window` of running, from now on.
     pub fn sample_every(&mut self, window: Nanos) {
-        let share = nanos(self.vices.sample_cost) as f64 / window as f64;
+        let share = nanos(self.quirks.sample_cost) as f64 / window as f64;
         if (window, share) != (self.daemon.window, self.daemon.sampling_share) {
             self.settle_all();
             (self.daemon.window, self.daemon.sampling_share) = (window, share);

@@ -30,7 +30,7 @@ use crate::rail::Rail;
 use crate::requests::Service;
 use crate::thread::{Activity, Thread};
 use crate::tournament::Tournament;
-use crate::{Both, Job, MILLISECOND, Nanos, Scenario, UncoreModel, Vices, nanos};
+use crate::{Both, Job, MILLISECOND, Nanos, Quirks, Scenario, UncoreModel, nanos};
 
 pub const NOTE_PERIOD: std::time::Duration = std::time::Duration::from_millis(10);
 const TIME_SLICE: Nanos = 4 * MILLISECOND;
@@ -65,7 +65,7 @@ pub struct Kernel {
     pub cpus: Vec<Cpu>,
     pub clocks: Vec<RunningClock>,
     pub daemon: Daemon,
-    pub vices: Vices,
+    pub quirks: Quirks,
     /// What the machine draws when idle.
     pub fixed: Watts,
     /// What the busy CPUs have drawn, and would have drawn in the same time with no daemon.
@@ -106,7 +106,7 @@ impl Kernel {
             members.iter().for_each(|&cpu| cpus[cpu].clock = clocks.len());
             clocks.push(RunningClock::new(model.clone(), members, knob, hardware));
         }
-        if hardware.vices.smt_contention > 0.0 {
+        if hardware.quirks.smt_contention > 0.0 {
             for second in 1..cpus.len() {
                 let pair = [&cpus[second - 1], &cpus[second]];
                 if pair[0].id.0 ^ 1 == pair[1].id.0
@@ -125,14 +125,14 @@ impl Kernel {
             jobs: Vec::new(),
             threads: Vec::new(),
             services: Vec::new(),
-            driver: Driver::new(&hardware.vices, ceilings, chance.u64(..)),
+            driver: Driver::new(&hardware.quirks, ceilings, chance.u64(..)),
             daemon: Daemon::new(chance),
             queue_lengths: Tournament::new(cpus.len().max(1), 0),
             events: Events::new(cpus.len()),
             is_balancing: false,
             cpus,
             clocks,
-            vices: hardware.vices.clone(),
+            quirks: hardware.quirks.clone(),
             fixed: hardware.fixed,
             joules: Both::same(0.0),
             noted_joules: Vec::new(),

@@ -40,8 +40,8 @@ impl Kernel {
             .pace
             .map(|pace| work.map_or(0.0, |work| 1.0 - pace.stalled(work)));
         Both {
-            actual: own.actual.contended(self.vices.smt_contention, competing.actual),
-            base: own.base.contended(self.vices.smt_contention, competing.base),
+            actual: own.actual.contended(self.quirks.smt_contention, competing.actual),
+            base: own.base.contended(self.quirks.smt_contention, competing.base),
         }
     }
 

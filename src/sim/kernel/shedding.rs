@@ -13,7 +13,7 @@ const BALANCE_PERIOD: Nanos = 16 * MILLISECOND;
 impl Kernel {
     /// Call it when a ceiling changes.
     pub(super) fn watch_capacity(&mut self) {
-        if self.vices.sheds && !std::mem::replace(&mut self.is_balancing, true) {
+        if self.quirks.sheds && !std::mem::replace(&mut self.is_balancing, true) {
             let next = self.now - self.now % BALANCE_PERIOD + BALANCE_PERIOD;
             self.events.insert((next, Event::Balance));
         }

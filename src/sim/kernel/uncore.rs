@@ -17,7 +17,7 @@ pub struct RunningUncore {
 impl Kernel {
     /// A lower ceiling binds at once. A higher one leaves the climb to the firmware.
     pub fn write_uncore(&mut self, khz: Khz) {
-        self.run_daemon(nanos(self.vices.write_cost));
+        self.run_daemon(nanos(self.quirks.write_cost));
         let rises = self.uncore.asked.is_some_and(|(before, _)| khz > before);
         let lag = self.uncore_model.as_ref().filter(|_| rises).map_or(0, |it| nanos(it.climb));
         let due = self.now.max(self.daemon.busy_until) + lag;

@@ -5,11 +5,11 @@ mod classic;
 mod example_policy;
 mod machine;
 mod memory;
+mod quirks;
 mod real_machines;
 mod replay;
 mod requests;
 mod scenarios;
-mod vices;
 
 /// The fenced blocks of one language in a page of the manual.
 fn code_blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use seeker_core::{Counts, DomainId, Knob, Reading};
 use seeker_engine::{Machine, MachineError};
-use seeker_linux::{Cadence, Custody, Host, HostSettings, Interrupts, Scope, Waiter};
+use seeker_linux::{Cadence, Host, HostSettings, Interrupts, LockedJournal, Scope, Waiter};
 
 #[derive(Default)]
 struct Sums(BTreeMap<String, u128>);
@@ -38,8 +38,8 @@ fn main() -> Result<(), MachineError> {
         cadence: Cadence { shortest: Duration::from_millis(2), longest: tick },
         gathers: false,
     };
-    let custody = Custody::acquire(Path::new("/run/seeker"), "seeker_readings")?;
-    let mut host = Host::start(Some(custody), settings, waiter)?;
+    let locked = LockedJournal::acquire(Path::new("/run/seeker"), "seeker_readings")?;
+    let mut host = Host::start(Some(locked), settings, waiter)?;
     let domain = &host.topology()[DomainId(0)];
     let speeds = [domain.steps[0], domain.top()];
     eprintln!("governing");

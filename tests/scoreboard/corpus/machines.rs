@@ -1,11 +1,11 @@
-//! Machines for the corpus: the presets, an ideal one, and some with random vices.
+//! Machines for the corpus: the presets, an ideal one, and some with random quirks.
 
 use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
 use seeker_core::{CpuId, CpuSet, Khz, Watts};
-use seeker_sim::{Governor, Hardware, PowerCurve, Preset, Vices};
+use seeker_sim::{Governor, Hardware, PowerCurve, Preset, Quirks};
 
 use super::{between, pick};
 
@@ -16,7 +16,7 @@ pub fn cpus(range: Range<u32>) -> CpuSet {
 /// The speed of its first CPU with no ceiling.
 pub fn top(hardware: &Hardware) -> Khz {
     let listed = hardware.clocks[0].steps.last().expect("a clock has a step");
-    Khz((f64::from(listed.0) * hardware.vices.boost) as u32)
+    Khz((f64::from(listed.0) * hardware.quirks.boost) as u32)
 }
 
 /// A preset or the ideal machine, with 4 to 16 CPUs.
@@ -35,7 +35,7 @@ pub fn xeon(rng: &mut Rng, count: u32) -> Hardware {
     Hardware { governor: Governor::Performance, ..preset.hardware(&cpus(0..count)) }
 }
 
-/// Half of the machines are free of each vice, so that no vice hides another.
+/// Half of the machines are free of each quirk, so that no quirk hides another.
 fn perhaps(rng: &mut Rng, ideal: f64, range: Range<f64>) -> f64 {
     if rng.bool() { between(rng, range) } else { ideal }
 }
@@ -46,8 +46,8 @@ fn delay(rng: &mut Rng, most_ms: f64) -> Duration {
 }
 
 /// For a machine that draws `idle`, and `busy` more with every CPU at the top step.
-fn random_vices(rng: &mut Rng, idle: Watts, busy: Watts) -> Vices {
-    Vices {
+fn random_quirks(rng: &mut Rng, idle: Watts, busy: Watts) -> Quirks {
+    Quirks {
         counter_noise: 0.0,
         lag: delay(rng, 50.0),
         lag_spread: delay(rng, 10.0),
@@ -98,7 +98,7 @@ pub fn odd(rng: &mut Rng) -> Hardware {
         governor: pick(rng, &[Governor::Performance, Governor::Ondemand]),
         energy_counter: rng.u8(..4) > 0,
         noise: perhaps(rng, 0.0, 0.0..0.03),
-        vices: random_vices(rng, fixed, busy),
+        quirks: random_quirks(rng, fixed, busy),
         ..hardware
     }
 }

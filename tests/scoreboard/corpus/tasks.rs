@@ -118,9 +118,9 @@ pub fn short_lived(rng: &mut Rng) -> Case {
 pub fn late_memory(rng: &mut Rng) -> Case {
     let count = pick(rng, &[4, 8]);
     let mut hardware = machines::xeon(rng, count);
-    hardware.vices.memory_share = between(rng, 0.05..0.35);
-    hardware.vices.memory_lag = Duration::from_secs_f64(spread(rng, 0.02..2.0));
-    hardware.vices.memory_cpus = pick(rng, &[1, 4, 56]);
+    hardware.quirks.memory_share = between(rng, 0.05..0.35);
+    hardware.quirks.memory_lag = Duration::from_secs_f64(spread(rng, 0.02..2.0));
+    hardware.quirks.memory_cpus = pick(rng, &[1, 4, 56]);
     placed(rng, hardware, any_busy_job).lasting(1200)
 }
 

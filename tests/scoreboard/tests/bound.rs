@@ -16,7 +16,7 @@ fn phases_shorter_than_a_cycle_keep_the_budget() {
 fn memory_that_follows_the_clock_late_is_found_and_repaid() {
     for lag_ms in [300, 2000] {
         let mut case = case("late-memory").lasting(1200);
-        case.scenario.hardware.vices.memory_lag = Duration::from_millis(lag_ms);
+        case.scenario.hardware.quirks.memory_lag = Duration::from_millis(lag_ms);
         judged(&case);
     }
 }

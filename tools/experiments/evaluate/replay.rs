@@ -47,7 +47,7 @@ impl Conditions {
     pub fn scenario(&self, workload: &Workload) -> Scenario {
         let Self { rhythm, duration, seed, copies, barrier, preset } = self.clone();
         let mut hardware = Hardware::measured(workload.grid.clone(), copies, preset);
-        hardware.vices.counter_noise = NOISE;
+        hardware.quirks.counter_noise = NOISE;
         // The grid says how all of its time changes, so none of that is left to the cores' cycles.
         let top = workload.grid.top();
         let work = Work { cycles: 0.0, stall_ns: 1e9 / (top.khz.hz() * top.ipc.unwrap_or(1.0)) };

@@ -243,8 +243,8 @@ pub mod tests {
             ("clocks", hardware.clocks.len() as f64, 2.0),
             ("top speed", clock.steps.last().unwrap().hz(), 4e9),
             ("idle power", hardware.fixed.0, 4.0),
-            ("power limit", hardware.vices.power_limit.unwrap().0, 17.0),
-            ("contention", hardware.vices.smt_contention, 0.5),
+            ("power limit", hardware.quirks.power_limit.unwrap().0, 17.0),
+            ("contention", hardware.quirks.smt_contention, 0.5),
             ("power at 3 GHz", clock.watts[at(3000)].0, 5.07),
         ] {
             assert!((got / want - 1.0).abs() < 0.04, "{what}: {got}, not {want}");

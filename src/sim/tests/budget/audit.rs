@@ -1,16 +1,16 @@
 //! What the audit reports, against the simulator's truth.
 
 use seeker_core::Watts;
-use seeker_sim::{Governor, Vices, Work};
+use seeker_sim::{Governor, Quirks, Work};
 
 use super::*;
 
 #[test]
 fn memory_that_follows_too_late_for_any_probe_is_found_charged_and_reported() {
     for lag in [15, 60] {
-        let vices = Vices { memory_share: 0.15, memory_lag: ms(lag), ..Vices::default() };
+        let quirks = Quirks { memory_share: 0.15, memory_lag: ms(lag), ..Quirks::default() };
         let hardware =
-            Hardware { governor: Governor::Performance, vices, ..Hardware::uniform(1, 1, &MHZ) };
+            Hardware { governor: Governor::Performance, quirks, ..Hardware::uniform(1, 1, &MHZ) };
         let (mut machine, mut engine) =
             rig(hardware, vec![Job::steady("mem", 1, Work::MEM)], &settings(5.0));
         let outcome = run_to(&mut machine, &mut engine, 600);

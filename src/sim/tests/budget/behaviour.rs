@@ -1,7 +1,7 @@
 //! What the policy saves, and what it leaves alone.
 
 use seeker_core::{DomainId, Hint, Khz, Watts};
-use seeker_sim::{Governor, Phase, Vices, Work};
+use seeker_sim::{Governor, Phase, Quirks, Work};
 
 use super::*;
 
@@ -137,7 +137,7 @@ fn short_lived_processes_pay_for_the_time_that_seeker_takes_from_them() {
         for beside in [0, 1] {
             let hardware = Hardware {
                 governor: Governor::Performance,
-                vices: Vices { tick_cost: Duration::from_micros(tick_us), ..Vices::default() },
+                quirks: Quirks { tick_cost: Duration::from_micros(tick_us), ..Quirks::default() },
                 ..Hardware::uniform(1, 1 + beside, &MHZ)
             };
             let jobs = vec![stream(length, 0), Job { copies: beside as usize, ..memory() }];

@@ -1,10 +1,10 @@
-//! The promise and the saving, on machines with real processors' vices.
+//! The promise and the saving, on machines with real processors' quirks.
 
 use std::ops::Range;
 
 use fastrand::Rng;
 use seeker_core::{CpuId, Khz, Watts};
-use seeker_sim::{Governor, Phase, PowerCurve, Preset, Vices, Work};
+use seeker_sim::{Governor, Phase, PowerCurve, Preset, Quirks, Work};
 
 use super::*;
 
@@ -45,8 +45,8 @@ fn steady_work_keeps_the_bound_and_loses_no_energy_on_every_preset() {
 #[test]
 fn a_short_job_under_a_costly_daemon_keeps_its_bound_and_saves() {
     const SECONDS: u64 = 24;
-    let vices = Vices { tick_cost: ms(3), write_cost: ms(3) / 2, ..Vices::default() };
-    let hardware = Hardware { vices, noise: 0.01, ..Hardware::uniform(2, 1, &MHZ) };
+    let quirks = Quirks { tick_cost: ms(3), write_cost: ms(3) / 2, ..Quirks::default() };
+    let hardware = Hardware { quirks, noise: 0.01, ..Hardware::uniform(2, 1, &MHZ) };
     let plain = Scenario::new(hardware, vec![Job::steady("task", 1, Work::MEM)]);
 
     for seed in 0..8 {
@@ -65,14 +65,14 @@ fn a_barrier_job_on_every_cpu_of_512_policies_ends_on_time_and_saves_something()
     let mut hardware = Hardware {
         governor: Governor::Performance,
         noise: 0.01,
-        vices: Vices {
+        quirks: Quirks {
             lag: us(500),
             tick_cost: us(40),
             read_cost: us(2),
             write_cost: us(25),
             sample_cost: us(2),
             stall_power: 0.7,
-            ..Vices::default()
+            ..Quirks::default()
         },
         ..Hardware::uniform(RANKS, 1, &mhz)
     };
@@ -100,7 +100,7 @@ fn between(rng: &mut Rng, range: Range<f64>) -> f64 {
     range.start + rng.f64() * (range.end - range.start)
 }
 
-/// Half of the machines are free of each vice, so that no vice hides another.
+/// Half of the machines are free of each quirk, so that no quirk hides another.
 fn perhaps(rng: &mut Rng, ideal: f64, range: Range<f64>) -> f64 {
     if rng.bool() { between(rng, range) } else { ideal }
 }
@@ -112,8 +112,8 @@ fn delay(rng: &mut Rng, most_ms: f64) -> Duration {
 }
 
 /// For a machine that draws `idle`, and `busy` more with every CPU at the top step.
-fn random_vices(rng: &mut Rng, idle: Watts, busy: Watts) -> Vices {
-    Vices {
+fn random_quirks(rng: &mut Rng, idle: Watts, busy: Watts) -> Quirks {
+    Quirks {
         counter_noise: 0.0,
         lag: delay(rng, 50.0),
         lag_spread: delay(rng, 10.0),
@@ -159,21 +159,21 @@ fn random_hardware(rng: &mut Rng) -> Hardware {
         governor: if rng.bool() { Governor::Ondemand } else { Governor::Performance },
         energy_counter: rng.u8(..4) > 0,
         noise: perhaps(rng, 0.0, 0.0..0.03),
-        vices: random_vices(rng, fixed, busy),
+        quirks: random_quirks(rng, fixed, busy),
         ..hardware
     }
 }
 
 /// The longest from a lift until the whole chip has followed.
-fn response(vices: &Vices) -> Duration {
-    vices.lag + vices.lag_spread + vices.ramp + vices.memory_lag
+fn response(quirks: &Quirks) -> Duration {
+    quirks.lag + quirks.lag_spread + quirks.ramp + quirks.memory_lag
 }
 
 /// Steady or phased tasks, from one to one more than there are CPUs.
 fn random_jobs(rng: &mut Rng, hardware: &Hardware) -> Vec<Job> {
     let top = *hardware.clocks[0].steps.last().unwrap();
     // The promise covers no phase that is over before a machine this slow can be probed.
-    let shortest = ms(200) + 40 * response(&hardware.vices);
+    let shortest = ms(200) + 40 * response(&hardware.quirks);
     let phase = |rng: &mut Rng| {
         let sensitivity = [between(rng, 0.0..0.1), rng.f64(), 1.0][rng.usize(..3)];
         let work = Work::measured(top, between(rng, 0.2..2.5), sensitivity);
@@ -193,16 +193,16 @@ fn breach(seed: u64) -> Option<String> {
     let hardware = random_hardware(&mut rng);
     let jobs = random_jobs(&mut rng, &hardware);
     let budget = between(&mut rng, 2.0..20.0);
-    let (settings, vices) = (settings(budget), &hardware.vices);
+    let (settings, quirks) = (settings(budget), &hardware.quirks);
 
     // What a task can lose at the slowest step before any policy could have raised its clock.
     let steps = &hardware.clocks[0].steps;
-    let worst_loss = 1.0 - steps[0].hz() / (steps[steps.len() - 1].hz() * vices.boost);
-    let stuck = vices.mailbox_writes.map_or(Duration::ZERO, |_| vices.mailbox_window);
-    let allowance = 2 * settings.quantum() + (2 * response(vices) + stuck).mul_f64(worst_loss);
+    let worst_loss = 1.0 - steps[0].hz() / (steps[steps.len() - 1].hz() * quirks.boost);
+    let stuck = quirks.mailbox_writes.map_or(Duration::ZERO, |_| quirks.mailbox_window);
+    let allowance = 2 * settings.quantum() + (2 * response(quirks) + stuck).mul_f64(worst_loss);
 
     // Only an audit finds a memory path that follows late, and that may take the first minute.
-    let audit_needed = vices.memory_share > 0.0 && !vices.memory_lag.is_zero();
+    let audit_needed = quirks.memory_share > 0.0 && !quirks.memory_lag.is_zero();
 
     let (mut machine, mut engine) = rig(hardware.clone(), jobs.clone(), &settings);
     let first = run_to(&mut machine, &mut engine, MINUTE);
@@ -240,7 +240,7 @@ fn try_seeds(seeds: Range<u64>) {
 }
 
 #[test]
-fn the_promise_holds_under_random_vices() {
+fn the_promise_holds_under_random_quirks() {
     try_seeds(0..100);
 }
 
@@ -250,7 +250,7 @@ fn the_promise_holds_on_a_thousand_machines() {
     try_seeds(100..1000);
 }
 
-/// A memory path that follows late is the vice that probes measure least surely.
+/// A memory path that follows late is the quirk that probes measure least surely.
 #[test]
 fn late_memory_keeps_the_bound_for_every_seed() {
     let mut worst: f64 = 0.0;
@@ -278,7 +278,7 @@ fn memory_that_follows_later_than_the_first_checks_look_is_found_within_a_minute
         for copies in [1, 8] {
             let mut scenario = steady_work(Preset::Skylake, Work::MEM, false);
             scenario.jobs[0].copies = copies;
-            scenario.hardware.vices.memory_lag = ms(lag_ms);
+            scenario.hardware.quirks.memory_lag = ms(lag_ms);
             let (mut machine, mut engine) =
                 rig(scenario.hardware, scenario.jobs, &settings(BUDGET));
             let [first, both] = [1, 2].map(|n| run_to(&mut machine, &mut engine, n * MINUTE));

@@ -1,7 +1,7 @@
 //! A clock that ignores a lift, and one that the hardware's power limit holds where it was.
 
 use seeker_core::{CpuId, Watts};
-use seeker_sim::{Preset, Vices, Work};
+use seeker_sim::{Preset, Quirks, Work};
 
 use super::*;
 
@@ -33,18 +33,19 @@ fn a_clock_that_the_power_limit_holds_at_its_last_ceiling_is_not_stuck() {
 #[test]
 fn a_clock_that_ignores_a_lift_is_found_with_or_without_a_power_limit() {
     let plain = Preset::Skylake.hardware(&(0..8).map(CpuId).collect());
-    let limit = plain.vices.power_limit.unwrap();
+    let limit = plain.quirks.power_limit.unwrap();
     // Under the lower limit, the other clocks use up what the stuck ones leave.
     for (power_limit, others) in [(None, 6), (Some(limit), 0), (Some(Watts(limit.0 * 0.7)), 6)] {
         // Firmware takes so many writes a minute, and the last may be a lowering.
         let found = (1..=8).filter_map(|writes| {
-            let vices = Vices { power_limit, mailbox_writes: Some(writes), ..plain.vices.clone() };
+            let quirks =
+                Quirks { power_limit, mailbox_writes: Some(writes), ..plain.quirks.clone() };
             let on = |cpus: &str, job| Job { cpus: cpus.parse().ok(), pinned: true, ..job };
             let jobs = vec![
                 on("0-1", Job::steady("memory", 2, Work::MEM)),
                 on("2-7", Job::steady("compute", others, Work::CPU)),
             ];
-            gave_up(&Scenario::new(Hardware { vices, ..plain.clone() }, jobs), 5.0)
+            gave_up(&Scenario::new(Hardware { quirks, ..plain.clone() }, jobs), 5.0)
         });
         assert!(found.count() > 0, "{power_limit:?}, {others} other tasks");
     }

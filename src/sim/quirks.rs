@@ -6,7 +6,7 @@ use seeker_core::Watts;
 
 /// The default is the ideal machine. `docs/simulator.md` describes each field under its name.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Vices {
+pub struct Quirks {
     /// From a write until the clock begins to follow it.
     pub lag: Duration,
     /// Each lag is randomly longer by up to this much.
@@ -56,7 +56,7 @@ pub struct Vices {
     pub sheds: bool,
 }
 
-impl Default for Vices {
+impl Default for Quirks {
     fn default() -> Self {
         Self {
             lag: Duration::ZERO,
@@ -86,7 +86,7 @@ impl Default for Vices {
     }
 }
 
-impl Vices {
+impl Quirks {
     /// The daemon's CPU time for a tick at which `busy_cpus` had run, before any write.
     pub fn cost_of_tick(&self, busy_cpus: usize) -> Duration {
         self.tick_cost + self.read_cost * busy_cpus as u32

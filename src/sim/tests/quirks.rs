@@ -1,4 +1,4 @@
-//! Each vice against figures worked out by hand, and the truth against a run with no daemon.
+//! Each quirk against figures worked out by hand, and the truth against a run with no daemon.
 
 use std::time::Duration;
 
@@ -376,10 +376,10 @@ fn a_files_keys_override_its_preset() {
         Scenario::parse("f", &text).map(|scenario| scenario.hardware).map_err(|why| why.to_string())
     };
     let mut want = Preset::EpycRome.hardware(&"0-7".parse().unwrap());
-    want.vices.lag = ms(30);
+    want.quirks.lag = ms(30);
     assert_eq!(parse("preset = 'epyc-rome'\nlag = '30ms'", ""), Ok(want));
     let own = parse("preset = 'epyc-rome'", "mhz = [1000, 2000]").unwrap();
-    assert_eq!((&own.clocks[7].steps[..], own.vices.lag), (&[SLOW, TOP][..], us(400)));
+    assert_eq!((&own.clocks[7].steps[..], own.quirks.lag), (&[SLOW, TOP][..], us(400)));
     for (keys, want) in [
         ("preset = 'rome'", "line 2: a preset is one of skylake, "),
         ("preset = 'skylake'\nlag = '11s'", "line 3: lag must be from 0s to 10s"),

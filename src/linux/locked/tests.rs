@@ -10,40 +10,40 @@ use crate::cpufreq::fake::Fake;
 use crate::cpufreq::{Clocks, Scope};
 use crate::procfs::Stat;
 
-fn acquire(fake: &Fake) -> Custody {
-    Custody::acquire(&fake.root().join("run"), "a test").unwrap()
+fn acquire(fake: &Fake) -> LockedJournal {
+    LockedJournal::acquire(&fake.root().join("run"), "a test").unwrap()
 }
 
 /// Takes every policy and slows it to 1100 MHz.
-fn slow(fake: &Fake, knob: Knob) -> Custody {
-    let (mut custody, mut clocks) = (acquire(fake), Clocks::new());
+fn slow(fake: &Fake, knob: Knob) -> LockedJournal {
+    let (mut locked, mut clocks) = (acquire(fake), Clocks::new());
     let scope = Scope { cpus: None, knob };
     let topology =
-        clocks.arrange(&fake.survey(), &scope, &mut custody.journal, Moment::default()).unwrap();
+        clocks.arrange(&fake.survey(), &scope, &mut locked.journal, Moment::default()).unwrap();
     let speeds: Vec<_> =
         (0..topology.domains().len()).map(|id| (DomainId(id), Khz(1_100_000))).collect();
-    clocks.set(&speeds, &mut custody.journal).unwrap();
-    custody
+    clocks.set(&speeds, &mut locked.journal).unwrap();
+    locked
 }
 
-fn kill(mut custody: Custody) {
-    custody.restore_on_drop(false);
+fn kill(mut locked: LockedJournal) {
+    locked.restore_on_drop(false);
 }
 
 #[test]
 fn the_lock_ends_though_a_child_still_has_its_file() {
     let fake = Fake::new(1);
-    let custody = acquire(&fake);
-    let _inherited = custody.lock.try_clone().unwrap();
-    drop(custody);
-    assert!(Custody::acquire(&fake.root().join("run"), "the next").is_ok());
+    let locked = acquire(&fake);
+    let _inherited = locked.lock.try_clone().unwrap();
+    drop(locked);
+    assert!(LockedJournal::acquire(&fake.root().join("run"), "the next").is_ok());
 }
 
 #[test]
 fn a_panic_gives_the_governor_back() {
     let fake = Fake::new(1);
     let panicked = std::panic::catch_unwind(|| {
-        let _custody = slow(&fake, Knob::Userspace);
+        let _locked = slow(&fake, Knob::Userspace);
         assert_eq!(fake.get(0, "scaling_governor"), "userspace");
         std::panic::resume_unwind(Box::new(7));
     });
@@ -97,9 +97,9 @@ fn a_governors_tunables_come_back_with_it() {
     let fake = Fake::new(1);
     fs::create_dir(fake.policy(0).join("ondemand")).unwrap();
     fake.set(0, "ondemand/up_threshold", 60);
-    let custody = slow(&fake, Knob::Userspace);
+    let locked = slow(&fake, Knob::Userspace);
     fake.set(0, "ondemand/up_threshold", 95);
-    drop(custody);
+    drop(locked);
     assert_eq!(fake.get(0, "ondemand/up_threshold"), "60");
 }
 
@@ -107,7 +107,8 @@ fn a_governors_tunables_come_back_with_it() {
 fn a_second_holder_is_refused_and_told_of_the_first() {
     let fake = Fake::new(1);
     let _first = acquire(&fake);
-    let refusal = Custody::acquire(&fake.root().join("run"), "second").unwrap_err().to_string();
+    let refusal =
+        LockedJournal::acquire(&fake.root().join("run"), "second").unwrap_err().to_string();
     assert!(refusal.contains(&format!("a test (process {})", std::process::id())), "{refusal}");
 }
 
@@ -121,13 +122,13 @@ fn a_runtime_folder_that_others_could_tamper_with_is_refused() {
     fs::write(path("victim"), "precious").unwrap();
     symlink(path("victim"), path("planted/lock")).unwrap();
     for name in ["open", "link", "link/", "planted"] {
-        assert!(Custody::acquire(&path(name), "a test").is_err(), "{name}");
+        assert!(LockedJournal::acquire(&path(name), "a test").is_err(), "{name}");
     }
     assert_eq!(fs::read_to_string(path("victim")).unwrap(), "precious");
 }
 
 /// A child that lives until it is waited for, narrowed to one of its CPUs.
-fn narrowed_child(custody: &mut Custody) -> Option<(Child, Tid, CpuSet)> {
+fn narrowed_child(locked: &mut LockedJournal) -> Option<(Child, Tid, CpuSet)> {
     let all = Masks::get(Tid(0)).unwrap();
     if all.len() < 2 {
         seeker_testkit::skip("one CPU cannot be narrowed");
@@ -136,7 +137,7 @@ fn narrowed_child(custody: &mut Custody) -> Option<(Child, Tid, CpuSet)> {
     let child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let (tid, one) = (Tid(child.id()), all.iter().take(1).collect());
     Placer::new()
-        .narrow(tid, tid, Stat::of_thread(tid).unwrap().born, &one, &mut custody.journal)
+        .narrow(tid, tid, Stat::of_thread(tid).unwrap().born, &one, &mut locked.journal)
         .unwrap();
     assert_eq!(Masks::get(tid).unwrap(), one);
     Some((child, tid, all))
@@ -145,14 +146,14 @@ fn narrowed_child(custody: &mut Custody) -> Option<(Child, Tid, CpuSet)> {
 #[test]
 fn an_owner_may_choose_a_mask_that_seeker_gave_earlier() {
     let fake = Fake::new(1);
-    let mut custody = acquire(&fake);
-    let Some((mut child, tid, all)) = narrowed_child(&mut custody) else { return };
+    let mut locked = acquire(&fake);
+    let Some((mut child, tid, all)) = narrowed_child(&mut locked) else { return };
     let (earlier, born) = (Masks::get(tid).unwrap(), Stat::of_thread(tid).unwrap().born);
     Placer::new()
-        .narrow(tid, tid, born, &all.iter().skip(1).collect(), &mut custody.journal)
+        .narrow(tid, tid, born, &all.iter().skip(1).collect(), &mut locked.journal)
         .unwrap();
     Masks::set(tid, &earlier).unwrap();
-    drop(custody);
+    drop(locked);
     assert_eq!(Masks::get(tid).unwrap(), earlier);
     child.wait().unwrap();
 }
@@ -161,21 +162,21 @@ fn an_owner_may_choose_a_mask_that_seeker_gave_earlier() {
 fn a_mask_comes_back_unless_the_id_is_reused_or_the_owner_has_changed_it() {
     for case in ["untouched", "reused", "changed"] {
         let fake = Fake::new(1);
-        let mut custody = acquire(&fake);
-        let Some((mut child, tid, all)) = narrowed_child(&mut custody) else { return };
+        let mut locked = acquire(&fake);
+        let Some((mut child, tid, all)) = narrowed_child(&mut locked) else { return };
         if case == "reused" {
-            let Some(Entry::Mask(mut earlier)) = custody.journal.entries().next().cloned() else {
+            let Some(Entry::Mask(mut earlier)) = locked.journal.entries().next().cloned() else {
                 panic!("no entry")
             };
             // The id's first holder was narrowed and ended before this thread was born elsewhere.
             (earlier.born.0, earlier.pid, earlier.session) = (0, Tid(0), Tid(0));
             earlier.since.0 = u64::MAX;
-            custody.journal.record(Entry::Mask(earlier));
+            locked.journal.record(Entry::Mask(earlier));
         } else if case == "changed" {
             Masks::set(tid, &all.iter().skip(1).collect()).unwrap();
         }
         let want = if case == "untouched" { all } else { Masks::get(tid).unwrap() };
-        drop(custody);
+        drop(locked);
         assert_eq!(Masks::get(tid).unwrap(), want, "{case}");
         child.wait().unwrap();
     }

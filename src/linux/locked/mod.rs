@@ -5,26 +5,26 @@ mod lock;
 use std::fs::File;
 use std::path::Path;
 
-use crate::journal::{self, CustodyError, Entry, Journal, Restored, RuntimeDir};
+use crate::journal::{self, Entry, Journal, JournalError, Restored, RuntimeDir};
 use crate::{affinity, cpufreq, limit};
 
 /// The lock and the journal. Dropping it restores the machine, so a panic does too.
 #[derive(Debug)]
-pub struct Custody {
+pub struct LockedJournal {
     pub(crate) journal: Journal,
     /// Whether to leave the changes in place, for `seeker restore` to undo.
     leave: bool,
     lock: File,
 }
 
-impl Custody {
+impl LockedJournal {
     /// Needs no privilege, and makes nothing.
     pub fn is_anything_owed(runtime_dir: &Path) -> bool {
         runtime_dir.join(journal::NAME).try_exists().unwrap_or(true)
     }
 
     /// Takes the lock in the name of `program`, and reads what earlier runs have left unrestored.
-    pub fn acquire(runtime_dir: &Path, program: &str) -> Result<Self, CustodyError> {
+    pub fn acquire(runtime_dir: &Path, program: &str) -> Result<Self, JournalError> {
         let dir = RuntimeDir::create(runtime_dir)?;
         let lock = lock::take(&dir, program)?;
         Ok(Self { journal: Journal::open(dir)?, leave: false, lock })
@@ -47,7 +47,7 @@ impl Custody {
     }
 }
 
-impl Drop for Custody {
+impl Drop for LockedJournal {
     fn drop(&mut self) {
         if !self.leave {
             self.restore();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::OFlag;
 use seeker_core::Tid;
 
-use crate::journal::{CustodyError, RuntimeDir};
+use crate::journal::{JournalError, RuntimeDir};
 use crate::procfs;
 use crate::sysfs::FileError;
 
@@ -17,7 +17,7 @@ const NAME: &str = "lock";
 const DYING: Duration = Duration::from_secs(20);
 
 /// The lock lasts as long as the file stays open.
-pub(super) fn take(dir: &RuntimeDir, program: &str) -> Result<File, CustodyError> {
+pub(super) fn take(dir: &RuntimeDir, program: &str) -> Result<File, JournalError> {
     let mut lock = dir.open(NAME, OFlag::O_RDWR | OFlag::O_CREAT)?;
     let (path, start) = (dir.path().join(NAME), Instant::now());
     let mut last_try = false;
@@ -35,7 +35,7 @@ pub(super) fn take(dir: &RuntimeDir, program: &str) -> Result<File, CustodyError
         if last_try {
             let holder =
                 Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or("another seeker");
-            return Err(CustodyError::Locked { holder: holder.to_owned() });
+            return Err(JournalError::Locked { holder: holder.to_owned() });
         }
         last_try = is_healthy(&name) == Some(true) || start.elapsed() > DYING;
         std::thread::sleep(Duration::from_millis(10));
