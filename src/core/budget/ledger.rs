@@ -17,7 +17,7 @@ use crate::Seconds;
 /// The standard errors of the measurements that are held back.
 const MARGIN_ERRORS: f64 = 3.0;
 /// The share of base time that is left to their noise, of the half point that the promise allows.
-const MEASURING_ERROR: f64 = 0.003;
+const MEASURING_ERROR: f64 = 0.001;
 /// A revision of past charges is spread over this much running, or over a quarter of all so far.
 /// One long lift stands for minutes, and its noise would otherwise stop all saving for a while.
 const REPAYMENT: Seconds = Seconds(60.0);

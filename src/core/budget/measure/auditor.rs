@@ -14,7 +14,7 @@ use crate::{Lost, Pairs, Saved, Seconds};
 
 // What each length of lift may add to the one before, as standard errors.
 /// A path to memory that follows within milliseconds is common, and a later one is not.
-const LATE_DOUBTS: [f64; LONG_LIFTS] = [0.12, 0.035, 0.035];
+const LATE_DOUBTS: [f64; LONG_LIFTS] = [0.09, 0.03, 0.045];
 /// A power limit takes about a second to bite.
 const LIMIT_DOUBTS: [f64; LONG_LIFTS] = [0.1, 0.1, 0.3];
 const POWER_DOUBTS: [f64; LONG_LIFTS] = [0.3, 0.05, 0.15];

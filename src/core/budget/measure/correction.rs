@@ -19,7 +19,7 @@ const SURE_ERRORS: f64 = 3.0;
 /// No share is known more exactly than this.
 const FINEST: f64 = 0.003;
 /// The standard errors that are charged on top.
-const MARGIN_ERRORS: f64 = 1.5;
+const MARGIN_ERRORS: f64 = 2.0;
 
 /// An amount as it is reported, and as it is charged.
 #[derive(Clone, Copy, Debug, Default, Add, AddAssign, Sub, Mul)]
