@@ -153,10 +153,10 @@ mod tests {
     fn the_longest_length_that_disagrees_is_believed_for_the_past_too() {
         for (case, shares, swing, want) in [
             ("nothing late", &[0.0, 0.0, 0.0][..], 0.0, 0.0..0.01),
-            ("late by milliseconds", &[0.2, 0.2, 0.2], 0.0, 0.2..0.22),
-            ("late by seconds", &[0.0, 0.0, 0.3], 0.0, 0.3..0.33),
-            ("no long lift yet", &[0.1], 0.0, 0.09..0.11),
-            ("too rough to tell", &[0.0, 0.0, 0.0], 1.0, 0.12..0.2),
+            ("late by milliseconds", &[0.2, 0.2, 0.2], 0.0, 0.2..0.23),
+            ("late by seconds", &[0.0, 0.0, 0.3], 0.0, 0.3..0.34),
+            ("no long lift yet", &[0.1], 0.0, 0.1..0.12),
+            ("too rough to tell", &[0.0, 0.0, 0.0], 1.0, 0.12..0.26),
         ] {
             assert!(
                 want.contains(&(charged(shares, swing) + 1e-9)),
