@@ -163,9 +163,10 @@ mod tests {
 
     #[test]
     fn the_oracle_finds_the_mix_that_arithmetic_gives() {
-        // Within 5 %, the best is 1.4 GHz for 78 % of the work and 1.1 GHz for the rest.
+        // At 1.4 GHz it is 4.3 % slower and saves 47.5 %, and at 1.1 GHz 7.5 and 59.3 %.
+        // So the best within 5 % does 78 % of the work at the first.
         let hardware = Hardware::uniform(1, 1, &[1100, 1400, 1700, 2000, 2200]);
         let case = Case::new(Scenario::new(hardware, vec![Job::steady("mem", 1, Work::MEM)]));
-        assert!((best_saving(&case) - 0.482).abs() < 0.002, "{}", best_saving(&case));
+        assert!((best_saving(&case) - 0.501).abs() < 0.002, "{}", best_saving(&case));
     }
 }

@@ -9,7 +9,7 @@ use super::mix::{Mix, Offer, time_share};
 use super::model::{Power, TELLING_STRETCH};
 use super::payer::{Kind, Payer, Wish};
 use super::setting::{LIFTED, SHEDDING_SPEED, Setting, Stretch, delay_share};
-use crate::{Reason, Seconds};
+use crate::{Khz, Reason, Seconds};
 
 /// A surplus or a debt is spread over this much running, or over three cycles, to keep the pace even.
 const HORIZON: Seconds = Seconds(4.0);
@@ -114,7 +114,9 @@ impl Chooser {
             // What is kept for followers is saved up for, since they spend none of it.
             let (kept, budget) = (job.slack.reserve, job.account.budget());
             let (slack, reserve) = (job.account.slack() - kept, job.reserve.max(kept));
-            job.allowed = steered(budget, job.overhead.value, slack, reserve, &market.timing);
+            let allowed = steered(budget, job.overhead.value, slack, reserve, &market.timing);
+            // A job goes at the pace of its slowest node, so no node may hurry to spend its savings.
+            job.allowed = allowed.min(budget);
             (job.extras, job.reserve) = ([0.0; 2], kept);
         }
         roster.each_planned(|payer| {
@@ -153,7 +155,15 @@ impl Chooser {
         self.price(payer, clock, market);
         let stretch = |offer: &Offer| clock.stretch(offer.setting).worst();
         let best = |most| Mix::best(self.offers.iter().filter(|it| stretch(it) <= most), allowed);
-        let usable = |mix: Mix| Mix { cheap: mix.cheap.filter(|_| may_alternate), ..mix };
+        // A job's nodes may choose differently, and only neighbouring steps keep them near one pace.
+        let skips = |quick: Offer, cheap: &Offer| {
+            let is_between = |step: &Khz| cheap.setting.core < *step && *step < quick.setting.core;
+            payer.job.is_some() && clock.slower_steps()[0].iter().any(is_between)
+        };
+        let usable = |mix: Mix| Mix {
+            cheap: mix.cheap.filter(|it| may_alternate && !skips(mix.quick, it)),
+            ..mix
+        };
         let ideal =
             best(if payer.shed > Seconds::ZERO { 1.0 / SHEDDING_SPEED - 1.0 } else { f64::MAX });
         let most = affordable(payer, jobs, market);
@@ -196,7 +206,7 @@ impl Chooser {
 }
 
 /// Devices' traffic crosses the uncore, and a service's requests with it.
-fn steps<'a>(payer: &Payer, clock: &'a Clock) -> [&'a [crate::Khz]; 2] {
+fn steps<'a>(payer: &Payer, clock: &'a Clock) -> [&'a [Khz]; 2] {
     let [cores, uncores] = clock.slower_steps();
     [cores, if payer.terms.is_service() { &[] } else { uncores }]
 }
@@ -217,5 +227,9 @@ pub fn wanted_dip(payer: &Payer, Market { machine, beat, timing, .. }: Market) -
     let core = cores.clone().rfind(is_telling).or(cores.next());
     let doubt = |dip: &Setting| payer.response.estimate(clock.stretch(*dip)).error();
     let dip = core.into_iter().chain(uncore).max_by(|a, b| doubt(a).total_cmp(&doubt(b)))?;
+    // A queue that a dip overloads makes many more requests late than the dip holds.
+    if payer.terms.is_service() && payer.loads[0] * (1.0 + clock.stretch(dip).worst()) > 1.0 {
+        return Some(Setting::LIFTED);
+    }
     (doubt(&dip) > DIP_DOUBT || beat.is_one_in(RAREST_DIP * timing.stride)).then_some(dip)
 }

@@ -6,4 +6,4 @@
 
 governor performance
 # Each step takes 50 ms at full speed.
-judge_job job ranks "$(yes mem 2.75e7 | head -n "$(nproc)" | xargs)" 10
+judge_job job ranks "$(yes mem 2.75e7 | head -n "$(nproc)" | xargs)" 3

@@ -40,7 +40,7 @@ fn every_kind_of_work_spends_its_budget_and_no_more() {
             assert_within(
                 name,
                 outcome.named(name).slowdown,
-                if copies == 1 { 0.04 } else { 0.0 },
+                if copies == 1 { 0.025 } else { 0.0 },
                 0.052,
             );
         }

@@ -134,10 +134,11 @@ fn every_second_is_near_the_cap_and_a_new_one_is_met_within_a_second() {
 }
 
 /// Little is gained where memory's path follows the cores' clock. The laptop does worse than one
-/// speed, as the results say: one voltage serves all its cores, so unequal speeds waste power.
+/// speed, as the results say: its own power limit is never seen, so the slowdown of its compute-bound
+/// tasks is overrated, and the others are made to match that.
 #[test]
 fn the_worst_slowdown_is_less_than_under_one_speed_for_all() {
-    let most = |preset| if preset == Preset::HybridLaptop { 2.0 } else { 1.05 };
+    let most = |preset| if preset == Preset::HybridLaptop { 3.0 } else { 1.05 };
     let presets =
         METERED.map(|preset| (preset.name(), preset.hardware(&cpus(0..16)), most(preset)));
     for (name, hardware, most) in [("ideal", ideal(), 0.5)].into_iter().chain(presets) {
