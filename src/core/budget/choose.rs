@@ -114,9 +114,7 @@ impl Chooser {
             // What is kept for followers is saved up for, since they spend none of it.
             let (kept, budget) = (job.slack.reserve, job.account.budget());
             let (slack, reserve) = (job.account.slack() - kept, job.reserve.max(kept));
-            let allowed = steered(budget, job.overhead.value, slack, reserve, &market.timing);
-            // A job goes at the pace of its slowest node, so no node may hurry to spend its savings.
-            job.allowed = allowed.min(budget);
+            job.allowed = steered(budget, job.overhead.value, slack, reserve, &market.timing);
             (job.extras, job.reserve) = ([0.0; 2], kept);
         }
         roster.each_planned(|payer| {
@@ -154,11 +152,19 @@ impl Chooser {
         let (allowed, may_alternate) = allowance(payer, jobs, &market.timing);
         self.price(payer, clock, market);
         let stretch = |offer: &Offer| clock.stretch(offer.setting).worst();
-        let best = |most| Mix::best(self.offers.iter().filter(|it| stretch(it) <= most), allowed);
         // A job's nodes may choose differently, and only neighbouring steps keep them near one pace.
         let skips = |quick: Offer, cheap: &Offer| {
             let is_between = |step: &Khz| cheap.setting.core < *step && *step < quick.setting.core;
             payer.job.is_some() && clock.slower_steps()[0].iter().any(is_between)
+        };
+        let within =
+            |most| Mix::best(self.offers.iter().filter(move |it| stretch(it) <= most), allowed);
+        let beyond = self.offers.iter().filter(|it| it.extra > allowed).map(stretch);
+        let best = |most: f64| match within(most) {
+            Mix { quick, cheap: Some(cheap) } if skips(quick, &cheap) => {
+                within(beyond.clone().fold(most, f64::min))
+            }
+            mix => mix,
         };
         let usable = |mix: Mix| Mix {
             cheap: mix.cheap.filter(|it| may_alternate && !skips(mix.quick, it)),
