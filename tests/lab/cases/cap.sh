@@ -54,8 +54,8 @@ same "all is restored after SIGKILL" "$(settings) $(cat $limit)" "$before"
 # The killed daemon's cap still holds.
 start --power-cap 1000 --power-backstop --no-log
 same "a cap outlasts a restart" "$(seeker cap --json | jq .watts)" $second
-echo 99000000 >$limit
+echo 16500000 >$limit
 seeker cap $first
 hears "no backstop, since another program wrote"
 stop
-same "another program's limit stands" "$(cat $limit)" 99000000
+same "another program's limit stands" "$(cat $limit)" 16500000
