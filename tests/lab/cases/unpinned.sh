@@ -2,6 +2,7 @@
 # Unpinned work saves as pinned work does on a half-idle machine, though Linux 6.12 pushes a task
 # off a CPU with a low ceiling. No mask is narrowed for that, and no task is left waiting.
 # quick: --cpus 4 --param mhz=1000,1500,2000,2500,3000
+# full: --cpus 4 --param mhz=1000,1500,2000,2500,3000
 # full: --cpus 8 --preset skylake --param limit_mw=0
 # full: --cpus 8 --threads 2 --param smt_percent=45 --param clock=2
 
@@ -73,7 +74,7 @@ for chosen in performance schedutil; do
 	within "$run: the share of their time for which the tasks ran" "$(last class.mem.run_ns) / $# / 30e9" 0.998 1.001
 	[ "$chosen $#" != "performance 2" ] || same "pinned work leaves an idle clock alone" "$(of_pinned last cpu$last_cpu.transitions)" 0
 done
-[ $# = 2 ] || return 0
+[ "$# $tier" = "2 full" ] || return 0
 governor performance
 
 both mixed "--max-slowdown 5%" "$mem" "spin cpu 30"

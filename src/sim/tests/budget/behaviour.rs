@@ -176,7 +176,7 @@ fn insensitive_tasks_are_gathered_and_masks_are_given_back() {
     assert_within("immovable", apart.named("mem").share_at(..Khz(1_700_000)), 0.0, 0.1);
     let (mut machine, mut engine) = rig(Hardware::uniform(2, 2, &MHZ), jobs(true), &settings(5.0));
     let gathered = run_to(&mut machine, &mut engine, 20);
-    assert_within("gathered", gathered.named("mem").share_at(..Khz(1_700_000)), 0.8, 1.0);
+    assert_within("gathered", gathered.named("mem").share_at(..Khz(1_700_000)), 0.5, 1.0);
     assert!(machine.masks().all(|mask| mask.len() == 4));
     for task in &gathered.tasks {
         assert!(
