@@ -34,16 +34,16 @@ fn is_wait(verdict: Verdict) -> bool {
 }
 
 impl Clusters {
-    /// Takes in a sample, and gives the verdict on its address so far. One that `is_doubted` is
-    /// judged even if it is in no cluster.
-    pub fn see(&mut self, address: u64, is_doubted: bool) -> Verdict {
+    /// Takes in a sample, and gives the verdict on its address if there is one. One that `is_doubted`
+    /// is judged even if it is in no cluster.
+    pub fn see(&mut self, address: u64, is_doubted: bool) -> Option<Verdict> {
         self.samples += 1;
         if self.samples > BATCH {
             self.samples = 1;
             self.batch.clear();
         }
         if let Some(&verdict) = self.verdicts.get(&address) {
-            return verdict;
+            return Some(verdict);
         }
         self.batch.push(address as u32);
         let hits = self.batch.iter().filter(|&&other| other == address as u32).count();
@@ -53,7 +53,7 @@ impl Clusters {
         {
             self.unjudged.push(address);
         }
-        Verdict::Work
+        None
     }
 
     pub fn has_unjudged(&self) -> bool {
@@ -113,7 +113,7 @@ mod tests {
         }
         assert_eq!(clusters.take_questions(), [7]);
         clusters.learn(vec![(7, Verdict::Spin)]);
-        assert_eq!((clusters.see(7, false), clusters.has_unjudged()), (Verdict::Spin, false));
+        assert_eq!((clusters.see(7, false), clusters.has_unjudged()), (Some(Verdict::Spin), false));
     }
 
     #[test]
@@ -122,7 +122,7 @@ mod tests {
         clusters.learn(vec![(7, Verdict::Spin), (8, Verdict::Work)]);
         assert_eq!(clusters.take_questions(), [7]);
         clusters.learn(vec![(7, Verdict::Work)]);
-        assert_eq!((clusters.see(7, false), clusters.has_spun()), (Verdict::Work, false));
+        assert_eq!((clusters.see(7, false), clusters.has_spun()), (Some(Verdict::Work), false));
     }
 
     #[test]

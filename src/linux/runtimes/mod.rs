@@ -69,9 +69,11 @@ impl Process {
         let by_library = layout.place_of(address);
         self.stale |= by_library.is_none();
         self.group.map(|_| match (verdict, spot) {
-            (Verdict::Yield, _) | (Verdict::Spin, Spot::User(_)) => Place::Waiting,
+            (Some(Verdict::Yield), _) | (Some(Verdict::Spin), Spot::User(_)) => Place::Waiting,
             // That is how an MPI watches its sockets. A server finds its work that way.
-            (Verdict::Poll, _) if layout.has_mpi() => Place::Waiting,
+            (Some(Verdict::Poll), _) if layout.has_mpi() => Place::Waiting,
+            // The site may be wrong about a library, so none of its code is believed unread.
+            (None | Some(Verdict::Arithmetic), _) if is_added => Place::Working,
             (_, Spot::User(_)) => by_library.unwrap_or(Place::Working),
             _ => Place::Working,
         })
@@ -241,12 +243,14 @@ mod tests {
     }
 
     #[test]
-    fn a_library_that_the_site_adds_is_a_runtime() {
+    fn a_library_that_the_site_adds_is_a_runtime_once_its_code_has_been_read() {
         let (mut runtimes, me) = (Runtimes::start().unwrap(), Tid(std::process::id()));
         runtimes.set_libraries(&["libc".into()]);
-        run(&mut runtimes, FIRST_GAP);
         let code = [libc::getpid as *const (), run as *const ()];
-        let places = code.map(|address| runtimes.place(me, Spot::User(address as u64)));
-        assert_eq!(places, [Some(Place::Waiting), Some(Place::Working)]);
+        for in_libc in [Place::Working, Place::Waiting] {
+            run(&mut runtimes, REFRESH / 2);
+            let places = code.map(|address| runtimes.place(me, Spot::User(address as u64)));
+            assert_eq!(places, [Some(in_libc), Some(Place::Working)]);
+        }
     }
 }
