@@ -1,5 +1,6 @@
 #!/bin/bash
-# `seekerd --observe` against the kernel's own account of real servers' CPU time.
+# `seekerd --observe` against perf's own sampling of real servers' CPU time. A cgroup's account also
+# holds each wake-up from idle, which no sampler sees, so in a virtual machine it is some per cent more.
 # Timed: this needs root, and two idle CPUs.
 set -uo pipefail
 # shellcheck source=tests/system/common
@@ -7,6 +8,7 @@ set -uo pipefail
 full_only "$@"
 # shellcheck source=tests/system/servers
 . "$root/tests/system/servers"
+need linux-perf
 export SEEKER_RUNTIME_DIR=$work/run
 
 # Prints the server's CPU seconds by seeker, and by its cgroup.
@@ -21,11 +23,14 @@ for server in redis postgresql nginx; do
 	daemon=$!
 	eventually 10 "seekerd starts" seeker status
 	before=$(both)
-	("load_$server" 30) >"load.$server" 2>&1
+	("load_$server" 30) >"load.$server" 2>&1 &
+	perf record -q -a --all-cgroups -e cpu-clock -c 1003000 -o samples -- tail --pid $! -f /dev/null
+	sampled=$(perf report -i samples --stdio -n --sort cgroup | awk -v path="$cgroup" '$3 == path { print $2 * 0.001003 }')
 	sleep 2
 	read -r seen_before true_before seen true < <(echo "$before $(both)" | xargs)
 	within "$server ran, for so many seconds" "$true - $true_before" 5 120
-	within "its CPU time by seeker, over that by its cgroup" "($seen - $seen_before) / ($true - $true_before)" 0.97 1.03
+	within "its CPU time by seeker, over that by perf" "($seen - $seen_before) / $sampled" 0.97 1.03
+	within "and over that by its cgroup" "($seen - $seen_before) / ($true - $true_before)" 0.9 1.03
 	stop_all $daemon
 done
 finish

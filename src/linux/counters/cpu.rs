@@ -63,16 +63,10 @@ pub struct Cpu {
 
 impl Cpu {
     pub fn new(id: CpuId, top: Khz, lead: Lead, rate: LeadRate, cadence: Cadence) -> Self {
-        let sampling = Sampling::new(&rate, cadence);
         Self {
             id,
             group: None,
-            // The timer's windows hold no counts, so more of them would measure nothing.
-            sampling: if lead == Lead::Clock {
-                sampling
-            } else {
-                sampling.with_window_per_reading(cadence)
-            },
+            sampling: Sampling::new(&rate, lead, cadence),
             windows: Windows::new(lead, top, rate),
             tally: Tally::default(),
             blindness: None,

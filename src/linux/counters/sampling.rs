@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::group::Lead;
 use super::rate::LeadRate;
 use super::tally::Tally;
 
@@ -50,11 +51,16 @@ fn switches_per(window: Duration, tally: &Tally) -> f64 {
 }
 
 impl Sampling {
-    pub fn new(rate: &LeadRate, cadence: Cadence) -> Self {
+    pub fn new(rate: &LeadRate, lead: Lead, cadence: Cadence) -> Self {
         let period = rate.counts_in(WINDOW);
         let lone_window =
             (cadence.shortest / WINDOWS_PER_READING).clamp(WINDOW, LONGEST_LONE_WINDOW);
-        let longest_crowded_window = CROWDED_WINDOW.1;
+        let longest_crowded_window = match lead {
+            // A new period restarts the timer, and the time since it last rang goes unsampled.
+            Lead::Clock => CROWDED_WINDOW.0,
+            // A policy needs a window in each reading.
+            _ => cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1),
+        };
         Self {
             period,
             shortest: period / 4,
@@ -62,15 +68,6 @@ impl Sampling {
             lone_window,
             longest_crowded_window,
             too_short: 0,
-        }
-    }
-
-    /// Gives even a crowded CPU a window in each reading, for a policy that measures those.
-    pub fn with_window_per_reading(self, cadence: Cadence) -> Self {
-        Self {
-            longest_crowded_window: (cadence.shortest - WINDOW.min(cadence.shortest))
-                .min(CROWDED_WINDOW.1),
-            ..self
         }
     }
 
@@ -116,11 +113,13 @@ mod tests {
     use super::super::records::{CgroupId, Thread};
     use super::*;
 
+    const SLOW: Cadence = Cadence { shortest: Duration::from_millis(25), longest: Duration::ZERO };
+
     #[test]
     fn the_period_shrinks_at_once_and_grows_with_patience() {
         let mut rate = LeadRate::of_clock(Khz(3_000_000));
         let (mut sampling, mut tally) =
-            (Sampling::new(&rate, Cadence::default()), Tally::default());
+            (Sampling::new(&rate, Lead::Cycles, SLOW), Tally::default());
         let changes = |sampling: &mut Sampling, rate: &LeadRate, tally: &Tally| {
             sampling.review(rate, tally);
             sampling.update(rate, Duration::ZERO, true)
@@ -136,12 +135,13 @@ mod tests {
         tally.enabled = tally.total.time;
         assert!((0..PATIENCE).any(|_| changes(&mut sampling, &rate, &tally)));
         assert_eq!(sampling.period, 20_000_000);
+        assert_eq!(Sampling::new(&rate, Lead::Clock, SLOW).window(&tally), CROWDED_WINDOW.0);
     }
 
     #[test]
     fn a_limit_comes_and_goes_at_once_and_holds_at_the_top_speed() {
         let mut rate = LeadRate::of_clock(Khz(3_000_000));
-        let mut sampling = Sampling::new(&rate, Cadence::default());
+        let mut sampling = Sampling::new(&rate, Lead::Cycles, Cadence::default());
         rate.request(Khz(1_000_000), Duration::ZERO);
         let mut period = |least_ms: u32, busy| {
             sampling.update(&rate, least_ms * WINDOW, busy).then_some(sampling.period / 1_000_000)
@@ -161,7 +161,9 @@ mod tests {
                 tally.share(Thread { pid: tid, tid }, CgroupId(0)).alone.time = ran * WINDOW;
                 tally.switch_counting += ran * WINDOW;
             }
-            Sampling::new(&LeadRate::fixed(Khz(1)), cadence).window(&tally).as_millis()
+            Sampling::new(&LeadRate::fixed(Khz(1)), Lead::Cycles, cadence)
+                .window(&tally)
+                .as_millis()
         };
         assert_eq!([5, 10, 25, 500].map(|shortest| window(shortest, &[25], 0)), [1, 2, 5, 5]);
         assert_eq!(window(25, &[20, 5], 2), 5, "one brief visit");
