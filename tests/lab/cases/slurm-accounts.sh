@@ -14,7 +14,9 @@ job() {
 	su nobody -c "/usr/bin/srun -Q --mpi=none --comment=$2 sh -c '$3
 		cat /sys/fs/cgroup\$(sed \"s/0:://; s|/step_.*||\" /proc/self/cgroup)/cpu.stat >$1.stat'"
 }
-job 1 none 'for i in $(seq 250); do /bin/true; done'
+# Samples are some 5 ms apart, so a shorter job's coverage would be mostly chance. It keeps to one CPU,
+# since a virtual CPU wakes late while another computes, and the kernel counts that wait as running.
+job 1 none 'taskset -p -c 0 $$ >/dev/null; for i in $(seq 2000); do /bin/true; done'
 mkfifo -m 666 began
 job 2 seeker=15% 'echo >began; spin mem 12' &
 neighbour=$!

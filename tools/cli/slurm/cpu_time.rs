@@ -10,6 +10,9 @@ use seeker_control::stored::Accounts;
 
 use super::Running;
 
+/// Other jobs run on while the files are read, so the least disturbed of so many looks is believed.
+const LOOKS: usize = 5;
+
 fn folder(cgroup: &str) -> PathBuf {
     format!("/sys/fs/cgroup{cgroup}").into()
 }
@@ -25,9 +28,15 @@ fn removed(cgroups: &[String]) -> Option<f64> {
     let own: Vec<_> = cgroups.iter().map(|cgroup| folder(cgroup)).collect();
     let is_scope = |it: &&Path| *it != folder("") && it.join("cgroup.controllers").exists();
     let scope = own.iter().filter_map(|own| own.parent()).find(is_scope)?;
-    let all = seconds(scope)?;
-    let living = scope.read_dir().ok()?.flatten().map(|entry| entry.path());
-    Some(all - living.filter(|it| !own.contains(it)).filter_map(|it| seconds(&it)).sum::<f64>())
+    let look = |_| {
+        let before = seconds(scope)?;
+        let living = scope.read_dir().ok()?.flatten().map(|entry| entry.path());
+        let living: f64 = living.filter(|it| !own.contains(it)).filter_map(|it| seconds(&it)).sum();
+        let after = seconds(scope)?;
+        Some((after - before, before.midpoint(after) - living))
+    };
+    let (_, removed) = (0..LOOKS).filter_map(look).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(removed)
 }
 
 /// With no other job here, no removed cgroup's time is still to be claimed.
