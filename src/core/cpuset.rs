@@ -40,6 +40,13 @@ impl CpuSet {
         self.0[word] |= 1 << (cpu.0 % 64);
     }
 
+    pub fn remove(&mut self, cpu: CpuId) {
+        if let Some(word) = self.0.get_mut(cpu.index() / 64) {
+            *word &= !(1 << (cpu.0 % 64));
+            self.trim();
+        }
+    }
+
     pub fn contains(&self, cpu: CpuId) -> bool {
         self.0.get(cpu.index() / 64).is_some_and(|word| word >> (cpu.0 % 64) & 1 == 1)
     }

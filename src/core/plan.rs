@@ -134,6 +134,9 @@ pub struct Settlement {
 pub struct Plan {
     /// Per domain, its state until further notice. It starts at the top state.
     pub states: Vec<State>,
+    /// Idle CPUs that get a ceiling of their own until further notice, in order. Each is no higher than
+    /// its domain's, and a clock follows its highest request, so only the scheduler is meant to notice.
+    pub parked: Vec<(CpuId, Khz)>,
     /// Per uncore, its ceiling until further notice. Empty if the policy leaves them alone.
     pub uncores: Vec<Khz>,
     /// The domains that seem to have ignored their last setting, and are to be told again.

@@ -76,6 +76,8 @@ pub struct Topology {
     by_cpu: Vec<Option<DomainId>>,
     nodes: Vec<CpuSet>,
     uncores: Vec<Uncore>,
+    siblings: CpuSet,
+    parkable: CpuSet,
 }
 
 impl Topology {
@@ -85,7 +87,7 @@ impl Topology {
         for (id, domain) in domains.iter().enumerate() {
             domain.cpus.iter().for_each(|cpu| by_cpu[cpu.index()] = Some(DomainId(id)));
         }
-        Self { domains, cpus, by_cpu, nodes: Vec::new(), uncores: Vec::new() }
+        Self { domains, cpus, by_cpu, ..Self::default() }
     }
 
     /// The same, on a machine whose NUMA nodes have these CPUs.
@@ -98,6 +100,21 @@ impl Topology {
     pub fn with_uncores(self, mut uncores: Vec<Uncore>) -> Self {
         uncores.retain(|uncore| !uncore.cpus.is_empty() && uncore.cpus.is_subset(&self.cpus));
         Self { uncores, ..self }
+    }
+
+    /// The same, where these `siblings` each share a core, and the `separate` CPUs can each have a
+    /// ceiling of their own.
+    pub fn with_smt(self, siblings: CpuSet, separate: &CpuSet) -> Self {
+        Self { parkable: siblings.intersection(separate), siblings, ..self }
+    }
+
+    pub fn siblings(&self) -> &CpuSet {
+        &self.siblings
+    }
+
+    /// The siblings that a [`Plan`](crate::Plan::parked) can park.
+    pub fn parkable(&self) -> &CpuSet {
+        &self.parkable
     }
 
     pub fn uncores(&self) -> &[Uncore] {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
+use seeker_core::{CpuId, CpuSet, DomainId, Khz, Moment, Move, Reading, Tasks, Topology};
 use seeker_engine::{Machine, MachineError, Sampled};
 use seeker_linux::Waiter;
 use seeker_sim::Simulator;
@@ -44,6 +44,7 @@ impl Simulated {
         let domains = self.simulator.topology().domains().iter().enumerate();
         let tops: Vec<_> = domains.map(|(id, domain)| (DomainId(id), domain.top())).collect();
         self.simulator.set_speeds(&tops)?;
+        self.simulator.park(&[])?;
         if let Some(top) = self.simulator.topology().uncores().first().map(|uncore| uncore.top()) {
             self.simulator.set_uncore(0, top)?;
         }
@@ -83,6 +84,10 @@ impl Machine for Simulated {
 
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError> {
         self.simulator.set_speeds(speeds)
+    }
+
+    fn park(&mut self, cpus: &[(CpuId, Khz)]) -> Result<(), MachineError> {
+        self.simulator.park(cpus)
     }
 
     fn set_uncore(&mut self, at: usize, ceiling: Khz) -> Result<(), MachineError> {

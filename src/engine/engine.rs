@@ -288,6 +288,9 @@ impl Engine {
         // An uncore takes the longest to follow, so it goes first.
         self.totals.speed_changes +=
             self.uncores.set(&self.plan.uncores, machine, self.reading.now)?;
+        if let Some(parked) = self.speeds.parks(&self.plan) {
+            machine.park(parked)?;
+        }
         let writes = self.speeds.writes(&self.plan, &*self.policy);
         self.plan.resting |= undisturbed && writes.is_empty();
         self.totals.speed_changes += writes.len() as u64;

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use seeker_core::{CpuSet, DomainId, Khz, Moment, Move, PowerAlarm, Reading, Tasks, Topology};
+use seeker_core::{
+    CpuId, CpuSet, DomainId, Khz, Moment, Move, PowerAlarm, Reading, Tasks, Topology,
+};
 
 pub type MachineError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -30,6 +32,12 @@ pub trait Machine {
 
     /// Changes the speeds of some domains, each to one of its steps. All start at the top.
     fn set_speeds(&mut self, speeds: &[(DomainId, Khz)]) -> Result<(), MachineError>;
+
+    /// Takes up a new [`Plan::parked`](seeker_core::Plan::parked). A CPU that cannot have a ceiling
+    /// of its own is passed over.
+    fn park(&mut self, _cpus: &[(CpuId, Khz)]) -> Result<(), MachineError> {
+        Ok(())
+    }
 
     /// Changes the ceiling of the uncore at this place in the topology to one of its steps.
     fn set_uncore(&mut self, _at: usize, _ceiling: Khz) -> Result<(), MachineError> {

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::time::Duration;
 
 use seeker_core::{
-    Counts, CpuSet, Domain, DomainId, Khz, Moment, Plan, Policy, Reading, State, Topology,
+    Counts, CpuId, CpuSet, Domain, DomainId, Khz, Moment, Plan, Policy, Reading, State, Topology,
 };
 use seeker_log::Record;
 
@@ -45,6 +45,7 @@ pub(crate) struct Speeds {
     topology: Topology,
     clocks: Vec<SpeedHistory>,
     writes: Vec<(DomainId, Khz)>,
+    parked: Vec<(CpuId, Khz)>,
 }
 
 impl Speeds {
@@ -59,7 +60,7 @@ impl Speeds {
             previous: Counts::default(),
         };
         let clocks = topology.domains().iter().enumerate().map(clock).collect();
-        Self { topology: topology.clone(), clocks, writes: Vec::new() }
+        Self { topology: topology.clone(), clocks, ..Self::default() }
     }
 
     pub fn states(&self) -> Vec<State> {
@@ -109,6 +110,14 @@ impl Speeds {
             }
         }
         &self.writes
+    }
+
+    /// The plan's parked CPUs, if they have changed.
+    pub fn parks(&mut self, plan: &Plan) -> Option<&[(CpuId, Khz)]> {
+        (self.parked != plan.parked).then(|| {
+            self.parked.clone_from(&plan.parked);
+            &self.parked[..]
+        })
     }
 
     pub fn enter(&mut self, states: &[State], now: Moment, log: &mut dyn Recorder) {

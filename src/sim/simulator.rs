@@ -87,6 +87,7 @@ impl Simulator {
             cpus: hardware.cpus(),
             steps: it.steps.clone(),
         };
+        let siblings = kernel.siblings();
         let serves = scenario.jobs.iter().any(|job| job.requests.is_some());
         Self {
             base: serves.then(|| Kernel::new(scenario, &vec![Knob::Ceiling; knobs.len()])),
@@ -94,6 +95,7 @@ impl Simulator {
             tracked: vec![None; kernel.threads.len()],
             kernel,
             topology: Topology::new(domains)
+                .with_smt(siblings, &hardware.cpus())
                 .with_uncores(hardware.uncore.iter().map(uncore).collect()),
             epoch: scenario.epoch,
             clocks,
@@ -452,6 +454,12 @@ impl Machine for Simulator {
             self.kernel.write(self.clocks[domain.0], step);
             self.has_written = true;
         }
+        Ok(())
+    }
+
+    fn park(&mut self, cpus: &[(CpuId, Khz)]) -> Result<(), MachineError> {
+        self.kernel.park(cpus);
+        self.has_written = true;
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use super::machine::{Clock, Machine, Timing};
 use super::mix::{Mix, Offer, time_share};
 use super::model::{Power, TELLING_STRETCH};
 use super::payer::{Kind, Payer, Wish};
-use super::setting::{LIFTED, SHEDDING_SPEED, Setting, Stretch, delay_share};
+use super::setting::{LIFTED, Setting, Stretch, delay_share};
 use crate::{Khz, Reason, Seconds};
 
 /// A surplus or a debt is spread over this much running, or over three cycles, to keep the pace even.
@@ -23,6 +23,9 @@ const DIP_DOUBT: f64 = 0.02;
 const RAREST_DIP: u32 = 32;
 /// A service has one in so many cycles at most, which keeps dips out of its 99th percentile.
 const SERVICE_DIP: u32 = 8;
+
+/// With less of a CPU than this, a service seldom has work in the windows of a probe.
+pub const LEAST_SERVICE_LOAD: f64 = 0.1;
 
 pub type Estimator = Box<dyn FnMut(&mut [Offer])>;
 
@@ -170,8 +173,7 @@ impl Chooser {
             cheap: mix.cheap.filter(|it| may_alternate && !skips(mix.quick, it)),
             ..mix
         };
-        let ideal =
-            best(if payer.shed > Seconds::ZERO { 1.0 / SHEDDING_SPEED - 1.0 } else { f64::MAX });
+        let ideal = best(f64::MAX);
         let most = affordable(payer, jobs, market);
         let deepest = stretch(&usable(ideal).cheap.unwrap_or(ideal.quick));
         let mix = usable(if deepest > most { best(most) } else { ideal });
@@ -221,6 +223,8 @@ fn steps<'a>(payer: &Payer, clock: &'a Clock) -> [&'a [Khz]; 2] {
 pub fn wanted_dip(payer: &Payer, Market { machine, beat, timing, .. }: Market) -> Option<Setting> {
     let clock = &machine.clocks[payer.domain.0];
     let has_room = payer.wish.allowed > payer.terms.budget.fraction() / f64::from(SERVICE_DIP);
+    // Dips would go on for ever for a service that is too light to be seen in them.
+    let has_room = has_room && payer.duty.value > LEAST_SERVICE_LOAD;
     if payer.terms.is_service() && !(has_room && beat.is_one_in(SERVICE_DIP * timing.stride)) {
         return Some(Setting::LIFTED);
     } else if payer.kind == Kind::Brief || clock.pace.charged.worst() > TELLING_STRETCH / 4.0 {

@@ -141,8 +141,6 @@ pub struct Payer {
     pub has_chosen: bool,
     /// The settlements for which its delay is still put down to the power cap.
     pub capped_cycles: u8,
-    /// For how much longer it is kept fast enough not to be pushed onto another task's core.
-    pub shed: Seconds,
     pub wish: Wish,
     /// The setting that it would like in the next probe, in place of a lift.
     pub dip: Option<Setting>,
@@ -303,7 +301,6 @@ impl Payer {
         let memory = OVERHEAD_MEMORY.max(timing.period * 2.0);
         self.overhead.add(overhead / ran.max(WINDOW), ran.0, memory.0);
         self.duty.add(self.share, length.0, OVERHEAD_MEMORY.0 / RESTLESS);
-        self.shed = self.shed - length;
         self.capped_cycles = self.capped_cycles.saturating_sub(u8::from(self.open_cycles == 0));
     }
 
@@ -330,10 +327,9 @@ impl Payer {
         self.kind != Kind::Pool && self.share > 1.0 - RESTLESS && self.rank.is_none()
     }
 
-    /// Whether it is busy, and mostly bound by the clock as far as is known.
-    pub fn is_sensitive(&self) -> bool {
-        let is_bound = self.response.sensitivity(0.0).is_none_or(|it| it > 0.5);
-        self.kind != Kind::Brief && self.is_seen_sparsely() && is_bound
+    /// Whether it is a thread that had no rest in the last cycle.
+    pub fn keeps_a_cpu(&self) -> bool {
+        matches!(self.kind, Kind::Thread(_)) && self.share > 1.0 - RESTLESS
     }
 
     fn is_restless(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
-use seeker_core::{CpuSet, DomainId, Khz, Moment, Topology};
+use seeker_core::{CpuId, CpuSet, DomainId, Khz, Moment, Topology};
 
 use super::backoff::Backoffs;
 use super::policy::fixed_speeds;
@@ -108,8 +108,9 @@ impl Clocks {
             }
             self.held.push(held);
         }
+        self.held.iter_mut().for_each(|held| held.parked = None);
         let tops: Vec<_> = self.among(&survey.policies).map(|at| (at, None)).collect();
-        self.request(&tops, journal)?;
+        self.request(tops, journal)?;
         self.give_up_lost(journal, now);
 
         let live: Vec<usize> = self.among(survey.policies_in(scope)).collect();
@@ -119,7 +120,7 @@ impl Clocks {
         let positions =
             members.into_iter().map(|members| members.into_iter().map(|at| live[at]).collect());
         self.domains = domains.iter().map(|domain| domain.top()).zip(positions).collect();
-        Ok(Topology::new(domains).with_nodes(survey.nodes.clone()))
+        Ok(survey.topology_of(domains))
     }
 
     /// Brings the held policies up to date with `survey`, and returns those to take.
@@ -201,22 +202,36 @@ impl Clocks {
             let below_top = (khz < *top).then_some(khz);
             members.iter().map(move |&at| (at, below_top))
         };
-        let speeds: Vec<_> = speeds.iter().flat_map(per_policy).collect();
-        self.request(&speeds, journal)
+        self.request(speeds.iter().flat_map(per_policy).collect(), journal)
+    }
+
+    /// Gives a ceiling of its own to each policy whose CPUs are all among these, and to no other.
+    /// Returns what that leaves to [write](Self::write).
+    pub(crate) fn park(&mut self, cpus: &[(CpuId, Khz)]) -> Vec<(usize, Option<Khz>)> {
+        let ceiling = |cpu| Some(cpus[cpus.binary_search_by_key(&cpu, |&(id, _)| id).ok()?].1);
+        let mut changes = Vec::new();
+        for &at in self.domains.iter().flat_map(|(_, members)| members) {
+            let held = &mut self.held[at];
+            let before = held.due();
+            held.parked = held.policy.cpus.iter().map(ceiling).min().flatten();
+            changes.extend((held.due() != before).then_some((at, held.due())));
+        }
+        changes
     }
 
     /// Each speed is for a position in `held`; `None` is the top speed.
     fn request(
         &mut self,
-        speeds: &[(usize, Option<Khz>)],
+        mut speeds: Vec<(usize, Option<Khz>)>,
         journal: &mut Journal,
     ) -> Result<(), FileError> {
         speeds.iter().for_each(|&(at, khz)| self.held[at].wanted = khz);
-        self.write(speeds, journal)
+        speeds.retain(|&(at, _)| self.held[at].parked.is_none());
+        self.write(&speeds, journal)
     }
 
     /// Writes the speeds, except to policies that another program is writing to.
-    pub(super) fn write(
+    pub(crate) fn write(
         &mut self,
         speeds: &[(usize, Option<Khz>)],
         journal: &mut Journal,

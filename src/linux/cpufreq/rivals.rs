@@ -134,7 +134,7 @@ impl Clocks {
     /// Goes on governing a policy, unless its floor has moved.
     fn carry_on(&mut self, at: usize, mut burst: Burst, journal: &mut Journal) {
         let held = &mut self.held[at];
-        let hides_floor = held.control != Control::Userspace && held.wanted.is_some();
+        let hides_floor = held.control != Control::Userspace && held.due().is_some();
         if burst.wrote(MIN_FREQ) && hides_floor && !burst.lifted {
             let dir = held.policy.dir.clone();
             // If the journal cannot be written, the next change of speed reports it.
@@ -145,7 +145,7 @@ impl Clocks {
             return;
         }
         self.stale |= burst.wrote(MIN_FREQ) && held.follow_floor();
-        let wanted = held.wanted;
+        let wanted = held.due();
         _ = self.write(&[(at, wanted)], journal);
     }
 

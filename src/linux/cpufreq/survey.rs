@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use seeker_core::{CpuId, CpuSet, Knob, MAX_CPUS, Topology};
+use seeker_core::{CpuId, CpuSet, Domain, Knob, MAX_CPUS, Topology};
 
 use super::{Policy, domains, kinds};
 use crate::sysfs::{self, CPU_DIR};
@@ -25,6 +25,8 @@ pub struct Survey {
     pub policies: Vec<Policy>,
     /// The CPUs of each NUMA node.
     pub nodes: Vec<CpuSet>,
+    /// The CPUs that share a core.
+    siblings: CpuSet,
 }
 
 impl Survey {
@@ -54,9 +56,14 @@ impl Survey {
         policies.sort_by_key(|policy| policy.cpus.first());
 
         let atoms = kinds::core_pmus(root).into_iter().find(|(pmu, _)| pmu.ends_with("cpu_atom"));
+        let mut siblings = CpuSet::default();
         for policy in &mut policies {
             for cpu in policy.cpus.iter() {
-                policy.sharers.unite(&list(&format!("cpu{cpu}/topology/thread_siblings_list")));
+                let core = list(&format!("cpu{cpu}/topology/thread_siblings_list"));
+                policy.sharers.unite(&core);
+                if core.len() > 1 {
+                    siblings.insert(cpu);
+                }
                 // Intel's small cores have one clock per module.
                 if atoms.as_ref().is_some_and(|(_, atoms)| atoms.contains(cpu)) {
                     policy.sharers.unite(&list(&format!("cpu{cpu}/topology/cluster_cpus_list")));
@@ -67,7 +74,7 @@ impl Survey {
         let nodes = sysfs::list(root.join("sys/devices/system/node"));
         let nodes =
             nodes.iter().filter_map(|node| sysfs::read(node.join("cpulist")).ok()).collect();
-        Self { online, isolated, policies, nodes }
+        Self { online, isolated, policies, nodes, siblings }
     }
 
     /// The online CPUs that `scope` asks for.
@@ -93,8 +100,15 @@ impl Survey {
     pub fn topology(&self, scope: &Scope) -> Topology {
         let policies: Vec<_> =
             self.policies_in(scope).map(|policy| (policy, policy.knob(scope.knob))).collect();
-        Topology::new(domains::group(&policies).into_iter().map(|(domain, _)| domain).collect())
+        self.topology_of(domains::group(&policies).into_iter().map(|(domain, _)| domain).collect())
+    }
+
+    pub(super) fn topology_of(&self, domains: Vec<Domain>) -> Topology {
+        let alone = self.policies.iter().filter(|policy| policy.cpus.len() == 1);
+        let separate = alone.filter_map(|policy| policy.cpus.first()).collect();
+        Topology::new(domains)
             .with_nodes(self.nodes.clone())
+            .with_smt(self.siblings.clone(), &separate)
     }
 }
 

@@ -23,8 +23,10 @@ pub(super) struct Held {
     /// What was last written, and before that while it may still be the one in force.
     pub written: Khz,
     pub earlier: Option<Khz>,
-    /// The speed last asked for, which may be waiting to be written; `None` is the top speed.
+    /// The speed last asked of its domain; `None` is the top speed.
     pub wanted: Option<Khz>,
+    /// A ceiling of its own, which it has in place of that.
+    pub parked: Option<Khz>,
     /// When `file` was last opened with `O_TRUNC`.
     pub truncated: Option<SystemTime>,
     /// Seeker's values that other programs have read lately.
@@ -48,6 +50,11 @@ impl Held {
             Control::Userspace => Knob::Userspace,
             Control::Ceiling { .. } => Knob::Ceiling,
         }
+    }
+
+    /// The speed that it should have, which may be waiting to be written.
+    pub fn due(&self) -> Option<Khz> {
+        self.parked.or(self.wanted)
     }
 
     pub fn speed_file(&self) -> &'static str {
@@ -170,6 +177,7 @@ pub(super) fn take(
                 written: NO_LIMIT,
                 earlier: None,
                 wanted: None,
+                parked: None,
                 reads: Vec::new(),
                 lost: false,
             }),

@@ -1,6 +1,6 @@
 //! Other programs beside [`Clocks`], on a tree of plain files.
 
-use seeker_core::{DomainId, Khz, Knob, Moment, Topology};
+use seeker_core::{CpuId, DomainId, Khz, Knob, Moment, Topology};
 
 use super::fake::Fake;
 use super::watch::SETTLE;
@@ -251,4 +251,22 @@ fn seekers_own_reads_and_writes_are_not_heard() {
     assert!(!rig.clocks.watch.is_disturbed(&rig.clocks.held[0].policy.dir));
     rig.clocks.hear_reads();
     assert_eq!(rig.clocks.held[0].read_by_others(), []);
+}
+
+#[test]
+fn a_parked_cpu_keeps_its_ceiling_until_it_follows_its_clock_again() {
+    let mut rig = Rig::new(Knob::Ceiling);
+    (0..2).for_each(|cpu| rig.fake.set(cpu, "freqdomain_cpus", "0 1"));
+    rig.stop();
+    rig.slow_all();
+    for (parked, khz, want) in [
+        (&[(CpuId(0), Khz(1_100_000))][..], 2_200_000, ["1100000", NO_LIMIT]),
+        (&[(CpuId(1), Khz(1_100_000))], 1_700_000, ["1700000", "1100000"]),
+        (&[], 1_700_000, ["1700000", "1700000"]),
+    ] {
+        let changes = rig.clocks.park(parked);
+        rig.clocks.write(&changes, &mut rig.locked.journal).unwrap();
+        rig.clocks.set(&[(DomainId(0), Khz(khz))], &mut rig.locked.journal).unwrap();
+        assert_eq!([0, 1].map(|cpu| rig.fake.get(cpu, MAX_FREQ)), want);
+    }
 }

@@ -345,6 +345,14 @@ impl Machine for Host {
         Ok(())
     }
 
+    fn park(&mut self, cpus: &[(CpuId, Khz)]) -> Result<(), MachineError> {
+        if let Some(Steering { clocks, locked, .. }) = &mut self.steering {
+            let changes = clocks.park(cpus);
+            self.overhead.writing(changes.len(), || clocks.write(&changes, &mut locked.journal))?;
+        }
+        Ok(())
+    }
+
     fn set_uncore(&mut self, at: usize, ceiling: Khz) -> Result<(), MachineError> {
         if let Some(Steering { uncores, locked, .. }) = &mut self.steering {
             let package = self.topology.uncores()[at].package;

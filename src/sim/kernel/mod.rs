@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use seeker_core::{CpuId, CpuSet, Knob, Watts};
+use seeker_core::{CpuId, CpuSet, Khz, Knob, Watts};
 
 use self::daemon::Daemon;
 use self::events::{Event, Events};
@@ -45,6 +45,8 @@ pub struct Cpu {
     unpinned: usize,
     /// The position of the other thread of its core, if the two contend.
     sibling: Option<usize>,
+    /// A ceiling of its own, which only the scheduler heeds.
+    parked: Option<Khz>,
     /// The daemon has it until then.
     held_until: Nanos,
     /// The moment up to which its running is accounted for.
@@ -394,6 +396,7 @@ impl Cpu {
             queue: VecDeque::new(),
             unpinned: 0,
             sibling: None,
+            parked: None,
             held_until: 0,
             settled: 0,
             slice_end: 0,

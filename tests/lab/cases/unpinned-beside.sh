@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2016
 # Idle clocks are held down beside slowed, unpinned work. What then lands on one keeps its own promise.
 # full: --cpus 8 --param driver=setpolicy --param mhz=800,3000
-# full: --cpus 8 --preset skylake --param limit_mw=0
+# full: --cpus 8 --preset skylake --param limit_mw=0 --param sleepers_vote=0
 
 # beside RUN COMMAND: starts it once the memory-bound work has been slowed for a while.
 beside() {
@@ -26,7 +26,9 @@ assert_saving mem
 beside protected "requests dep 40 5 3e6 >/dev/null & sleep 2; truth --reset; wait"
 within "$run: the running time of work at 0 % over its base, in %" "$(figure clock-slowdown dep)" 0 0.1
 # The batch work must not be drawn onto that work's core. The base would not show that.
-side_by_side sibling "taskset -c 0-1 spin dep 20 & sleep 2; truth --reset; wait"
+# The kernel leaves two tasks on one core even without seeker, so it starts on another.
+[ "$(cut -d' ' -f39 /proc/$batch/stat)" -lt 2 ] && core=2-3 || core=0-1
+side_by_side sibling "taskset -c $core spin dep 20 & sleep 2; truth --reset; wait"
 within "$run: its cycles an instruction, which are 2.5 on a core of its own" "$(last class.dep.cycles) / $(last class.dep.instructions)" 2.499 2.6
 kill $batch
 stop

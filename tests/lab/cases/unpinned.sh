@@ -3,10 +3,10 @@
 # off a CPU with a low ceiling. No mask is narrowed for that, and no task is left waiting.
 # quick: --cpus 4 --param mhz=1000,1500,2000,2500,3000
 # full: --cpus 4 --param mhz=1000,1500,2000,2500,3000
-# full: --cpus 8 --preset skylake --param limit_mw=0
+# full: --cpus 8 --preset skylake --param limit_mw=0 --param sleepers_vote=0
 # full: --cpus 8 --threads 2 --param smt_percent=45 --param clock=2
 
-all=$(cat "$cpus/present") width=$(param clock) last_cpu=$(($(nproc) - 1))
+all=$(cat "$cpus/present") width=$(param clock) last_cpu=$(($(nproc) - 1)) hour=0
 pace() { echo "($(last "class.$1.instructions") / $(last elapsed_ns))"; }
 power() { echo "($(last energy_uj) / $(last elapsed_ns))"; }
 
@@ -14,7 +14,10 @@ power() { echo "($(last energy_uj) / $(last elapsed_ns))"; }
 both() {
 	local name="$1" options="$2" pinning command cpu
 	shift 2
+	hour=$((hour + 1))
 	for pinning in pinned free; do
+		# Long lifts follow the wall clock, and half a minute holds only a few. So both runs get the same.
+		date -s @$((1800000000 + 3600 * hour)) >/dev/null
 		# shellcheck disable=SC2086 # several words
 		start $options --no-log
 		truth --reset
@@ -42,15 +45,11 @@ of_pinned() (
 	"$@"
 )
 
-# as_good FIGURE FLOOR [WHETHER_MISSED]
-# Known failures: an idle thread of a busy core has that core's ceiling, and so still draws a slowed
-# task. Where that costs the floor, the check fails once the floor is reached.
+# as_good FIGURE FLOOR
 as_good() {
-	local pinned what="$run: mem's $1" range="$2 150"
+	local pinned
 	pinned=$(of_pinned figure "$1" mem)
-	[ "${3-0}" = 0 ] || what="known failure: $what" range="5 $2"
-	# shellcheck disable=SC2086 # two words
-	within "$what over the pinned run's $pinned, in %" "100 * $(figure "$1" mem) / $pinned" $range
+	within "$run: mem's $1 over the pinned run's $pinned, in %" "100 * $(figure "$1" mem) / $pinned" "$2" 150
 }
 
 # The truth's base has the same tasks on the same CPUs. Two that share a core are late only by the wall clock.
@@ -68,8 +67,7 @@ for chosen in performance schedutil; do
 	both $chosen "--max-slowdown 5%" "$@"
 	assert_bound mem
 	assert_saving mem
-	# With SMT the target is met in some runs and not in others, so there the floor is a generous one.
-	if [ "$width" = 1 ]; then as_good saving 90; else as_good saving 33; fi
+	as_good saving 90
 	on_time mem "$# * $mem_pace"
 	within "$run: the share of their time for which the tasks ran" "$(last class.mem.run_ns) / $# / 30e9" 0.998 1.001
 	[ "$chosen $#" != "performance 2" ] || same "pinned work leaves an idle clock alone" "$(of_pinned last cpu$last_cpu.transitions)" 0
@@ -81,14 +79,15 @@ both mixed "--max-slowdown 5%" "$mem" "spin cpu 30"
 assert_bound mem
 assert_bound cpu
 on_time cpu "$cpu_pace"
-as_good own-saving 75 $((width > 1))
+as_good own-saving 75
 
 # The cap is at three quarters of what the two draw with no ceiling.
 both cap "--power-cap $(awk '$1 == "energy_uj" { print $2 / 2e6 * 0.75 }' truth.alone)W" "$mem" "spin cpu 30"
-as_good own-saving 75 $((width > 1))
+as_good own-saving 75
 note "slowdowns of $(figure slowdown cpu) and $(figure slowdown mem) %; pinned, $(of_pinned figure slowdown cpu) and $(of_pinned figure slowdown mem) %"
 
-serve="requests mem 30 600 393000"
+# A service may take ten seconds to be measured.
+serve="requests mem 60 600 393000"
 side_by_side served "$serve >responses"
 read -r free_median free_tail <responses
 free_power=$(power)

@@ -34,6 +34,7 @@ static enum lab_role role_of(const struct task_struct *task, const char *comm)
 static void run(const struct task_struct *task, bool preempts)
 {
 	lab_run(smp_processor_id(), task, classify(task, task->comm), role_of(task, task->comm), preempts);
+	lab_set_asleep(smp_processor_id(), !task->pid);
 }
 
 static void run_current(void *unused)

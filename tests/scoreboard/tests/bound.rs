@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use seeker_core::Slowdown;
+use seeker_scoreboard::{Corpus, FAMILIES};
 
 use crate::{case, judged};
 
@@ -37,6 +38,13 @@ fn ranks_that_share_cpus_lose_nothing_at_no_budget() {
 #[test]
 fn a_rare_service_beside_a_busy_one_keeps_its_tail() {
     assert!(judged(&case("rare-service").with_budget(latency())).1.slowdown < 0.06);
+}
+
+/// Nearly 1 % of its requests queue even without seeker, so a few dips would make its 99th percentile.
+#[test]
+fn a_service_that_is_too_light_to_measure_is_not_tried_at_low_speeds() {
+    let services = FAMILIES.iter().find(|family| family.name == "services").unwrap();
+    judged(&Corpus::load().unwrap().case(services, 1_000_054));
 }
 
 /// The workers of this pool sleep with a request in hand, so nothing shows that it is 90 % busy.

@@ -136,7 +136,9 @@ impl Pass<'_> {
             let payer = self.roster.payer_of(sample.task);
             let known = &self.roster[payer];
             // A thread that comes to a slow clock with nothing to spend will do so again.
-            let is_broke = known.domain != self.domain && known.account.slack() < Seconds::ZERO;
+            let is_budgeted = terms.has_budget && known.capped_cycles == 0;
+            let is_broke =
+                is_budgeted && known.domain != self.domain && known.account.slack() < Seconds::ZERO;
             let is_protected = terms.has_budget && terms.budget == Slowdown::NONE && is_movable;
             terms.is_strict |= is_protected;
             if (!known.is_planned || is_broke || is_protected) && terms.hint.is_none() {

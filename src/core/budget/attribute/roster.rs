@@ -1,12 +1,14 @@
 //! The payers, and where each is expected to run.
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 use crate::budget::latency::Load;
 use crate::budget::measure::Correction;
+use crate::budget::model::Response;
 use crate::budget::payer::{Kind, Payer, PayerId};
 use crate::budget::terms::Terms;
-use crate::{Moment, Seconds, TaskId};
+use crate::{CoreKind, Moment, Seconds, TaskId};
 
 /// Work that takes less of a CPU than this has its budget of elapsed time, which no clock can pass.
 /// Otherwise interrupts and kernel workers would keep every clock fast.
@@ -73,6 +75,8 @@ pub struct Roster {
     pub threads: Vec<Thread>,
     /// By domain, and then those of all the spare clocks together.
     pub pools: Vec<Vec<Pool>>,
+    /// By group, the best that is known of any of its pools, and on which kind of core.
+    known: BTreeMap<u64, (Response, Option<CoreKind>)>,
     /// The share of late delay that a new payer starts from.
     pub late: Correction,
 }
@@ -102,15 +106,7 @@ impl Roster {
                 return self.pool(place, Kind::Brief, terms);
             }
             let payer = self.enrol(kind, terms);
-            // A service that the kernel has moved is still the same program.
-            let others =
-                self.pools.iter().flatten().filter(|it| kind == Kind::Pool && it.group == group);
-            if let Some(known) =
-                others.map(|it| &self[it.payer]).max_by_key(|it| it.response.probes)
-            {
-                (self[payer].response, self[payer].core_kind) =
-                    (known.response.clone(), known.core_kind);
-            }
+            self.teach(payer);
             self.pools[place].push(Pool { group, payer, ..Pool::default() });
             return payer;
         };
@@ -121,6 +117,17 @@ impl Roster {
             payer.set_terms(terms);
         }
         id
+    }
+
+    /// A service that the kernel has moved is still the same program. So a pool that has not been
+    /// measured takes what is known of its group on another clock.
+    fn teach(&mut self, id: PayerId) {
+        let is_ignorant = self[id].kind == Kind::Pool && !self[id].response.is_known();
+        let group = self[id].terms.group;
+        let fits = |kind| self[id].core_kind.is_none_or(|own| Some(own) == kind);
+        if is_ignorant && let Some(known) = self.known.get(&group).filter(|it| fits(it.1)) {
+            (self[id].response, self[id].core_kind) = known.clone();
+        }
     }
 
     /// Starts afresh on a machine of so many `domains`. The threads keep their accounts.
@@ -185,6 +192,21 @@ impl Roster {
                 is_kept
             });
         }
+        self.share_knowledge();
+    }
+
+    fn share_knowledge(&mut self) {
+        self.known.values_mut().for_each(|(response, _)| response.probes = 0);
+        for payer in self.pools.iter().flatten().map(|pool| &self.payers[pool.payer.0]) {
+            if payer.response.is_known() {
+                let best = self.known.entry(payer.terms.group).or_default();
+                if payer.response.probes > best.0.probes {
+                    *best = (payer.response.clone(), payer.core_kind);
+                }
+            }
+        }
+        self.known.retain(|_, (response, _)| response.is_known());
+        (0..self.active.len()).for_each(|at| self.teach(self.active[at]));
     }
 
     /// Drops from the active payers those that have no more to do.

@@ -6,13 +6,9 @@ use crate::budget::calendar::BEAT;
 use crate::budget::ledger::Charge;
 use crate::budget::payer::{Kind, Run};
 use crate::budget::schedule::{Role, Stage};
-use crate::budget::setting::{LIFTED, SHEDDING_SPEED, delay_share};
+use crate::budget::setting::{LIFTED, delay_share};
 use crate::budget::terms::{PLAIN_CAP_WEIGHT, Terms};
 use crate::{Plan, Reading, Seconds, Task, TaskId};
-
-/// An idle CPU on a busy clock cannot be held down, so it may draw a slowed task, which then takes
-/// part of another's core. No account sees that, so such a task is slowed less for this long.
-const SHED_MEMORY: Seconds = Seconds(10.0);
 
 impl Governor {
     pub(super) fn book(&mut self, reading: &Reading, plan: &mut Plan) {
@@ -20,7 +16,8 @@ impl Governor {
             (Seconds::from(reading.span), self.schedule.role(self.now, reading.span));
         self.follow_threads(reading, plan);
         let Self { machine, power, roster, settings, .. } = self;
-        machine.observe(reading, self.schedule.is_comparing(self.now));
+        machine.observe(reading, &self.spare.siblings.parked, self.schedule.is_comparing(self.now));
+        self.spare.siblings.follow(reading, machine);
         power.observe(reading, machine, role);
         machine.follow_limit(power.counter.watts, power.top_watts.value, span);
         self.cap
@@ -47,12 +44,6 @@ impl Governor {
         self.cycle.idle_own += own;
         for run @ &Run { payer, domain, times, .. } in &self.attribution.runs {
             let payer = &mut self.roster[payer];
-            let (work, clock) = (&self.work[domain.0], &self.machine.clocks[domain.0]);
-            let has_room = work.is_sensitive && work.busy.value < clock.cpus as f64 - 0.5;
-            let is_slow = payer.wish.setting.core.hz() < clock.top_hz * SHEDDING_SPEED;
-            if payer.domain != domain && payer.is_seen_sparsely() && has_room && is_slow {
-                (payer.shed, payer.has_chosen) = (SHED_MEMORY, false);
-            }
             payer.run(run, reading, &self.machine.clocks[domain.0], role);
             let Terms { budget, has_budget, .. } = payer.terms;
             let budget = if has_budget { budget.fraction() } else { PLAIN_CAP_WEIGHT };

@@ -2,7 +2,7 @@
 
 use super::{Cycle, Governor};
 use crate::budget::calendar::{BEAT, WINDOW};
-use crate::budget::choose::allowed_for_service;
+use crate::budget::choose::{LEAST_SERVICE_LOAD, allowed_for_service};
 use crate::budget::measure::revise_own;
 use crate::budget::payer::Kind;
 use crate::budget::schedule::Due;
@@ -10,7 +10,7 @@ use crate::{Joules, Plan, Reading, Seconds};
 
 /// With less of one CPU's work than this, watching a clock costs more than slowing it saves. A
 /// service is idle between its requests, so less will do there.
-const LEAST_LOADS: [f64; 2] = [0.25, 0.1];
+const LEAST_LOAD: f64 = 0.25;
 /// Work that has not changed in so many probes is steady.
 const STEADY_PROBES: u32 = 48;
 
@@ -94,12 +94,11 @@ impl Governor {
             // The cycle after a rest begins with the work, and may be too short to judge by.
             let busy = std::mem::take(&mut work.ran) / length.max(BEAT);
             work.busy.add(busy, length.0, BEAT.0 * 4.0);
-            (work.is_busy, work.is_sensitive) = (busy >= LEAST_LOADS[0], false);
+            work.is_busy = busy >= LEAST_LOAD;
         }
         for payer in self.roster.planned() {
             let work = &mut self.work[payer.domain.0];
-            work.is_busy |= payer.terms.is_service() && work.busy.value >= LEAST_LOADS[1];
-            work.is_sensitive |= payer.is_sensitive();
+            work.is_busy |= payer.terms.is_service() && work.busy.value >= LEAST_SERVICE_LOAD;
         }
         let is_light = !self.work.iter().any(|work| work.is_busy);
         self.light_cycles = if is_light { self.light_cycles.saturating_add(1) } else { 0 };

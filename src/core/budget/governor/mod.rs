@@ -44,8 +44,6 @@ struct Work {
     busy: RunningMean,
     /// Whether there is enough to be worth slowing.
     is_busy: bool,
-    /// Whether a busy thread there would lose much to a sibling.
-    is_sensitive: bool,
     blind_until: Moment,
     /// The ceiling that the budgets allow.
     granted: Khz,
@@ -182,6 +180,7 @@ impl Policy for Governor {
             self.choose(reading, due.turn);
         }
         self.permit();
+        self.shield(reading, due);
         self.cap(due);
         self.set(reading, due, plan);
         self.is_fresh = false;

@@ -37,20 +37,42 @@ impl Governor {
         let time = if self.schedule.is_lifting() { Seconds::ZERO } else { time };
         let gate = Gate { jobs: &self.jobs, machine: &self.machine, timing: self.timing };
         self.needs.permit(&mut self.roster, &self.attribution.runs, gate, time);
-        for (at, (clock, work)) in self.machine.clocks.iter().zip(&mut self.work).enumerate() {
+        self.ceilings.clear();
+        for (at, (clock, work)) in self.machine.clocks.iter().zip(&self.work).enumerate() {
             if self.now < work.blind_until.max(self.stand_down.until) {
                 self.needs.lift(DomainId(at), &self.machine);
             }
             let need = self.needs.running.cores[at].filter(|_| work.is_busy);
-            work.granted = need.map_or(LIFTED, |need| clock.round_up(need.hz()));
+            self.ceilings.push(need.map_or(LIFTED, |need| clock.round_up(need.hz())));
         }
     }
 
-    pub(super) fn cap(&mut self, due: Due) {
-        self.ceilings.clear();
-        let Some(cap) = &mut self.cap else {
-            return self.ceilings.extend(self.work.iter().map(|it| it.granted));
+    fn is_pressed(&self) -> bool {
+        self.cap.as_ref().is_some_and(|cap| cap.is_pressing())
+    }
+
+    fn review_spare(&mut self, reading: &Reading) {
+        let gate = Gate { jobs: &self.jobs, machine: &self.machine, timing: self.timing };
+        self.spare.review(reading, &self.roster, gate, &self.ceilings);
+    }
+
+    /// Grants what was permitted, unless that would push one task onto another's core.
+    pub(super) fn shield(&mut self, reading: &Reading, due: Due) {
+        let is_pressed = self.is_pressed();
+        if (due.turn || due.close) && !is_pressed {
+            self.review_spare(reading);
+        }
+        let lure = |DomainId(at)| {
+            let has_room = self.work[at].busy.value < self.machine.clocks[at].cpus as f64 - 0.5;
+            self.needs.running.cores[at].filter(|_| has_room && !is_pressed)
         };
+        self.spare.shield(&self.machine, &mut self.ceilings, lure);
+        self.work.iter_mut().zip(&self.ceilings).for_each(|(work, &it)| work.granted = it);
+    }
+
+    pub(super) fn cap(&mut self, due: Due) {
+        let Some(cap) = &mut self.cap else { return };
+        self.ceilings.clear();
         cap.limits
             .iter_mut()
             .zip(&self.work)
@@ -69,9 +91,8 @@ impl Governor {
     }
 
     pub(super) fn set(&mut self, reading: &Reading, due: Due, plan: &mut Plan) {
-        if due.turn || due.close || self.cap.as_ref().is_some_and(|cap| cap.is_pressing()) {
-            let gate = Gate { jobs: &self.jobs, machine: &self.machine, timing: self.timing };
-            self.spare.review(reading, &self.roster, gate, &self.ceilings);
+        if self.is_pressed() {
+            self.review_spare(reading);
         }
         let is_slowed = self.set_cores(plan) | self.set_uncores(plan);
         if due.close {
@@ -88,8 +109,9 @@ impl Governor {
         plan.states.clear();
         for (at, (clock, work)) in self.machine.clocks.iter_mut().zip(&self.work).enumerate() {
             let (domain, running) = (&self.machine.topology.domains()[at], self.ceilings[at]);
-            let need = self.needs.running.cores[at].unwrap_or_default();
-            let spare = self.spare.ceiling(at, domain, !work.is_busy).max(need);
+            let need = self.needs.running.cores[at];
+            let spare = self.spare.ceiling(at, domain, !work.is_busy || need.is_none());
+            let spare = spare.max(need.unwrap_or_default());
             // The longest lift looks for the power limit afresh.
             let limit = if self.schedule.kind() > Some(CONTROL) {
                 LIFTED
@@ -110,6 +132,7 @@ impl Governor {
                 .extend(clock.repeats_lift(&self.machine.calibrator).then_some(DomainId(at)));
             stuck = clock.stuck_for().map(|time| (&domain.cpus, time)).or(stuck);
         }
+        self.spare.list_parked(&self.machine, &mut plan.parked);
         self.machine.calibrator.writes = probed;
         if let Some((cpus, time)) = stuck {
             let why = format!(
@@ -136,7 +159,8 @@ impl Governor {
     }
 
     fn plan_next_tick(&mut self, reading: &Reading, is_slowed: bool, plan: &mut Plan) {
-        let is_slow = self.machine.clocks.iter().any(|clock| clock.is_slow());
+        let is_slow =
+            self.machine.clocks.iter().any(|clock| clock.is_slow()) || !plan.parked.is_empty();
         let is_watched =
             is_slow || (is_slowed && !self.schedule.is_lifting()) || !self.mover.moving.is_empty();
         let longest = if is_watched { self.timing.quantum } else { Seconds(f64::MAX) };

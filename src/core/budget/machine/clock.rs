@@ -29,14 +29,17 @@ pub struct Running {
     pub steady: Counts,
     pub own: Seconds,
     pub busiest: Seconds,
+    /// Whether some of it ran on a CPU with a lower ceiling of its own.
+    pub was_parked: bool,
     pub is_blind: bool,
 }
 
 /// What a clock was doing during a reading.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
-    /// The CPUs that had work.
+    /// The CPUs that had work, and whether one had enough for a governor to ask for full speed.
     pub busy: f64,
+    pub is_busy: bool,
     /// The most that can be seeker's doing, and what its exact windows had, for whatever reason.
     pub charged: Stretch,
     pub seen: Stretch,
@@ -204,11 +207,13 @@ impl Clock {
         let had = |hz: f64| if is_busy { denoise(hz) } else { hz.max(least) };
         let slowest = mean.filter(|_| !ran.is_blind).map_or(least, had);
         let is_rising = rise.is_some() && (exact.is_some() || age < SETTLED);
+        let is_lowered = self.ceiling != LIFTED || is_rising || ran.was_parked;
         let stretch = |hz: f64| Stretch { core: (top_hz / hz - 1.0).max(0.0), uncore: 0.0 };
         let is_far = |hz| (denoise(hz) - asked).abs() > (1.0 - ARRIVED) * (asked - from_hz).abs();
         self.pace = Pace {
             busy: (Seconds::from(ran.total.time) - ran.own) / ran.span.max(SHORTEST_WINDOW),
-            charged: stretch(if self.ceiling != LIFTED || is_rising { slowest } else { top_hz }),
+            is_busy,
+            charged: stretch(if is_lowered { slowest } else { top_hz }),
             seen: stretch(exact.map_or(least, denoise)),
             is_behind: is_busy && exact.is_some_and(is_far),
             is_climbing: false,

@@ -10,7 +10,7 @@ use self::clock::Running;
 pub use self::uncore::Package;
 use super::setting::LIFTED;
 use crate::statistics::RunningMean;
-use crate::{Reading, Seconds, Topology, Watts};
+use crate::{CpuSet, Reading, Seconds, Topology, Watts};
 
 /// At this share of a power limit, clocks could be faster by about half a step.
 const NEAR_LIMIT: f64 = 0.96;
@@ -39,7 +39,7 @@ impl Machine {
     }
 
     /// Follows each clock's real speed.
-    pub fn observe(&mut self, reading: &Reading, is_comparing: bool) {
+    pub fn observe(&mut self, reading: &Reading, parked: &CpuSet, is_comparing: bool) {
         let span = Seconds::from(reading.span);
         self.running.fill(Running { span, is_blind: !reading.counting, ..Running::default() });
         for load in &reading.cpus {
@@ -50,6 +50,7 @@ impl Machine {
             running.own += load.own.into();
             running.busiest = running.busiest.max(load.total.time.into());
             running.is_blind |= load.blind;
+            running.was_parked |= load.total.time > load.own && parked.contains(load.cpu);
         }
         self.calibrator.write = reading.write_cost.map(Seconds::from);
         self.packages.iter_mut().for_each(|package| package.observe(span));

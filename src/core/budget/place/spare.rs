@@ -5,11 +5,13 @@
 //! that inherits it, would be crippled. So the idle clocks that it may use get its ceiling too. Whatever
 //! lands on those *spare* clocks shares one account, which can end that.
 
+use super::siblings::Siblings;
 use crate::budget::attribute::Roster;
-use crate::budget::payer::Kind;
+use crate::budget::machine::Machine;
+use crate::budget::payer::{Kind, Payer};
 use crate::budget::permit::Gate;
 use crate::budget::setting::{LIFTED, SHEDDING_SPEED, Stretch};
-use crate::{CpuSet, Khz, Moment, Reading, Seconds};
+use crate::{CpuId, CpuSet, Domain, DomainId, Khz, Moment, Reading, Seconds};
 
 /// The kernel notices a busy CPU's faster step late, so the slowest of about this long counts.
 const MEMORY: Seconds = Seconds(1.0);
@@ -20,8 +22,12 @@ pub struct Spare {
     reach: CpuSet,
     level: Option<f64>,
     lowered: Moment,
+    /// The domains of those tasks, and the share of their top step that the exposed cores leave them.
+    roaming: Vec<DomainId>,
+    floor: f64,
     /// By domain.
     pub is_held: Vec<bool>,
+    pub siblings: Siblings,
 }
 
 impl Spare {
@@ -34,6 +40,7 @@ impl Spare {
             self.reach.clear();
         }
         let mut has_roamer = false;
+        self.roaming.clear();
         for payer in roster.planned().filter(|payer| payer.kind != Kind::Brief) {
             let domain = &gate.machine.topology[payer.domain];
             let level = ceilings[payer.domain.0].hz() / domain.top().hz();
@@ -44,6 +51,7 @@ impl Spare {
             has_roamer = true;
             if level < SHEDDING_SPEED {
                 self.reach.unite(&task.allowed);
+                self.roaming.push(payer.domain);
             }
             if level <= least {
                 (least, self.lowered) = (level, reading.now);
@@ -51,18 +59,55 @@ impl Spare {
         }
         let stretch = Stretch { core: 1.0 / least - 1.0, uncore: 0.0 };
         let pools = roster.pools.last().into_iter().flatten();
-        let visitors =
+        let mut visitors =
             pools.filter(|it| reading.now < it.expected_until).map(|it| &roster[it.payer]);
-        let is_borne = (visitors.filter(|it| it.terms.has_budget))
-            .all(|it| gate.passes(it, stretch, gate.timing.longest_cycle));
+        let bears =
+            |payer: &Payer, time| !payer.terms.has_budget || gate.passes(payer, stretch, time);
+        let is_borne = visitors.all(|it| bears(it, gate.timing.longest_cycle));
         self.level = (has_roamer && is_borne && least < SHEDDING_SPEED).then_some(least);
+        let may_park = |payer: &Payer| {
+            is_borne && (payer.capped_cycles > 0 || bears(payer, gate.timing.quantum))
+        };
+        self.siblings.review(roster, &gate.machine.topology, &self.reach, may_park);
+    }
+
+    /// Raises the `ceilings` of the tasks that an exposed core would draw. `lure` gives the ceiling of
+    /// one that has work and room.
+    pub fn shield(
+        &mut self,
+        machine: &Machine,
+        ceilings: &mut [Khz],
+        lure: impl Fn(DomainId) -> Option<Khz>,
+    ) {
+        let top = |id: DomainId| machine.topology[id].top().hz();
+        let levels = self.siblings.exposed.iter().filter_map(|&id| Some(lure(id)?.hz() / top(id)));
+        self.floor = levels.fold(0.0, f64::max).min(1.0) * SHEDDING_SPEED;
+        for &id in &self.roaming {
+            ceilings[id.0] =
+                ceilings[id.0].max(machine.clocks[id.0].round_up(top(id) * self.floor));
+        }
+    }
+
+    fn step(&self, domain: &Domain) -> Option<Khz> {
+        let level = Some(self.level?.max(self.floor)).filter(|&level| level < SHEDDING_SPEED)?;
+        let fits = |step: &&Khz| step.hz() / domain.top().hz() <= level;
+        Some(*domain.steps.iter().rfind(fits).unwrap_or(&domain.steps[0]))
     }
 
     /// The ceiling for a domain that `is_light`.
-    pub fn ceiling(&mut self, at: usize, domain: &crate::Domain, is_light: bool) -> Khz {
-        let level = self.level.filter(|_| is_light && domain.cpus.intersects(&self.reach));
-        self.is_held[at] = level.is_some();
-        let fits = |step: &&Khz| level.is_some_and(|level| step.hz() / domain.top().hz() <= level);
-        level.map_or(LIFTED, |_| *domain.steps.iter().rfind(fits).unwrap_or(&domain.steps[0]))
+    pub fn ceiling(&mut self, at: usize, domain: &Domain, is_light: bool) -> Khz {
+        let step = self.step(domain).filter(|_| is_light && domain.cpus.intersects(&self.reach));
+        self.is_held[at] = step.is_some();
+        step.unwrap_or(LIFTED)
+    }
+
+    /// Lists the parked CPUs with their ceilings, once the clocks have been set.
+    pub fn list_parked(&self, machine: &Machine, list: &mut Vec<(CpuId, Khz)>) {
+        list.clear();
+        list.extend(self.siblings.parked.iter().filter_map(|cpu| {
+            let id = machine.topology.domain_of(cpu)?;
+            let (domain, state) = (&machine.topology[id], machine.clocks[id.0].state());
+            Some((cpu, self.step(domain)?.min(domain.steps[state.0])))
+        }));
     }
 }
