@@ -9,6 +9,7 @@
 mod alarm;
 mod audit;
 pub mod budget;
+pub mod cgroup;
 pub mod classic;
 pub mod comparison;
 mod cpuset;

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// The standard errors on either side of a 95 % interval.
 pub const Z95: f64 = 1.96;
+/// A difference of more standard errors than this is not chance.
+pub const SURE_ERRORS: f64 = 3.0;
 
 /// The 97.5th percentile of Student's t, as a series in one over the degrees of freedom.
 /// The last term makes it right for one degree, and at most 7 % too wide elsewhere.

@@ -129,15 +129,20 @@ impl Tasks {
         Some(task)
     }
 
-    /// Gives each described task, or with `all` every task, the budget that `rule` finds.
-    pub fn assign_budgets(&mut self, all: bool, rule: impl Fn(&Task) -> Option<Slowdown>) {
+    /// Gives each described task, or with `all` every task, the budget that any `rule` finds, and notes
+    /// the one that an administrator has `ruled`.
+    pub fn assign_budgets(
+        &mut self,
+        all: bool,
+        rule: impl Fn(&Task) -> Option<Slowdown>,
+        ruled: impl Fn(&Task) -> Option<Slowdown>,
+    ) {
         if all {
             self.described = self.iter().map(|(id, _)| id).collect();
         }
         for id in &self.described {
             if let Some(task) = &mut self.slots[id.0] {
-                task.ruled = rule(task);
-                task.budget = task.ruled.or(task.preset);
+                (task.budget, task.ruled) = (rule(task).or(task.preset), ruled(task));
             }
         }
     }

@@ -225,18 +225,11 @@ impl Engine {
     fn assign_budgets(&mut self) {
         let Reading { tasks, untracked, .. } = &mut self.reading;
         let all = std::mem::take(&mut self.rules_changed);
-        tasks.assign_budgets(all, |task| self.rules.of_task(task));
-        if let Some(rules) = &self.administrators_rules {
-            let ruled = tasks.described().map(|(id, task)| (id, task.ruled, rules.of_task(task)));
-            for (id, _, ruled) in ruled.filter(|(_, was, is)| was != is).collect::<Vec<_>>() {
-                tasks.redescribe(id).into_iter().for_each(|task| task.ruled = ruled);
-            }
-        }
+        let administrators = self.administrators_rules.as_ref().unwrap_or(&self.rules);
+        tasks.assign_budgets(all, |it| self.rules.of_task(it), |it| administrators.of_task(it));
         for work in untracked {
-            let budget = self.rules.of_cgroup(&work.cgroup);
-            let rules = self.administrators_rules.as_ref();
-            work.ruled = rules.map_or(budget, |rules| rules.of_cgroup(&work.cgroup));
-            work.budget = budget.or(work.budget);
+            work.ruled = administrators.of_cgroup(&work.cgroup);
+            work.budget = self.rules.of_cgroup(&work.cgroup).or(work.budget);
         }
     }
 

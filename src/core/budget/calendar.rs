@@ -1,7 +1,7 @@
 //! When to lift. That follows from the wall clock alone, so that all the clocks of a machine, and
 //! all the nodes of a cluster, speed up and slow down together.
 //!
-//! Every build on every node must agree on the numbers here.
+//! Every build on every node must agree on the times here.
 
 use std::time::Duration;
 
@@ -9,6 +9,9 @@ use crate::Seconds;
 
 /// The length of a probe's three windows: a few samples.
 pub const WINDOW: Seconds = Seconds(0.005);
+
+/// The lifts that a mean of their findings covers: some ten seconds of probes.
+pub const LIFT_MEMORY: f64 = 48.0;
 
 const BEAT_US: i64 = 172_000;
 /// The beats come early and late by these amounts, each drawn afresh after so many beats. They

@@ -6,17 +6,14 @@ use super::job::Jobs;
 use super::latency::allowed_extra;
 use super::machine::{Clock, Machine, Timing};
 use super::mix::{Mix, Offer, time_share};
-use super::model::{Power, TELLING_STRETCH};
-use super::payer::{Kind, Payer, Wish};
+use super::model::{LEAST_SAVING, Power, TELLING_STRETCH};
+use super::payer::{BUSY_SHARE, HORIZON, Kind, Payer, Wish};
 use super::setting::{LIFTED, Setting, Stretch, delay_share};
+use crate::statistics::Z95;
 use crate::{Khz, Reason, Seconds};
 
-/// A surplus or a debt is spread over this much running, or over three cycles, to keep the pace even.
-const HORIZON: Seconds = Seconds(4.0);
 /// The shares of its budget that a payer may forgo to pay a debt, and add to spend its savings.
 const THRIFT_AND_HASTE: [f64; 2] = [0.9, 0.5];
-/// A smaller share of the energy is not worth slowing anything for.
-const LEAST_SAVING: f64 = 0.004;
 /// A dip is made while the extra time in it is in more doubt than this, and otherwise in one of so many
 /// cycles, which takes a thousandth of the time.
 const DIP_DOUBT: f64 = 0.02;
@@ -24,8 +21,8 @@ const RAREST_DIP: u32 = 32;
 /// A service has one in so many cycles at most, which keeps dips out of its 99th percentile.
 const SERVICE_DIP: u32 = 8;
 
-/// With less of a CPU than this, a service seldom has work in the windows of a probe.
-pub const LEAST_SERVICE_LOAD: f64 = 0.1;
+/// A service is idle between its requests. With less of a CPU than this, it seldom has work in a probe.
+pub const LEAST_SERVICE_LOAD: f64 = BUSY_SHARE / 2.0;
 
 pub type Estimator = Box<dyn FnMut(&mut [Offer])>;
 
@@ -66,6 +63,12 @@ fn owing(payer: &Payer) -> Seconds {
     if payer.meter.will_settle() { payer.meter.predicted() } else { payer.account.open().delay }
 }
 
+/// A job is as slow as the slowest of its nodes in each cycle, so what one of them makes up later is
+/// lost. That matters where unseen waiting makes each node's measurements noisy.
+fn may_hold_up_other_nodes(payer: &Payer) -> bool {
+    payer.terms.job.is_step && payer.rank.is_none()
+}
+
 /// All that differs between a thread, a rank in its slack and a service: the extra time allowed, and
 /// whether two settings may alternate. A barrier, or a request, loses what the quicker of two gains.
 fn allowance(payer: &Payer, jobs: &Jobs, timing: &Timing) -> (f64, bool) {
@@ -76,6 +79,11 @@ fn allowance(payer: &Payer, jobs: &Jobs, timing: &Timing) -> (f64, bool) {
     }
     let (budget, slack) = (payer.account.budget(), payer.account.slack() - owing(payer));
     let own = steered(budget, payer.overhead.value, slack, payer.wish.reserve, timing);
+    let own = if may_hold_up_other_nodes(payer) {
+        own.min((budget - payer.overhead.value).max(0.0))
+    } else {
+        own
+    };
     (payer.job.map_or(own, |at| own.min(jobs.all[at].allowed)), true)
 }
 
@@ -87,10 +95,11 @@ fn expected(payer: &Payer, stretch: Stretch, optimism: f64) -> [f64; 2] {
         let extra = (own.value + errors * own.error()).clamp(0.0, worst);
         if payer.response.is_known() { extra + late.min(1.0) * (worst - extra) } else { worst }
     };
-    // A service cannot make up later for too slow a step, so its doubt is allowed for at once.
+    // Work that cannot make up later for too slow a step allows for its doubt at once.
+    let errors = if may_hold_up_other_nodes(payer) { Z95 } else { 0.0 };
     let planned = match payer.terms.is_service() {
         true => with(1.0, late.reported.mean),
-        false => with(0.0, late.charged + payer.waiting),
+        false => with(errors, late.charged + payer.waiting),
     };
     [with(-optimism, late.reported.low + payer.waiting / 2.0), planned]
 }

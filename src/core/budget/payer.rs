@@ -8,7 +8,7 @@ use super::machine::{Clock, SHORTEST_WINDOW, Timing};
 use super::measure::{Auditor, Correction, LongWindows, Meter, Part, Rank, Window, revise_own};
 use super::mix::Mix;
 use super::model::Response;
-use super::schedule::{Role, Stage};
+use super::schedule::{IDLE_CYCLES, Role, Stage};
 use super::setting::{Setting, delay_share};
 use super::terms::Terms;
 use crate::statistics::{Interval, RunningMean};
@@ -19,10 +19,10 @@ use crate::{
 /// The share of its speed that a thread loses while seeker runs on its sibling. Two busy threads do
 /// about 1.3 times the work of one.
 const SIBLING_LOSS: f64 = 0.35;
-/// A span that no probe has measured after so many cycles is charged its worst case.
-const LONGEST_OPEN: u32 = 16;
-/// The running over which the delay that it suffers at any speed is averaged.
-pub const OVERHEAD_MEMORY: Seconds = Seconds(3.0);
+/// The running over which a payer's costs are averaged, and a surplus or a debt is spread to keep its pace even.
+pub const HORIZON: Seconds = Seconds(4.0);
+/// Work with this much of a CPU may be waited for, is worth moving, and saves more than watching it costs.
+pub const BUSY_SHARE: f64 = 0.2;
 /// Work that has had a CPU for all but this share of its time never rests.
 const RESTLESS: f64 = 0.03;
 
@@ -291,16 +291,16 @@ impl Payer {
         } else if self.account.open().time > Seconds::ZERO && self.follower.is_none() {
             self.open_cycles += 1;
         }
-        if self.open_cycles > LONGEST_OPEN {
+        if self.open_cycles > IDLE_CYCLES {
             self.settle_unmeasured();
         }
         let Tally { ran, displaced, overhead, .. } = self.cycle;
         self.share =
             ((ran + displaced) / length).min(if self.kind == Kind::Pool { f64::MAX } else { 1.0 });
         self.loads = [self.loads[usize::from(ran > Seconds::ZERO)], 0.0];
-        let memory = OVERHEAD_MEMORY.max(timing.period * 2.0);
+        let memory = HORIZON.max(timing.period * 2.0);
         self.overhead.add(overhead / ran.max(WINDOW), ran.0, memory.0);
-        self.duty.add(self.share, length.0, OVERHEAD_MEMORY.0 / RESTLESS);
+        self.duty.add(self.share, length.0, HORIZON.0 / RESTLESS);
         self.capped_cycles = self.capped_cycles.saturating_sub(u8::from(self.open_cycles == 0));
     }
 
@@ -333,7 +333,7 @@ impl Payer {
     }
 
     fn is_restless(&self) -> bool {
-        let is_known = self.kind != Kind::Pool && self.duty.weight > OVERHEAD_MEMORY.0 * 3.0;
+        let is_known = self.kind != Kind::Pool && self.duty.weight > HORIZON.0 * 3.0;
         is_known && self.duty.value > 1.0 - RESTLESS
     }
 

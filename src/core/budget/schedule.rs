@@ -38,8 +38,8 @@ pub const LONG_LIFTS: usize = 3;
 pub const CONTROL: usize = 1;
 /// The period of each kind doubles after so many of it.
 const LIFTS_PER_DOUBLING: [u32; LONG_LIFTS] = [4, 3, 1];
-/// None is made once nothing has been slowed for so many cycles.
-const IDLE_CYCLES: f64 = 16.0;
+/// After so many cycles with nothing to measure, long lifts stop and an open span is charged its worst case.
+pub const IDLE_CYCLES: u32 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
@@ -264,7 +264,7 @@ impl Schedule {
         };
         if !self.is_comparing(now) {
             let long = (0..LONG_LIFTS).rev().filter_map(candidate).reduce(sooner);
-            self.long = long.filter(|_| self.unslowed < timing.period * IDLE_CYCLES);
+            self.long = long.filter(|_| self.unslowed < timing.period * f64::from(IDLE_CYCLES));
         }
         let coming = self.long.filter(|long| long.begins > now && long.beat <= self.beat);
         self.beat = coming.map_or(self.beat, |long| long.beat);

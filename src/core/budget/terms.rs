@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::setting::LIFTED;
 use super::settings::Settings;
+use crate::cgroup::{is_pod, is_slurm_job};
 use crate::{Hint, Khz, Reason, Slowdown, Task};
 
 /// The budget by which work that has none takes its share of a power cap.
@@ -105,32 +106,13 @@ pub struct JobKey {
     pub is_step: bool,
 }
 
-fn contains(text: &[u8], part: &[u8]) -> bool {
-    text.windows(part.len()).any(|window| window == part)
-}
-
-/// `job_123`, or from Slurm 26.05 a SLUID such as `sEKNKTV3WPV500`.
-fn is_slurm_job(name: &[u8]) -> bool {
-    let is_base_32 = |byte: &u8| byte.is_ascii_digit() || byte.is_ascii_uppercase();
-    match name {
-        [b'j', b'o', b'b', b'_', number @ ..] => number.iter().all(u8::is_ascii_digit),
-        [b's', sluid @ ..] => !sluid.is_empty() && sluid.iter().all(is_base_32),
-        _ => false,
-    }
-}
-
-/// `podUID` under the kubelet's cgroupfs driver, and `kubepods-burstable-podUID.slice` under systemd.
-fn is_pod(name: &[u8], above: &[u8]) -> bool {
-    contains(above, b"kubepods") && (name.starts_with(b"pod") || contains(name, b"-pod"))
-}
-
 impl JobKey {
     fn of(task: &Task) -> Self {
         let (path, mut start, mut parent) = (&task.cgroup[..], 0, &[][..]);
         let mut pod = None;
         for name in path.split(|&byte| byte == b'/') {
             let (above, whole) = (&path[..start], &path[..start + name.len()]);
-            if name.starts_with(b"step_") && is_slurm_job(parent) && contains(above, b"slurm") {
+            if name.starts_with(b"step_") && is_slurm_job(parent, above) {
                 // The path above the job may hold the node's name.
                 return Self { id: hash((parent, name)), is_step: true };
             }

@@ -57,8 +57,12 @@ fn steady_work_is_known_to_two_points_in_half_an_hour() {
 
 /// Slowed work leaves power to other work, and only the longest lifts show that.
 #[test]
-fn known_failure_under_a_power_limit_the_slowdown_of_mixed_work_is_overstated() {
-    let case = Case::new(case("mixed").scenario.with_preset(Preset::Skylake)).lasting(1200);
-    let [(slowdown, truth), (saving, saved)] = judged(&case).1.audit.map(Option::unwrap);
-    assert!(saving.holds(saved) && (0.0..0.01).contains(&(slowdown.low - truth)));
+fn under_a_power_limit_the_intervals_hold_for_mixed_work() {
+    for seed in 0..4 {
+        let mut scenario = case("mixed").scenario.with_preset(Preset::Skylake);
+        scenario.seed += seed;
+        let audit = judged(&Case::new(scenario).lasting(1200)).1.audit;
+        let [(slowdown, truth), (saving, saved)] = audit.map(Option::unwrap);
+        assert!(saving.holds(saved) && slowdown.holds(truth));
+    }
 }

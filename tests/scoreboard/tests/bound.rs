@@ -1,9 +1,10 @@
 //! Work on which a budget is easily passed.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use seeker_core::Slowdown;
-use seeker_scoreboard::{Corpus, FAMILIES};
+use seeker_scoreboard::{Corpus, FAMILIES, Family, Run};
 
 use crate::{case, judged};
 
@@ -43,15 +44,14 @@ fn a_rare_service_beside_a_busy_one_keeps_its_tail() {
 /// Nearly 1 % of its requests queue even without seeker, so a few dips would make its 99th percentile.
 #[test]
 fn a_service_that_is_too_light_to_measure_is_not_tried_at_low_speeds() {
-    let services = FAMILIES.iter().find(|family| family.name == "services").unwrap();
-    judged(&Corpus::load().unwrap().case(services, 1_000_054));
+    judged(&Corpus::load().unwrap().case(family("services"), 1_000_054));
 }
 
 /// The workers of this pool sleep with a request in hand, so nothing shows that it is 90 % busy.
 #[test]
 fn a_pool_that_cannot_be_seen_adds_no_more_than_the_manual_states() {
     let case = case("pool-queue").with_budget(latency());
-    let (slowdown, _) = seeker_scoreboard::Run::of(&case).worst(&case);
+    let (slowdown, _) = Run::of(&case).worst(&case);
     assert!(slowdown < 0.15, "{slowdown}");
 }
 
@@ -62,4 +62,30 @@ fn rare_brief_work_keeps_its_budget() {
 
 fn latency() -> Slowdown {
     "5%".parse::<Slowdown>().unwrap().with_latency(true)
+}
+
+/// The furthest past its bound that each of these made-up machines was, if it was.
+fn breaches(seeds: Range<u64>) -> Vec<(u64, f64)> {
+    let (corpus, family) = (Corpus::load().unwrap(), family("odd-machines"));
+    let excess = |seed| {
+        let case = corpus.case(family, seed);
+        (seed, Run::of(&case).worst(&case).1)
+    };
+    seeds.map(excess).filter(|&(_, excess)| excess > 0.0).collect()
+}
+
+#[test]
+fn the_promise_holds_under_random_quirks() {
+    assert_eq!(breaches(0..100), []);
+}
+
+#[test]
+#[ignore = "the same, for a minute or two"]
+fn of_a_thousand_machines_at_most_two_pass_it_and_none_by_a_point() {
+    let breaches = breaches(100..1100);
+    assert!(breaches.len() <= 2 && breaches.iter().all(|it| it.1 < 0.01), "{breaches:?}");
+}
+
+fn family(name: &str) -> &'static Family {
+    FAMILIES.iter().find(|family| family.name == name).unwrap()
 }

@@ -13,8 +13,9 @@ const HELD: usize = 8192;
 pub fn job_of(cgroup: &str) -> &str {
     let ends = cgroup.match_indices('/').map(|(end, _)| end).chain([cgroup.len()]);
     let is_job = |path: &&str| {
-        let name = path.rsplit('/').next().unwrap_or_default();
-        name.starts_with("job_") || name.ends_with(".service")
+        let (above, name) = path.rsplit_once('/').unwrap_or_default();
+        seeker_core::cgroup::is_slurm_job(name.as_bytes(), above.as_bytes())
+            || name.ends_with(".service")
     };
     ends.map(|end| &cgroup[..end]).rfind(is_job).unwrap_or(cgroup)
 }
@@ -79,6 +80,7 @@ impl Jobs {
 fn a_cgroup_belongs_to_the_innermost_job_or_service_around_it() {
     for (job, below) in [
         ("/system.slice/slurmstepd.scope/job_12", "/step_0/user/task_3"),
+        ("/system.slice/slurmstepd.scope/sEKNKTV3WPV500", "/step_0/user/task_3"),
         ("/system.slice/nginx.service", "/workers"),
         ("/user.slice/user@1000.service/app.slice/mail.service", ""),
         ("/batch.slice/night", ""),

@@ -4,7 +4,7 @@ mod dominant;
 mod roster;
 
 use self::dominant::Dominant;
-pub use self::roster::{Roster, Thread, light_share};
+pub use self::roster::{LONGEST_ABSENCE, Roster, Thread, light_share};
 use super::latency::CpuQueue;
 use super::machine::{Machine, SHORTEST_WINDOW};
 use super::payer::{Kind, PayerId, Run, Times};

@@ -15,9 +15,10 @@ use crate::{CoreKind, Moment, Seconds, TaskId};
 const LIGHT: f64 = 0.02;
 /// Work that has come twice is expected for this many of its gaps.
 const VISIT_GAPS: f64 = 4.0;
-/// How long it is expected at least: any service, and work with a stricter budget of its own.
+/// A service is expected for this long at least.
 const SERVICE_WAIT: Seconds = Seconds(2.0);
-const STRICT_WAIT: Seconds = Seconds(60.0);
+/// How long a pool or a job is remembered without running. Work with a strict budget is expected as long.
+pub const LONGEST_ABSENCE: Seconds = Seconds(60.0);
 /// The most pools that one clock tells apart. The rest count as brief work.
 const MOST_POOLS: usize = 32;
 
@@ -52,10 +53,10 @@ impl Pool {
         self.visits = Some((first, now, payer.cycle.ran / LIGHT));
         let (gap, age) = (Seconds::from(now - last), Seconds::from(now - first));
         let wait = match payer.kind {
-            _ if payer.terms.is_strict => (gap * VISIT_GAPS).max(STRICT_WAIT),
+            _ if payer.terms.is_strict => (gap * VISIT_GAPS).max(LONGEST_ABSENCE),
             // A tail is made by one request in a hundred.
             Kind::Pool if payer.terms.is_service() => {
-                (age * VISIT_GAPS).clamp(SERVICE_WAIT, STRICT_WAIT)
+                (age * VISIT_GAPS).clamp(SERVICE_WAIT, LONGEST_ABSENCE)
             }
             // Every task begins as brief work, and one that came once says nothing of more.
             _ if gap > reach => Seconds::ZERO,
@@ -187,7 +188,7 @@ impl Roster {
                 }
                 let is_measured = payer.kind == Kind::Pool && payer.is_planned;
                 payer.is_planned = place != spare && (now < pool.expected_until || is_measured);
-                let is_kept = payer.is_active || now < pool.expected_until + STRICT_WAIT.into();
+                let is_kept = payer.is_active || now < pool.expected_until + LONGEST_ABSENCE.into();
                 self.free.extend((!is_kept).then_some(pool.payer));
                 is_kept
             });

@@ -1,18 +1,12 @@
 //! Ends a cycle: settles the accounts by its lift, and reports them.
 
 use super::{Cycle, Governor};
-use crate::budget::calendar::{BEAT, WINDOW};
+use crate::budget::calendar::{BEAT, LIFT_MEMORY, WINDOW};
 use crate::budget::choose::{LEAST_SERVICE_LOAD, allowed_for_service};
 use crate::budget::measure::revise_own;
-use crate::budget::payer::Kind;
+use crate::budget::payer::{BUSY_SHARE, Kind};
 use crate::budget::schedule::Due;
 use crate::{Joules, Plan, Reading, Seconds};
-
-/// With less of one CPU's work than this, watching a clock costs more than slowing it saves. A
-/// service is idle between its requests, so less will do there.
-const LEAST_LOAD: f64 = 0.25;
-/// Work that has not changed in so many probes is steady.
-const STEADY_PROBES: u32 = 48;
 
 impl Governor {
     pub(super) fn compare_long_lift(&mut self, due: Due) {
@@ -76,7 +70,7 @@ impl Governor {
         let is_steady = self
             .roster
             .planned()
-            .all(|it| it.is_seen_sparsely() && it.response.probes > STEADY_PROBES);
+            .all(|it| it.is_seen_sparsely() && f64::from(it.response.probes) > LIFT_MEMORY);
         let (calibrator, busy) = (&mut self.machine.calibrator, self.power.busy.value);
         let too_dear =
             due.probed.then(|| calibrator.see_cycle(cost, busy, is_steady).err()).flatten();
@@ -94,7 +88,7 @@ impl Governor {
             // The cycle after a rest begins with the work, and may be too short to judge by.
             let busy = std::mem::take(&mut work.ran) / length.max(BEAT);
             work.busy.add(busy, length.0, BEAT.0 * 4.0);
-            work.is_busy = busy >= LEAST_LOAD;
+            work.is_busy = busy >= BUSY_SHARE;
         }
         for payer in self.roster.planned() {
             let work = &mut self.work[payer.domain.0];

@@ -10,19 +10,12 @@ mod slack;
 use std::collections::BTreeMap;
 
 use self::slack::Slack;
-use super::attribute::Roster;
+use super::attribute::{LONGEST_ABSENCE, Roster};
 use super::ledger::{Account, Charge, Payers};
 use super::machine::{Machine, Timing};
-use super::payer::{Kind, OVERHEAD_MEMORY, Payer, PayerId, Tally};
-use crate::statistics::{Interval, RunningMean};
+use super::payer::{BUSY_SHARE, HORIZON, Kind, Payer, PayerId, Tally};
+use crate::statistics::{Interval, RunningMean, SURE_ERRORS};
 use crate::{Lost, Seconds};
-
-/// A thread that runs for this share of the time may be waited for, and may be moved.
-pub const BUSY_THREAD: f64 = 0.2;
-/// A member whose delay is within so many standard errors of its fellows' is taken to be like them.
-const ALIKE_ERRORS: f64 = 3.0;
-/// A job is kept for this long with no member, and is taken to wait for as long after it was seen to.
-const MEMORY: Seconds = Seconds(60.0);
 
 #[derive(Debug, Default)]
 pub struct Job {
@@ -70,7 +63,7 @@ impl Jobs {
             let mut ranks = job.members.iter().filter_map(|&id| roster[id].rank.as_ref());
             // Many programs load a runtime and never wait in it.
             let has_waited = ranks.any(|rank| rank.cycle.working < rank.cycle.running);
-            job.waits = if has_waited { MEMORY } else { job.waits - length };
+            job.waits = if has_waited { LONGEST_ABSENCE } else { job.waits - length };
             job.empty = if job.members.is_empty() { job.empty + length } else { Seconds::ZERO };
             // A rank, or a thread of a Slurm step, may have fellows on other nodes.
             let is_step = job.members.first().is_some_and(|&id| roster[id].terms.job.is_step);
@@ -89,15 +82,15 @@ impl Jobs {
     }
 
     fn enrol(&mut self, roster: &mut Roster) {
-        if self.all.iter().any(|job| job.empty > MEMORY) {
-            self.all.retain(|job| job.empty < MEMORY / 2.0);
+        if self.all.iter().any(|job| job.empty > LONGEST_ABSENCE) {
+            self.all.retain(|job| job.empty < LONGEST_ABSENCE / 2.0);
             self.places = self.all.iter().map(|job| job.key).zip(0..).collect();
             roster.payers.iter_mut().for_each(|payer| payer.job = None);
         }
         self.all.iter_mut().for_each(|job| job.members.clear());
         roster.each_active(|id, payer| {
             payer.job = None;
-            if payer.kind != Kind::Brief && payer.terms.is_plain() && payer.share >= BUSY_THREAD {
+            if payer.kind != Kind::Brief && payer.terms.is_plain() && payer.share >= BUSY_SHARE {
                 let key = payer.terms.job.id;
                 let at = *self.places.entry(key).or_insert(self.all.len());
                 self.all.extend((at == self.all.len()).then(|| Job { key, ..Job::default() }));
@@ -126,7 +119,7 @@ impl Job {
             sum.iter_mut().zip(parts).for_each(|(sum, part)| *sum += part / time / count);
             let stretch = machine.clocks[payer.domain.0].stretch(payer.wish.setting);
             most = most.max(
-                cycle.predicted / time - ALIKE_ERRORS * payer.response.estimate(stretch).error(),
+                cycle.predicted / time - SURE_ERRORS * payer.response.estimate(stretch).error(),
             );
             displaced += cycle.displaced;
         }
@@ -141,7 +134,7 @@ impl Job {
             None => [slowest, overhead].map(|share| length * share + displaced),
         };
         self.account.book(Charge { time: length, delay });
-        self.overhead.add(overhead / length, length.0, OVERHEAD_MEMORY.max(timing.period * 2.0).0);
+        self.overhead.add(overhead / length, length.0, HORIZON.max(timing.period * 2.0).0);
         self.report(delay / length, displaced, roster);
         let is_capped = self.members.iter().any(|&id| roster[id].capped_cycles > 0);
         self.account.limit(is_capped.then_some(timing.quantum), timing.most_savings(self.reserve));

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Seconds;
-use crate::budget::calendar::{BEAT, LONGEST_BEAT, WINDOW};
+use crate::budget::calendar::{BEAT, LIFT_MEMORY, LONGEST_BEAT, WINDOW};
 use crate::statistics::RunningMean;
 
 /// Less clean running than this is under one sample, and gives no rate.
@@ -21,8 +21,6 @@ pub const MOST_JITTER: f64 = 0.03;
 const PATIENCE: Seconds = Seconds(0.02);
 /// The weight of the lag of a lift that had to be asked for again. It may have failed, or only been late.
 const REPEATED_WEIGHT: f64 = 0.05;
-/// The lifts that the mean lag and the share of failures cover.
-const LIFT_MEMORY: f64 = 64.0;
 /// The cycles over which seeker's own cost is averaged.
 const COST_MEMORY: f64 = 4.0;
 /// The most of the time that probes may take.

@@ -6,7 +6,7 @@
 
 use super::correction::{Correction, doubts};
 use super::late::{LongWindows, RANGE};
-use crate::budget::model::Spared;
+use crate::budget::model::{LEAST_SAVING, Spared};
 use crate::budget::schedule::{CONTROL, LONG_LIFTS};
 use crate::comparison::Comparison;
 use crate::statistics::Interval;
@@ -18,9 +18,8 @@ const LATE_DOUBTS: [f64; LONG_LIFTS] = [0.09, 0.03, 0.045];
 /// A power limit takes about a second to bite.
 const LIMIT_DOUBTS: [f64; LONG_LIFTS] = [0.1, 0.1, 0.3];
 const POWER_DOUBTS: [f64; LONG_LIFTS] = [0.3, 0.05, 0.15];
-/// The time over which a loss of energy is looked for, and the share that counts as one.
+/// The time over which a loss of energy is looked for.
 const LOSS_MEMORY: Seconds = Seconds(300.0);
-const LEAST_LOSS: f64 = 0.003;
 
 /// With nothing slowed, a lift would change nothing, so this long counts as one of the pairs.
 const SHAM: Seconds = Seconds(15.0);
@@ -111,8 +110,9 @@ impl Auditor {
     /// The share by which governing surely costs energy, if it does. The evidence is then used up.
     pub fn take_loss(&mut self) -> Option<f64> {
         let Saved { used, saved } = self.recent;
-        let is_sure =
-            self.power.is_tested() && saved.high.max(saved.mean) < -LEAST_LOSS * used && used > 0.0;
+        let is_sure = self.power.is_tested()
+            && saved.high.max(saved.mean) < -LEAST_SAVING * used
+            && used > 0.0;
         is_sure.then(|| -std::mem::take(&mut self.recent).saved.mean / used)
     }
 }

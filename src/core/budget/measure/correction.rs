@@ -5,19 +5,16 @@
 
 use derive_more::{Add, AddAssign, Mul, Sub};
 
+use crate::budget::model::LEAST_NOISE;
 use crate::budget::schedule::LONG_LIFTS;
 use crate::comparison::{Comparison, Evidence};
-use crate::statistics::{Estimate, Interval};
+use crate::statistics::{Estimate, Interval, SURE_ERRORS};
 
 /// The weight that earlier lifts of a length keep at each new one.
 const MEMORY: f64 = 0.99;
 /// Windows that do not cover a program's rhythm are biased, since a lift changes how its time is
 /// shared among its phases. That is taken to be this much of the square of their roughness, and does not average out.
 const ROUGH_BIAS: f64 = 0.3;
-/// A surprise of more standard errors than this overrules the prior.
-const SURE_ERRORS: f64 = 3.0;
-/// No share is known more exactly than this.
-const FINEST: f64 = 0.003;
 /// The standard errors that are charged on top.
 const MARGIN_ERRORS: f64 = 2.0;
 
@@ -87,7 +84,7 @@ impl Correction {
                 // The windows of one lift may agree by chance.
                 let fluke = surprise / length.evidence.count.powi(2);
                 let bias = ROUGH_BIAS * length.evidence.roughness().powi(2);
-                let noise = seen.variance + bias * bias + fluke * fluke + FINEST * FINEST;
+                let noise = seen.variance + bias * bias + fluke * fluke + LEAST_NOISE.powi(2);
                 let doubt = total.variance.max(surprise * surprise - SURE_ERRORS.powi(2) * noise);
                 let trust = doubt / (doubt + noise);
                 total = Estimate { value: total.value + trust * surprise, variance: trust * noise };

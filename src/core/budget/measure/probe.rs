@@ -5,6 +5,7 @@
 //! probe's surprise. So the errors of the charges have a mean of zero, and add up as noise does.
 
 use crate::Seconds;
+use crate::budget::calendar::LIFT_MEMORY;
 use crate::budget::model::Edges;
 use crate::budget::schedule::Stage;
 use crate::budget::setting::Stretch;
@@ -15,8 +16,7 @@ use crate::statistics::RunningMean;
 const LEAST_EXPOSURE: f64 = 0.01;
 /// The most that a probe's finding is scaled up to the span's, since its noise is scaled too.
 const MOST_EXTRAPOLATION: f64 = 5.0;
-/// The probes over which the share of clipped edges is averaged, and the least share of the rest.
-const MEMORY: f64 = 64.0;
+/// The least share of the edges that is taken not to be clipped.
 const LEAST_UNCLIPPED: f64 = 0.3;
 
 /// Some work's speed in one reading.
@@ -104,8 +104,8 @@ impl Meter {
         let exposure = Some(comparison.whole_exposure).filter(|&it| self.is_telling(it))?;
         // One Newton step towards Huber's estimate: the edges that were clipped had a gain too.
         let surprise = comparison.gain / (1.0 - self.clipped.value).max(LEAST_UNCLIPPED);
-        self.clipped.weight = self.clipped.weight.max(MEMORY / 8.0);
-        self.clipped.add(1.0 - comparison.exposure / exposure, 1.0, MEMORY);
+        self.clipped.weight = self.clipped.weight.max(LIFT_MEMORY / 8.0);
+        self.clipped.add(1.0 - comparison.exposure / exposure, 1.0, LIFT_MEMORY);
         let edges = pairs.map(|pair| pair.map(|(slow, fast)| [slow.stretch, fast.stretch]));
         Some(Finding { edges, surprise, exposure, swing: comparison.roughness })
     }

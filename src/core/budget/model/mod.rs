@@ -7,5 +7,5 @@ mod power;
 mod response;
 
 pub use self::counter::Counter;
-pub use self::power::{Power, Spared, modelled_draw};
-pub use self::response::{Edges, Response, TELLING_STRETCH};
+pub use self::power::{LEAST_SAVING, Power, Spared, modelled_draw};
+pub use self::response::{Edges, LEAST_NOISE, Response, TELLING_STRETCH};

@@ -8,11 +8,12 @@
 use std::sync::LazyLock;
 
 use super::counter::Counter;
+use crate::budget::calendar::LIFT_MEMORY;
 use crate::budget::machine::{Clock, Machine};
 use crate::budget::schedule::{LONG_LIFTS, Role, Stage};
 use crate::budget::setting::Stretch;
 use crate::comparison::{Comparison, Edge};
-use crate::statistics::{Regression, RunningMean, dot};
+use crate::statistics::{Regression, RunningMean, SURE_ERRORS, dot};
 use crate::{Covers, Reading, Seconds, Watts};
 
 /// A saving is known at this many speeds, and is a straight line between them. There is one such
@@ -35,9 +36,10 @@ const BEND_WIDTH: f64 = 0.3;
 /// on, since real voltages have a floor.
 const UNMETERED_UNIT: Watts = Watts(6.0);
 const UNMETERED_TRUST: f64 = 0.5;
-/// The error of a comparison as a share of the power, until it is known, and the lifts that it covers.
+/// The error of a comparison as a share of the power, until it is known.
 const FIRST_NOISE: f64 = 0.05;
-const NOISE_MEMORY: f64 = 32.0;
+/// A smaller share of the energy is not worth slowing anything for, nor stopping for if it is lost.
+pub const LEAST_SAVING: f64 = 0.004;
 /// The time over which the load is averaged, and over which what was learnt fades.
 const LOAD_MEMORY: Seconds = Seconds(1.0);
 const MEMORY: Seconds = Seconds(3600.0);
@@ -219,12 +221,12 @@ impl Power {
         let predicted = self.fit.at(&terms);
         let residual = (mean.busy - mean.joules / self.unit) * scale - predicted.value;
         let noise = self.noise[kind].besides(FIRST_NOISE.powi(2));
-        let reach = 3.0 * (noise + predicted.variance).sqrt();
+        let reach = SURE_ERRORS * (noise + predicted.variance).sqrt();
         if dot(&terms, &terms) > 0.0 && residual.is_finite() {
             let residual = residual.clamp(-reach, reach);
             self.fit.learn(&terms, residual, noise);
             let seen = residual * residual * noise / (noise + predicted.variance);
-            self.noise[kind].add(seen.max((FIRST_NOISE / 20.0).powi(2)), 1.0, NOISE_MEMORY);
+            self.noise[kind].add(seen.max((FIRST_NOISE / 20.0).powi(2)), 1.0, LIFT_MEMORY);
         }
     }
 

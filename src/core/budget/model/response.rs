@@ -6,6 +6,7 @@
 
 use std::sync::LazyLock;
 
+use crate::budget::calendar::LIFT_MEMORY;
 use crate::budget::setting::{Stretch, delay_share};
 use crate::statistics::{Estimate, Regression, RunningMean, dot};
 
@@ -23,9 +24,7 @@ static PRIOR: LazyLock<Regression<TERMS>> = LazyLock::new(|| {
 const DRIFT: f64 = 1e-4;
 /// The usual size of a probe's surprise: at first, and at least.
 const FIRST_NOISE: f64 = 0.02;
-const LEAST_NOISE: f64 = 0.002;
-/// The probes over which that is averaged.
-const NOISE_MEMORY: f64 = 48.0;
+pub const LEAST_NOISE: f64 = 0.002;
 /// A surprise of this many times the usual size is clipped. Two in a row, the same way, show other work.
 const CHANGE: f64 = 4.0;
 /// The stretch at which its sensitivity is given, and at which a dip tries it.
@@ -99,7 +98,7 @@ impl Response {
         let reach = CHANGE * (noise + doubt).sqrt();
         let mut surprise = seen.clamp(-reach, reach);
         let excess = seen - surprise;
-        self.noise.add(surprise.abs() * (noise / (noise + doubt)).sqrt(), 1.0, NOISE_MEMORY);
+        self.noise.add(surprise.abs() * (noise / (noise + doubt)).sqrt(), 1.0, LIFT_MEMORY);
         if excess * std::mem::replace(&mut self.excess, excess) > 0.0 {
             (self.fit, self.probes, self.excess) = (PRIOR.clone(), 0, 0.0);
             surprise = seen + before - self.gain(edges).1;

@@ -5,9 +5,8 @@
 //! cause to move it back, and no task is left queued beside an idle CPU.
 
 use crate::budget::attribute::Roster;
-use crate::budget::job::BUSY_THREAD;
 use crate::budget::machine::Machine;
-use crate::budget::payer::{Kind, Payer};
+use crate::budget::payer::{BUSY_SHARE, Kind, Payer};
 use crate::{CpuId, CpuSet, Moment, Move, Plan, Reading, Seconds, TaskId, Tasks, Topology};
 
 /// A move costs a task its caches, so they are this far apart.
@@ -80,7 +79,7 @@ impl Mover {
             let sensitivity = sensitivity.or(payer.response.sensitivity(0.0));
             let clear = sensitivity.filter(|it| !(SENSITIVITIES[0]..SENSITIVITIES[1]).contains(it));
             if let (Kind::Thread(task), Some(sensitivity), true) =
-                (kind, clear, share >= BUSY_THREAD)
+                (kind, clear, share >= BUSY_SHARE)
             {
                 let sort = usize::from(sensitivity >= SENSITIVITIES[1]);
                 self.domains[domain.0][sort].push(Resident { task, cpu, share });

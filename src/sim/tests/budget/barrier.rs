@@ -9,8 +9,21 @@ const NODES: usize = 64;
 /// Each has a clock of its own.
 const RANKS_PER_NODE: usize = 2;
 
-/// Runs a job of about 20 s at 5 %.
 fn check(name: &str, work: Work, step_ms: u64, jitter: f64, noise: f64) {
+    let what = format!("{name}, {step_ms} ms steps, jitter {jitter}, noise {noise}");
+    // Outside Slurm, nothing shows that the job has other nodes. The bound is then the budget and a
+    // point, and an allowance of 0.1 s. The manual states the known failure for noisy work.
+    let is_erratic = work != Work::MEM && jitter > 0.0;
+    let unaided = if is_erratic { 0.11 } else { 0.06 + 0.1 / 20.0 };
+    for (cgroup, most) in [("/system.slice/slurmstepd.scope/job_1/step_0", 0.06), ("/", unaided)] {
+        let Effect { slowdown, saving } = run(cgroup, work, step_ms, jitter, noise);
+        assert_within(&format!("{what}, in {cgroup}"), Some(slowdown), 0.0, most);
+        assert!(saving > if work == Work::MEM { 0.05 } else { -0.05 }, "{what}: saved {saving}");
+    }
+}
+
+/// Runs a job of about 20 s at 5 %.
+fn run(cgroup: &str, work: Work, step_ms: u64, jitter: f64, noise: f64) -> Effect {
     let mhz: Vec<_> = (11..=22).map(|step| step * 100).collect();
     let ranks = (NODES * RANKS_PER_NODE) as u32;
     let hardware = Hardware { noise, ..Hardware::uniform(ranks, 1, &mhz) };
@@ -20,20 +33,13 @@ fn check(name: &str, work: Work, step_ms: u64, jitter: f64, noise: f64) {
         pinned: true,
         barrier: true,
         jitter,
+        cgroup: cgroup.into(),
         ranks: Ranks { known_runtime: false, ..Ranks::default() },
         passes: Some(20_000 / step_ms),
         ..Job::new("rank", vec![Phase::Counted(work, instructions)])
     };
     let scenario = Scenario::new(hardware, vec![job]);
-    let Effect { slowdown, saving } =
-        Effect::between(&hold(&scenario, 1.0, HOUR), &cluster::govern(&scenario, NODES));
-    let what =
-        format!("{name}, {step_ms} ms steps, jitter {jitter}, noise {noise}, saving {saving:.3}");
-    // The bound is the budget and a point, and an allowance of 0.1 s.
-    // A known failure, which the manual states: each node's noise spends its budget at other moments.
-    let is_erratic = work != Work::MEM && jitter > 0.0;
-    assert_within(&what, Some(slowdown), 0.0, if is_erratic { 0.11 } else { 0.06 + 0.1 / 20.0 });
-    assert!(saving > if work == Work::MEM { 0.05 } else { -0.05 }, "{what}");
+    Effect::between(&hold(&scenario, 1.0, HOUR), &cluster::govern(&scenario, NODES))
 }
 
 #[test]
