@@ -189,10 +189,10 @@ fn work_best_left_at_the_top_loses_little_to_tests_of_a_coarse_step() {
     assert!((-0.001..0.0).contains(&saving), "{saving}");
 }
 
-/// The target is one run in 500. The scoreboard judges the measured machines and rhythms.
+/// The scoreboard judges the measured machines and rhythms.
 #[test]
 #[ignore = "takes some seconds"]
-fn known_failure_on_made_up_machines_one_run_in_340_passes_its_bound_by_under_a_point() {
+fn on_made_up_machines_with_noisy_counters_at_most_one_run_in_500_passes_its_bound() {
     let mut excesses = Vec::new();
     for (seed, budget) in (3..45).flat_map(|seed| BUDGETS.map(|budget| (seed, budget))) {
         let options = ["--max-slowdown", &budget.to_string(), "--seed", &seed.to_string()];
@@ -202,7 +202,6 @@ fn known_failure_on_made_up_machines_one_run_in_340_passes_its_bound_by_under_a_
     }
     let runs = excesses.len();
     excesses.retain(|&excess| excess > 0.0);
-    let is_kept = (200..500).contains(&(runs / excesses.len().max(1)))
-        && excesses.iter().all(|&excess| excess < 0.01);
+    let is_kept = 500 * excesses.len() <= runs && excesses.iter().all(|&excess| excess < 0.01);
     assert!(is_kept, "{excesses:?} of {runs}");
 }

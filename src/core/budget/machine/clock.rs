@@ -1,6 +1,7 @@
 //! One domain's clock: the ceiling asked for, and the speed that the counters show.
 
 use super::calibration::{Calibrator, MOST_JITTER, SETTLED, SHORTEST_WINDOW};
+use crate::budget::calendar::LIFT_MEMORY;
 use crate::budget::setting::{LIFTED, Setting, Stretch};
 use crate::statistics::RunningMean;
 use crate::{CoreKind, Counts, Domain, Khz, Seconds, State, Uncore};
@@ -92,6 +93,8 @@ pub struct Clock {
     pub uncore_steps: Vec<Khz>,
     /// The speed with the ceiling lifted: turbo, heat and the governor all move it.
     pub top_hz: f64,
+    /// The mean of its readings while it was busy and lifted, which noise does not bias.
+    lifted: RunningMean,
     /// The step at which a power limit would hold it. A short lift could pass that, but does not.
     pub limit: Khz,
     pub pace: Pace,
@@ -197,6 +200,11 @@ impl Clock {
         let speed = |counts: Counts| Some(counts).filter(is_enough)?.speed().map(Khz::hz);
         let (mean, exact) = (speed(ran.total), speed(ran.steady).or(speed(ran.total)));
         let (is_busy, tolerance) = (ran.busiest > ran.span * BUSY, calibrator.tolerance());
+        let is_lifted = is_busy && self.ceiling == LIFTED;
+        exact
+            .filter(|_| is_lifted)
+            .into_iter()
+            .for_each(|hz| self.lifted.add(hz, 1.0, LIFT_MEMORY));
         self.follow_top(exact.unwrap_or(0.0), tolerance, is_comparing);
 
         let Spell { age, from_hz, last_hz, rise, .. } = self.spell;
@@ -236,8 +244,10 @@ impl Clock {
             (None, Some(rise)) => self.spell.rise = Some(Rise { short: Seconds::ZERO, ..rise }),
             (Some((_, hz)), None) if is_busy && age > calibrator.patience() => {
                 self.spell.has_worked |= denoise(hz) == asked;
+                // One reading may be noise, however long it was.
+                let weight = ran.span.min(SETTLED / 2.0);
                 match denoise(hz) < asked && self.spell.has_worked {
-                    true => self.spell.held.add(hz, ran.span.0, SETTLED.0 * 2.0),
+                    true => self.spell.held.add(hz, weight.0, SETTLED.0 * 2.0),
                     false => self.spell.held.weight = 0.0,
                 }
             }
@@ -248,6 +258,10 @@ impl Clock {
     fn follow_top(&mut self, hz: f64, tolerance: f64, is_comparing: bool) {
         if hz > self.top_hz * (1.0 + tolerance) {
             self.top_hz = hz.min(self.top_hz * TOP_LEAP).min(self.limit.hz().max(self.top_hz));
+        }
+        // No one reading shows a full speed that is underrated by less than the tolerance.
+        if self.lifted.weight > LIFT_MEMORY / 2.0 && !is_comparing {
+            self.top_hz = self.top_hz.max(self.lifted.value);
         }
         if self.is_held() {
             self.limit = self.round_up(self.spell.held.value);
