@@ -66,7 +66,7 @@ impl Shape {
             Some(top) => {
                 // Power goes as a little over the square of the speed, since the voltage has a floor.
                 let speed = work.cycles as f64 / top.hz() / seconds;
-                seconds * speed.powi(2) * speed.sqrt().sqrt()
+                seconds * speed.powi(2) * speed.sqrt().sqrt().sqrt()
             }
             None => seconds,
         }
