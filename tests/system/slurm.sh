@@ -114,9 +114,10 @@ same "the strictest of the cluster's budgets holds" "$(granted)" 7%
 rm "jobs/$job.began"
 scontrol requeue "$job"
 eventually 60 "a requeued job is reported on" test -e "reports/$job.node.json"
-# Slurm puts a requeued job's start off again when its epilog ends, and may then not look at it for a minute.
-hurry() { scontrol update "jobid=$job" starttime=now; test -e "jobs/$job.began"; }
-eventually 90 "it starts again" hurry
+# Until the job's revoked credential has expired, slurmd would take the new run for the one that it killed.
+sleep 7
+eventually 20 "and may start again" scontrol update "jobid=$job" starttime=now
+eventually 90 "it does" test -e "jobs/$job.began"
 release "$job"
 same "it is one job of two runs" "$(seeker jobs reports --json 2>/dev/null | jq -c ".[] | select(.job == $job) | [.runs, .reports]")" "[2,2]"
 
