@@ -12,6 +12,8 @@ const WINDOW: Duration = Duration::from_millis(1);
 const CROWDED: f64 = 4.0;
 /// A crowded CPU's window. It is long only if the CPU is busy, so that new work is still seen soon.
 const CROWDED_WINDOW: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(20));
+/// The same for the timer. It is no multiple of a kernel's tick, or it would always ring at one phase of that.
+const CROWDED_TIMER: Duration = Duration::from_micros(2730);
 /// A thread that has its CPU to itself needs only this many windows in a reading. Each costs it an
 /// interrupt.
 const WINDOWS_PER_READING: u32 = 5;
@@ -42,7 +44,7 @@ pub struct Sampling {
     /// The period that suits the work, before any limit.
     usual: u64,
     lone_window: Duration,
-    longest_crowded_window: Duration,
+    crowded_windows: [Duration; 2],
     too_short: u32,
 }
 
@@ -55,25 +57,26 @@ impl Sampling {
         let period = rate.counts_in(WINDOW);
         let lone_window =
             (cadence.shortest / WINDOWS_PER_READING).clamp(WINDOW, LONGEST_LONE_WINDOW);
-        let longest_crowded_window = match lead {
+        let crowded_windows = match lead {
             // A new period restarts the timer, and the time since it last rang goes unsampled.
-            Lead::Clock => CROWDED_WINDOW.0,
+            Lead::Clock => [CROWDED_TIMER; 2],
             // A policy needs a window in each reading.
-            _ => cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1),
+            _ => [CROWDED_WINDOW.0, cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1)],
         };
         Self {
             period,
             shortest: period / 4,
             usual: period,
             lone_window,
-            longest_crowded_window,
+            crowded_windows,
             too_short: 0,
         }
     }
 
     fn window(&self, tally: &Tally) -> Duration {
         if tally.switch_counting.is_zero() || switches_per(WINDOW, tally) > CROWDED {
-            return self.longest_crowded_window.mul_f64(tally.busy_share()).max(CROWDED_WINDOW.0);
+            let [least, most] = self.crowded_windows;
+            return most.mul_f64(tally.busy_share()).max(least);
         }
         let most = tally.enabled.mul_f64(LONE);
         let lone = switches_per(self.lone_window, tally) <= 1.0
@@ -135,7 +138,7 @@ mod tests {
         tally.enabled = tally.total.time;
         assert!((0..PATIENCE).any(|_| changes(&mut sampling, &rate, &tally)));
         assert_eq!(sampling.period, 20_000_000);
-        assert_eq!(Sampling::new(&rate, Lead::Clock, SLOW).window(&tally), CROWDED_WINDOW.0);
+        assert_eq!(Sampling::new(&rate, Lead::Clock, SLOW).window(&tally), CROWDED_TIMER);
     }
 
     #[test]
