@@ -129,20 +129,20 @@ impl Tasks {
         Some(task)
     }
 
-    /// Gives each described task, or with `all` every task, the budget that any `rule` finds, and notes
-    /// the one that an administrator has `ruled`.
+    /// Gives each described task, or with `all` every task, what the `rules` find: its budget, and the
+    /// one that an administrator gave.
     pub fn assign_budgets(
         &mut self,
         all: bool,
-        rule: impl Fn(&Task) -> Option<Slowdown>,
-        ruled: impl Fn(&Task) -> Option<Slowdown>,
+        rules: impl Fn(&Task) -> (Option<Slowdown>, Option<Slowdown>),
     ) {
         if all {
             self.described = self.iter().map(|(id, _)| id).collect();
         }
         for id in &self.described {
             if let Some(task) = &mut self.slots[id.0] {
-                (task.budget, task.ruled) = (rule(task).or(task.preset), ruled(task));
+                let (budget, ruled) = rules(task);
+                (task.budget, task.ruled) = (budget.or(task.preset), ruled);
             }
         }
     }

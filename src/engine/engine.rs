@@ -225,11 +225,15 @@ impl Engine {
     fn assign_budgets(&mut self) {
         let Reading { tasks, untracked, .. } = &mut self.reading;
         let all = std::mem::take(&mut self.rules_changed);
-        let administrators = self.administrators_rules.as_ref().unwrap_or(&self.rules);
-        tasks.assign_budgets(all, |it| self.rules.of_task(it), |it| administrators.of_task(it));
+        let (rules, administrators) = (&self.rules, self.administrators_rules.as_ref());
+        tasks.assign_budgets(all, |task| {
+            let budget = rules.of_task(task);
+            (budget, administrators.map_or(budget, |rules| rules.of_task(task)))
+        });
         for work in untracked {
-            work.ruled = administrators.of_cgroup(&work.cgroup);
-            work.budget = self.rules.of_cgroup(&work.cgroup).or(work.budget);
+            let budget = rules.of_cgroup(&work.cgroup);
+            work.ruled = administrators.map_or(budget, |rules| rules.of_cgroup(&work.cgroup));
+            work.budget = budget.or(work.budget);
         }
     }
 

@@ -11,6 +11,7 @@
 //! | charge | books the delay to its account, and to its job's | `ledger`, `job` |
 //! | choose | prices each *setting* by the `model`s, and takes the cheapest within an *allowance* | `choose` |
 //! | permit | refuses a setting whose worst case the accounts cannot cover | `ledger` |
+//! | shield | raises a ceiling that would push its task onto another's core | `place` |
 //! | cap | lowers the ceilings further, until the power fits | `cap` |
 //! | set | gives each clock what its neediest payer asks, and moves tasks | `machine`, `place` |
 //!

@@ -54,6 +54,9 @@ impl Siblings {
 
     /// Parks the idle CPUs of busy clocks, and frees those that have worked.
     pub fn follow(&mut self, reading: &Reading, machine: &Machine) {
+        if self.parkable.is_empty() {
+            return;
+        }
         // A shorter reading may hold no sample of a busy CPU.
         for cpu in self.parkable.iter().filter(|_| Seconds::from(reading.span) > WINDOW) {
             if machine.topology.domain_of(cpu).is_some_and(|id| machine.clocks[id.0].pace.is_busy) {

@@ -96,7 +96,8 @@ impl Spare {
 
     /// The ceiling for a domain that `is_light`.
     pub fn ceiling(&mut self, at: usize, domain: &Domain, is_light: bool) -> Khz {
-        let step = self.step(domain).filter(|_| is_light && domain.cpus.intersects(&self.reach));
+        let is_spare = is_light && domain.cpus.intersects(&self.reach);
+        let step = is_spare.then(|| self.step(domain)).flatten();
         self.is_held[at] = step.is_some();
         step.unwrap_or(LIFTED)
     }
