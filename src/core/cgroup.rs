@@ -15,7 +15,10 @@ pub fn is_slurm_job(name: &[u8], above: &[u8]) -> bool {
     is_id && contains(above, b"slurm")
 }
 
-/// `podUID` under the kubelet's cgroupfs driver, and `kubepods-burstable-podUID.slice` under systemd.
-pub fn is_pod(name: &[u8], above: &[u8]) -> bool {
-    contains(above, b"kubepods") && (name.starts_with(b"pod") || contains(name, b"-pod"))
+/// The uid in a pod's cgroup: `podUID` under the kubelet's cgroupfs driver, and
+/// `kubepods-burstable-podUID.slice` under systemd, which writes its hyphens as underscores.
+pub fn pod_uid<'a>(name: &'a [u8], above: &[u8]) -> Option<&'a [u8]> {
+    let of_unit =
+        || name.strip_suffix(b".slice")?.rsplit(|&it| it == b'-').next()?.strip_prefix(b"pod");
+    name.strip_prefix(b"pod").or_else(of_unit).filter(|_| contains(above, b"kubepods"))
 }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::setting::LIFTED;
 use super::settings::Settings;
-use crate::cgroup::{is_pod, is_slurm_job};
+use crate::cgroup::{is_slurm_job, pod_uid};
 use crate::{Hint, Khz, Reason, Slowdown, Task};
 
 /// The budget by which work that has none takes its share of a power cap.
@@ -117,7 +117,7 @@ impl JobKey {
                 return Self { id: hash((parent, name)), is_step: true };
             }
             // Slurm itself may run in a pod, so the search goes on.
-            pod = pod.or(is_pod(name, above).then_some(whole));
+            pod = pod.or(pod_uid(name, above).map(|_| whole));
             start += name.len() + 1;
             parent = name;
         }

@@ -60,11 +60,11 @@ impl Pod {
     }
 }
 
-/// The pod whose own cgroup this is, as the kubelet's cgroupfs and systemd drivers name it.
+/// The pod whose own cgroup this is.
 pub fn uid_of(cgroup: &str) -> Option<String> {
-    let (_, name) = cgroup.rsplit_once('/').filter(|(above, _)| above.contains("kubepods"))?;
-    let unit = || Some(name.strip_suffix(".slice")?.rsplit_once("-pod")?.1.replace('_', "-"));
-    name.strip_prefix("pod").map(str::to_owned).or_else(unit)
+    let (above, name) = cgroup.rsplit_once('/')?;
+    let uid = seeker_core::cgroup::pod_uid(name.as_bytes(), above.as_bytes())?;
+    Some(String::from_utf8_lossy(uid).replace('_', "-"))
 }
 
 /// The budget of each annotated pod's cgroup. `cgroups` lists the node's, the shallowest first.
