@@ -120,6 +120,7 @@ impl Fields<'_> {
     }
 
     /// From the user's registers, of which only the program counter is sampled.
+    #[inline(always)]
     fn spot(&mut self, interrupted: u64) -> Option<Spot> {
         let abi = self.count()?;
         Some(match (abi, if abi == REGS_ABI_NONE { 0 } else { self.count()? }) {
@@ -136,6 +137,7 @@ impl Values {
         Self::take(&mut Fields(bytes), events)
     }
 
+    #[inline(always)]
     fn take(fields: &mut Fields, events: usize) -> Option<Self> {
         let extra = fields.count()?.checked_sub(events as u64).filter(|&extra| extra <= 1)?;
         let (enabled, running) = (fields.time()?, fields.time()?);
@@ -151,6 +153,8 @@ impl Values {
 }
 
 impl<'a> Record<'a> {
+    /// This and its parts are inlined, since a sample is large and copying it would cost more than reading it.
+    #[inline(always)]
     pub fn parse(kind: u32, bytes: &'a [u8], events: usize) -> Option<Self> {
         let mut fields = Fields(bytes);
         match kind {

@@ -82,7 +82,7 @@ impl Burst {
     }
 }
 
-/// One queue of events, and the file that each of its watches is on.
+/// One queue of events, and the path and name of the file that each of its watches is on.
 #[derive(Debug)]
 struct Queue {
     inotify: Option<Inotify>,
@@ -105,8 +105,9 @@ impl Queue {
 
     fn add(&mut self, policy: &Path, files: &[&'static str], event: AddWatchFlags) {
         for &file in files {
-            if let Some(watch) = self.watch(&policy.join(file), event) {
-                self.files.insert(watch, (policy.to_owned(), file));
+            let path = policy.join(file);
+            if let Some(watch) = self.watch(&path, event) {
+                self.files.insert(watch, (path, file));
             }
         }
     }
@@ -122,7 +123,7 @@ impl Queue {
         events
             .filter(|event| !event.mask.contains(AddWatchFlags::IN_IGNORED))
             .filter_map(|event| self.files.get(&event.wd))
-            .map(|(policy, file)| (policy.as_path(), *file))
+            .map(|(path, file)| (path.as_path(), *file))
     }
 }
 
@@ -151,11 +152,11 @@ impl Watch {
     /// Adds to `bursts` the writes of other programs since the last call.
     pub fn hear_writes(&mut self) {
         let mut own = own::take_writes();
-        for (policy, file) in self.writes.drain() {
-            match own.iter().position(|path| path.ends_with(file) && path.parent() == Some(policy))
-            {
-                Some(at) => _ = own.remove(at),
-                None => self.bursts.entry(policy.to_owned()).or_insert_with(Burst::new).add(file),
+        for (path, file) in self.writes.drain() {
+            if let Some(at) = own.iter().position(|written| written == path) {
+                own.remove(at);
+            } else if let Some(policy) = path.parent() {
+                self.bursts.entry(policy.to_owned()).or_insert_with(Burst::new).add(file);
             }
         }
     }
@@ -168,7 +169,7 @@ impl Watch {
 
     /// The policies and files that other programs have read since the last call.
     pub fn reads(&self) -> impl Iterator<Item = (&Path, &'static str)> {
-        self.reads.drain()
+        self.reads.drain().filter_map(|(path, file)| Some((path.parent()?, file)))
     }
 
     pub fn problem(&self) -> Option<String> {

@@ -119,10 +119,8 @@ impl Journal {
 
     /// Records an entry. [`Self::commit`] must succeed before the change is made.
     pub fn record(&mut self, entry: Entry) {
-        let key = entry.key();
-        if self.entries.get(&key) != Some(&entry) {
+        if self.entries.insert(entry.key(), entry.clone()).as_ref() != Some(&entry) {
             self.push(Line::Record(&entry));
-            self.entries.insert(key, entry);
         }
     }
 
