@@ -40,7 +40,7 @@ pub use hardware::{ClockModel, Governor, Hardware, UncoreModel};
 pub use job::{Job, Phase, Work};
 pub use node::Node;
 pub use outcome::{Outcome, TaskOutcome};
-pub use power::PowerCurve;
+pub use power::{BOOST_EXPONENT, PowerCurve};
 pub use preset::Preset;
 pub use quirks::Quirks;
 pub use ranks::Ranks;

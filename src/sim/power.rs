@@ -5,7 +5,7 @@ use seeker_core::{Khz, Watts};
 use crate::{ClockModel, MILLISECOND, Nanos, Quirks, nanos};
 
 /// Boost raises the voltage too, so its power goes as about this power of its speed.
-const BOOST_EXPONENT: f64 = 2.5;
+pub const BOOST_EXPONENT: f64 = 2.5;
 
 /// A busy CPU's power as `f·V²` and a leakage that goes as `V`, with a floor under the voltage.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -116,7 +116,7 @@ impl Terms {
 
     /// From the `rounds` of the last [`WINDOW`], in order.
     pub fn grant(self, rounds: &[Round], now: f64) -> Result<Grant> {
-        let newest = rounds.last().context(
+        let (newest, earlier) = rounds.split_last().context(
             "Prometheus has no recent figures for the site; add site.yml to its rule_files",
         )?;
         let age = |round: &Round| (now - round.time) / self.interval;
@@ -124,12 +124,12 @@ impl Terms {
             (-1.0..=STALE).contains(&age(newest)),
             "the site's figures are stale; check the clocks, and that site.yml's interval is --interval"
         );
-        let shares: Vec<_> = rounds.iter().filter_map(|round| self.share(round).ok()).collect();
+        let shares: Vec<_> = earlier.iter().filter_map(|round| self.share(round).ok()).collect();
         let least = shares.iter().copied().fold(self.share(newest)?, f64::min);
         let is_unbroken = rounds.is_sorted_by(|a, b| age(a) - age(b) < STALE);
         Ok(Grant {
             watts: Watts((least.min(GREATEST_CAP) * 10.0).floor() / 10.0),
-            may_rise: shares.len() == rounds.len() && is_unbroken && age(&rounds[0]) >= GRANTED,
+            may_rise: shares.len() == earlier.len() && is_unbroken && age(&rounds[0]) >= GRANTED,
             until: newest.time + GRANTED * self.interval,
         })
     }

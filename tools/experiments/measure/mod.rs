@@ -80,7 +80,7 @@ pub fn measure(output: Option<&Path>) -> Result<Measurement> {
     problems.sort();
     problems.dedup();
     (record.seconds, record.problem_count) = (start.elapsed().as_secs_f64(), problems.len());
-    record.keeps_promise = verdict::judge(&record, &problems).0;
-    write_file(&path, serde_json::to_string_pretty(&record)? + "\n")?;
-    Ok(Measurement::new(record, max_slowdown, problems, &path))
+    let measurement = Measurement::new(record, max_slowdown, problems, &path);
+    write_file(&path, serde_json::to_string_pretty(&measurement.record)? + "\n")?;
+    Ok(measurement)
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use seeker_core::{Khz, Seconds, Watts};
-use seeker_sim::{Scenario, Work};
+use seeker_sim::{BOOST_EXPONENT, Scenario, Work};
 use seeker_toolkit::{warn, write_file};
 
 use super::record::{FORMAT, Record};
@@ -17,8 +17,6 @@ use crate::stored;
 
 /// Speeds that differ by less than this ratio are the same.
 const SAME_SPEED: f64 = 1.03;
-/// As in the simulator, where the power of a hidden boost goes as this power of its speed.
-const BOOST_EXPONENT: f64 = 2.5;
 
 /// Turn the file of `seeker doctor --measure` into a scenario for the simulator
 ///

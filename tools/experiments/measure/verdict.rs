@@ -15,7 +15,7 @@ use super::record::Record;
 #[derive(Debug, Serialize)]
 pub struct Measurement {
     #[serde(flatten)]
-    record: Record,
+    pub(super) record: Record,
     max_slowdown: Option<Slowdown>,
     problems: Vec<String>,
     verdict: String,
@@ -28,7 +28,7 @@ fn ms(time: Seconds) -> String {
 }
 
 /// Whether the promise was kept, and why.
-pub fn judge(record: &Record, problems: &[String]) -> (bool, String) {
+fn judge(record: &Record, problems: &[String]) -> (bool, String) {
     let with = |outcome| {
         let cases = record.cases.iter().filter(|case| case.outcome() == outcome);
         Some(cases.map(|case| case.name()).collect::<Vec<_>>().join(", "))
@@ -58,13 +58,14 @@ pub fn judge(record: &Record, problems: &[String]) -> (bool, String) {
 
 impl Measurement {
     pub(super) fn new(
-        record: Record,
+        mut record: Record,
         max_slowdown: Option<Slowdown>,
         problems: Vec<String>,
         file: &Path,
     ) -> Self {
-        let (verdict, file) = (judge(&record, &problems).1, file.display().to_string());
-        Self { record, max_slowdown, problems, verdict, file }
+        let verdict;
+        (record.keeps_promise, verdict) = judge(&record, &problems);
+        Self { record, max_slowdown, problems, verdict, file: file.display().to_string() }
     }
 
     pub fn keeps_promise(&self) -> bool {
