@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use seeker_core::{Joules, Khz, Watts};
+use seeker_core::{Covers, Joules, Khz, Watts};
 use serde::Serialize;
 
 use crate::file::MAX_NAME_BYTES;
@@ -231,9 +231,10 @@ impl fmt::Display for Outcome {
             writeln!(f, "  {service}")?;
         }
         let change = if self.joules <= self.full_speed_joules { "less" } else { "more" };
+        let covers = if self.rest_watts.0 > 0.0 { Covers::Machine } else { Covers::Package };
         write!(
             f,
-            "  energy {:.1} J, {} {change} than the {:.1} J of the same work under the machine's own governor",
+            "  energy {:.1} J for the {covers}, {} {change} than the {:.1} J of the same work under the machine's own governor",
             self.joules.0,
             percent(self.saving.map(f64::abs)),
             self.full_speed_joules.0
