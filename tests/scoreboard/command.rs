@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use seeker_scoreboard::{Board, Corpus, FAMILIES, Family, Run};
 
@@ -35,12 +35,6 @@ struct Options {
     save: bool,
 }
 
-fn family(name: &String) -> Result<Family> {
-    let names = FAMILIES.map(|family| family.name).join(", ");
-    let found = FAMILIES.into_iter().find(|family| family.name == name);
-    found.with_context(|| format!("there is no family {name:?}; there are {names}"))
-}
-
 fn show(corpus: &Corpus, family: &Family, seed: u64) {
     let case = corpus.case(family, seed);
     let run = Run::of(&case);
@@ -60,7 +54,8 @@ fn show(corpus: &Corpus, family: &Family, seed: u64) {
 fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let corpus = Corpus::load()?;
-    let families: Vec<_> = options.families.iter().map(family).collect::<Result<_>>()?;
+    let families: Vec<_> =
+        options.families.iter().map(|name| Family::named(name)).collect::<Result<_>>()?;
     if let Some(seed) = options.show {
         families.iter().filter(|it| corpus.has(it)).for_each(|it| show(&corpus, it, seed));
         return Ok(ExitCode::SUCCESS);

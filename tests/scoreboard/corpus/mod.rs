@@ -11,6 +11,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::time::Duration;
 
+use anyhow::Context;
 use fastrand::Rng;
 use seeker_core::{Slowdown, Watts};
 use seeker_sim::{Preset, Scenario};
@@ -30,6 +31,14 @@ pub struct Family {
     pub name: &'static str,
     pub runs: u64,
     maker: Maker,
+}
+
+impl Family {
+    pub fn named(name: &str) -> anyhow::Result<Self> {
+        let names = FAMILIES.map(|family| family.name).join(", ");
+        let found = FAMILIES.into_iter().find(|family| family.name == name);
+        found.with_context(|| format!("there is no family {name:?}; there are {names}"))
+    }
 }
 
 const fn invented(name: &'static str, runs: u64, make: fn(&mut Rng) -> Case) -> Family {

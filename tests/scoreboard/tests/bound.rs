@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use seeker_core::Slowdown;
-use seeker_scoreboard::{Corpus, FAMILIES, Family, Run};
+use seeker_scoreboard::{Corpus, Family, Run};
 
 use crate::{case, judged};
 
@@ -44,7 +44,7 @@ fn a_rare_service_beside_a_busy_one_keeps_its_tail() {
 /// Nearly 1 % of its requests queue even without seeker, so a few dips would make its 99th percentile.
 #[test]
 fn a_service_that_is_too_light_to_measure_is_not_tried_at_low_speeds() {
-    judged(&Corpus::load().unwrap().case(family("services"), 1_000_054));
+    judged(&Corpus::load().unwrap().case(&Family::named("services").unwrap(), 1_000_054));
 }
 
 /// The workers of this pool sleep with a request in hand, so nothing shows that it is 90 % busy.
@@ -66,9 +66,9 @@ fn latency() -> Slowdown {
 
 /// The furthest past its bound that each of these made-up machines was, if it was.
 fn breaches(seeds: Range<u64>) -> Vec<(u64, f64)> {
-    let (corpus, family) = (Corpus::load().unwrap(), family("odd-machines"));
+    let (corpus, family) = (Corpus::load().unwrap(), Family::named("odd-machines").unwrap());
     let excess = |seed| {
-        let case = corpus.case(family, seed);
+        let case = corpus.case(&family, seed);
         (seed, Run::of(&case).worst(&case).1)
     };
     seeds.map(excess).filter(|&(_, excess)| excess > 0.0).collect()
@@ -81,11 +81,6 @@ fn the_promise_holds_under_random_quirks() {
 
 #[test]
 #[ignore = "the same, for a minute or two"]
-fn of_a_thousand_machines_at_most_two_pass_it_and_none_by_a_point() {
-    let breaches = breaches(100..1100);
-    assert!(breaches.len() <= 2 && breaches.iter().all(|it| it.1 < 0.01), "{breaches:?}");
-}
-
-fn family(name: &str) -> &'static Family {
-    FAMILIES.iter().find(|family| family.name == name).unwrap()
+fn the_promise_holds_on_a_thousand_more() {
+    assert_eq!(breaches(100..1100), []);
 }
