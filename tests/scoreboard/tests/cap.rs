@@ -1,21 +1,12 @@
 //! Caps that are easily passed, or kept at too high a price.
 
-use seeker_core::{CpuId, CpuSet, Watts, budget::Settings};
+use seeker_core::{Watts, budget::Settings};
 use seeker_scoreboard::{Case, Run};
-use seeker_sim::{Governor, Hardware, Preset};
 
-use crate::{case, judged};
+use crate::{case, job_on, judged};
 
 fn capped(case: Case, watts: f64) -> Case {
     Case { settings: Settings::cap_alone(Watts(watts)), ..case }
-}
-
-fn job_on(cpus: u32) -> Case {
-    let mut case = case("cap-job").lasting(30);
-    let hardware = Preset::SapphireRapids.hardware(&(0..cpus).map(CpuId).collect::<CpuSet>());
-    case.scenario.hardware = Hardware { governor: Governor::Performance, ..hardware };
-    case.scenario.jobs[0].copies = cpus as usize;
-    case
 }
 
 #[test]
