@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# A power limit that holds a clock at its last ceiling is no fault, and a clock that is stuck is one.
+# A hidden power limit that holds a clock at its last ceiling is no fault, and a clock that is stuck is one.
 # The limit allows one CPU its top speed, and four only their second step. At the slowest step the
 # counters could not tell the two apart.
 # full: --cpus 4 --param limit_mw=19000

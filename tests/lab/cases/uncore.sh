@@ -8,7 +8,8 @@ die=$uncores/uncore00
 ceilings() { cat "$uncores"/*/max_freq_khz | xargs; }
 governor performance
 before=$(ceilings)
-same "doctor finds it" "$(seeker doctor --json | jq -c '.uncores | map(.min_khz, .top_khz)')" "[800000,2400000]"
+found() { "$@" seeker doctor --json | jq -c '.uncores | map(.min_khz, .top_khz)'; }
+same "doctor finds it, and without root too" "$(found) $(found as_nobody)" "[800000,2400000] [800000,2400000]"
 
 # The boot with the older layout judges the saving, and the other one the faults.
 if [ ! -d "$die" ]; then

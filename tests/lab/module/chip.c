@@ -187,7 +187,7 @@ static void regulate(struct chip *chip, bool due)
 		chip->limiter = (struct lab_limiter){ chip->used_pj, lab_static_mw * 1000LL, lab_levels - 1 };
 	else if (due)
 		lab_limit_regulate(&chip->limiter, chip->duties, chip->used_pj,
-				   chip == &real ? lab_asked_limit_mw() : lab_limit_mw());
+				   min(lab_limit_mw(), chip == &real ? lab_asked_limit_mw() : UINT_MAX));
 }
 
 /* Plays all that is due at `now`. */

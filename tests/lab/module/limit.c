@@ -7,6 +7,7 @@
 /* The watts by which the power may pass the limit, for each watt that its mean is under it. */
 #define GAIN 20
 
+/* The firmware's, which powercap does not show. */
 LAB_TUNABLE(limit_mw, 0);
 
 /* What was written to powercap. It binds the real chip alone. */
@@ -19,7 +20,7 @@ unsigned int lab_limit_mw(void)
 
 unsigned int lab_asked_limit_mw(void)
 {
-	return asked_mw ?: lab_limit_mw();
+	return asked_mw ?: UINT_MAX;
 }
 
 void lab_ask_limit_mw(unsigned int mw)

@@ -70,6 +70,7 @@ static ssize_t store(struct kobject *folder, bool is_max, const char *text, size
 		return sysfs_emit(page, "%u\n", value);							\
 	}
 #define READ_ONLY(name, value) SHOW(name, value) static struct kobj_attribute name = __ATTR_RO(name)
+#define ROOT_ONLY(name, value) SHOW(name, value) static struct kobj_attribute name = __ATTR_RO_MODE(name, 0400)
 #define WRITABLE(name, field, is_max)									\
 	SHOW(name, die_of(folder)->field)								\
 	static ssize_t name##_store(struct kobject *folder, struct kobj_attribute *attribute,		\
@@ -82,9 +83,9 @@ static ssize_t store(struct kobject *folder, bool is_max, const char *text, size
 READ_ONLY(initial_min_freq_khz, lab_uncore_least_khz());
 READ_ONLY(initial_max_freq_khz, lab_uncore_top_khz());
 READ_ONLY(current_freq_khz, die_of(folder) == &dies[IO] ? dies[IO].max_khz : lab_uncore_khz());
-READ_ONLY(package_id, 0);
-READ_ONLY(fabric_cluster_id, 0);
-READ_ONLY(domain_id, die_of(folder) == &dies[IO] ? 3 : 0);
+ROOT_ONLY(package_id, 0);
+ROOT_ONLY(fabric_cluster_id, 0);
+ROOT_ONLY(domain_id, die_of(folder) == &dies[IO] ? 3 : 0);
 WRITABLE(min_freq_khz, min_khz, false);
 WRITABLE(max_freq_khz, max_khz, true);
 
