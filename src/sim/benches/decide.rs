@@ -144,7 +144,7 @@ fn main() {
 
     heading(
         [small, large],
-        "targets: a ratio of at most 12, under 2% of a 125 ms interval, no allocation",
+        "targets: a ratio of at most 10, under 2% of a 125 ms interval, no allocation",
     );
     for (name, settings) in &policies {
         for width in 1..=if is_default(name) { 2 } else { 1 } {
