@@ -21,7 +21,7 @@ fn a_report_gives_the_logs_figures_and_no_figure_that_it_lacks() {
     desk.ok("seeker report log_0");
     let page = desk.read("report.html");
     assert_eq!(figure(&page, "Energy"), ["42.5 J"]);
-    assert_eq!(figure(&page, "Mean frequency"), ["1600 MHz"]);
+    assert_eq!(figure(&page, "Mean frequency set"), ["1600 MHz"]);
     assert_eq!(figure(&page, "Instructions"), ["529 M"]);
     assert!(figure(&page, "Saved, estimated").is_empty());
     for text in ["12 records were lost", "CPU 3 went offline", "2023-11-14T22:13:20Z"] {

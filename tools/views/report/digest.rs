@@ -14,6 +14,9 @@ use super::tasks::Tasks;
 use crate::show::logged_audit;
 
 const NOTICES: usize = 20;
+/// A saving is booked when its cycle closes, which on a large node is only in some records. So many
+/// together are spread over nearly the time in which they were made.
+const SAVINGS_SPREAD: u32 = 4;
 /// How often the daemon writes a task's usage.
 const USAGE_MS: u64 = 1000;
 
@@ -69,7 +72,9 @@ pub struct Digest {
     pub covers: Covers,
     pub audit: Audit,
     pub jobs: Jobs,
-    pub watts_at_full_speed: Series,
+    pub saved_watts: Series,
+    /// The savings that are not yet in that, over their time, and how many they are.
+    unspread: (Mean, u32),
     /// The power cap, and the power of what it covers.
     pub cap_watts: Series,
     pub capped_watts: Series,
@@ -133,17 +138,11 @@ impl Digest {
                 self.uncore_khz.add(now, millis(r.span), mean);
             }
             Record::Energy(r) => {
-                let over_span = |joules| Mean { sum: joules, weight: r.span.as_secs_f64() };
-                if let Some(saved) = r.saved_joules {
-                    *self.saved_joules.get_or_insert(0.0) += saved;
-                }
+                self.save(now, r.span, r.saved_joules);
                 self.covers = Covers::of_word(context.covers());
                 let used = r.used_joules.map(|used| used + context.rest_joules(r).unwrap_or(0.0));
-                if let Some(used) = used {
-                    self.watts.add(now, millis(r.span), over_span(used));
-                }
-                if let Some((used, saved)) = used.zip(r.saved_joules) {
-                    self.watts_at_full_speed.add(now, millis(r.span), over_span(used + saved));
+                if let Some(sum) = used {
+                    self.watts.add(now, millis(r.span), Mean { sum, weight: r.span.as_secs_f64() });
                 }
             }
             Record::Audit(r) => match r.cgroup.as_ref().map(ToString::to_string) {
@@ -165,6 +164,18 @@ impl Digest {
                 self.notices.drain(..self.notices.len().saturating_sub(NOTICES));
             }
             _ => {}
+        }
+    }
+
+    fn save(&mut self, now: u64, span: Duration, joules: Option<f64>) {
+        let (sum, count) = &mut self.unspread;
+        sum.add(Mean { sum: joules.unwrap_or(0.0), weight: span.as_secs_f64() });
+        let Some(joules) = joules else { return };
+        *self.saved_joules.get_or_insert(0.0) += joules;
+        *count += 1;
+        if *count == SAVINGS_SPREAD {
+            let (sum, _) = std::mem::take(&mut self.unspread);
+            self.saved_watts.add(now, (1e3 * sum.weight) as u64, sum);
         }
     }
 
@@ -195,5 +206,25 @@ impl Digest {
         let mut mean = Mean::default();
         self.residency.iter().for_each(|(&khz, &ms)| mean.add(Mean::of(khz.into(), ms)));
         mean.value()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn savings_that_are_booked_less_often_than_the_records_make_an_even_line() {
+        for cycle_ms in [172, 1400, 5500] {
+            let mut run = Digest::default();
+            for now in (1000..=120_000).step_by(1000) {
+                let cycles = now / cycle_ms - (now - 1000) / cycle_ms;
+                let joules_at_100_watts = (cycles * cycle_ms) as f64 / 10.0;
+                run.save(now, Duration::from_secs(1), (cycles > 0).then_some(joules_at_100_watts));
+            }
+            let watts = Series::means([&run.saved_watts], 120_000);
+            let is_near = |watts: &Option<f64>| watts.is_some_and(|it| (it - 100.0).abs() < 15.0);
+            assert!(watts[..watts.len() * 3 / 4].iter().all(is_near), "{cycle_ms} ms: {watts:?}");
+        }
     }
 }

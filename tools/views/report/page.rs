@@ -164,26 +164,27 @@ fn residency(run: &Digest, speed: &Scale) -> Option<Markup> {
 }
 
 fn power_lines(run: &Digest) -> Vec<Line> {
+    let means = |series| Series::means([series], run.ms);
+    let line = |label, class, values| Line { label, class, values };
+    let (watts, capped_watts) = (means(&run.watts), means(&run.capped_watts));
+    let unsaved =
+        watts.iter().zip(means(&run.saved_watts)).map(|(&used, saved)| Some(used? + saved?));
     let mut lines = vec![
-        ("power", "main", &run.watts),
-        ("without seeker, estimated", "other", &run.watts_at_full_speed),
-        ("cap", "cap", &run.cap_watts),
+        line("power", "main", watts.clone()),
+        line("without seeker, estimated", "other", unsaved.collect()),
+        line("cap", "cap", means(&run.cap_watts)),
     ];
     // A cap may cover only the processors, where the power is the whole machine's.
-    let means = |series| Series::means([series], run.ms);
     let (mut capped, mut all) = (0.0, 0.0);
-    for (part, whole) in means(&run.capped_watts).into_iter().zip(means(&run.watts)) {
+    for (&part, whole) in capped_watts.iter().zip(watts) {
         if let Some((part, whole)) = part.zip(whole) {
             (capped, all) = (capped + part, all + whole);
         }
     }
     if ratio(capped - all, all).is_some_and(|gap| gap.abs() > SAME_POWER) {
-        lines.push(("what the cap covers", "capped", &run.capped_watts));
+        lines.push(line("what the cap covers", "capped", capped_watts));
     }
     lines
-        .into_iter()
-        .map(|(label, class, series)| Line { label, class, values: means(series) })
-        .collect()
 }
 
 pub fn page(runs: &[Digest], damaged: bool) -> Markup {
@@ -191,7 +192,7 @@ pub fn page(runs: &[Digest], damaged: bool) -> Markup {
     let steps = || runs.iter().flat_map(|run| run.residency.keys().copied());
     let (low, high) = (steps().min().unwrap_or(0).into(), steps().max().unwrap_or(0).into());
     let speed = Scale { low, high, colours: COOL_TO_HOT };
-    let speed_legend = speed.legend(&mhz(low), &(mhz(high) + " MHz"));
+    let speed_legend = |unit| speed.legend(&mhz(low), &(mhz(high) + unit));
     let watts = runs.iter().flat_map(power_lines).flat_map(|line| line.values).flatten();
     let most_watts = watts.fold(0.0, f64::max);
     let head = |run: &Digest| {
@@ -235,11 +236,11 @@ pub fn page(runs: &[Digest], damaged: bool) -> Markup {
                 }, &jobs))
                 (section("Threads", html! {
                     span { "Those that are alike share a row. Above, instructions per cycle; below, speed." }
-                    (IPC.legend("IPC 0", "2 or more")) (speed_legend)
+                    (IPC.legend("IPC 0", "2 or more")) (speed_legend(" MHz or more"))
                 }, &|run| threads(run, &speed)))
-                (section("Frequency", html! { span { "What each clock domain was set to." } (speed_legend) }, &|run| frequencies(run, &speed)))
+                (section("Frequency", html! { span { "What each clock domain was set to." } (speed_legend(" MHz")) }, &|run| frequencies(run, &speed)))
                 (section("Demand and supply", html! { "The states that tasks asked for and got: over time, and as mean numbers of CPUs." }, &demand))
-                (section("Residency", html! { "The share of all CPUs' time at each frequency, idle or not." }, &|run| residency(run, &speed)))
+                (section("Residency", html! { "The share of all CPUs' time at each setting, idle or not. Turbo may run faster than the top one." }, &|run| residency(run, &speed)))
                 (section("Details", html! { @if runs.len() > 1 { "Changes are against the first run." } }, &|run| Some(details(run, &runs[0]))))
             }
         }

@@ -20,7 +20,7 @@ struct Figure {
 
 const DETAILS: [Figure; 4] = [
     Figure { label: "Length", value: |run| Some(run.ms as f64 / 1e3), show: clock },
-    Figure { label: "Mean frequency", value: Digest::mean_khz, show: |khz| mhz(khz) + " MHz" },
+    Figure { label: "Mean frequency set", value: Digest::mean_khz, show: |khz| mhz(khz) + " MHz" },
     Figure {
         label: "Instructions",
         value: |run| run.ipc.value().map(|_| run.ipc.sum),
