@@ -21,6 +21,8 @@ const RAREST_DIP: u32 = 32;
 /// A service has one in so many cycles at most, which keeps dips out of its 99th percentile.
 const SERVICE_DIP: u32 = 8;
 
+/// A probe may find a service idle, so it plans to miss so many in a row.
+const SERVICE_MISSES: f64 = 2.0;
 /// A service is idle between its requests. With less of a CPU than this, it seldom has work in a probe.
 pub const LEAST_SERVICE_LOAD: f64 = BUSY_SHARE / 2.0;
 
@@ -106,7 +108,8 @@ fn expected(payer: &Payer, stretch: Stretch, optimism: f64) -> [f64; 2] {
 
 /// The greatest stretch whose worst case its accounts will cover until the next probe has ended.
 fn affordable(payer: &Payer, jobs: &Jobs, Market { timing, left, .. }: Market) -> f64 {
-    let time = (left + (timing.settling + WINDOW) * 3.0) * payer.share;
+    let missed = timing.period * if payer.terms.is_service() { SERVICE_MISSES } else { 0.0 };
+    let time = (left + missed + (timing.settling + WINDOW) * 3.0) * payer.share;
     let cover = (jobs.payers(payer).slack() - owing(payer) + at_risk(payer, &timing)) / time;
     let is_short = cover < 1.0 && payer.follower.is_none();
     if is_short { (cover + payer.account.budget()) / (1.0 - cover) } else { f64::MAX }
