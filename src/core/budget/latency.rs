@@ -8,7 +8,8 @@
 //! period lasts B = S ÷ (1 − ρ), which makes that exp(−hδ ÷ ρB).
 
 use super::calendar::WINDOW;
-use crate::{CpuLoad, Moment, Seconds};
+use super::machine::SHORTEST_WINDOW;
+use crate::{CpuLoad, Moment, Sample, Seconds, TaskId};
 
 /// The time over which a load is averaged. It holds a hundred requests of 20 ms at half load.
 const MEMORY: Seconds = Seconds(4.0);
@@ -29,12 +30,13 @@ pub struct CpuQueue {
 }
 
 impl CpuQueue {
-    pub fn see(&mut self, cpu: &CpuLoad, span: Seconds, now: Moment) {
+    pub fn see(&mut self, cpu: &CpuLoad, samples: &[Sample], span: Seconds, now: Moment) {
         let busy = Seconds::from(cpu.total.time.saturating_sub(cpu.own));
         let keep = MEMORY / (MEMORY + span);
         self.counted = self.counted * keep + cpu.switches.map_or(Seconds::ZERO, |_| busy);
         self.switches = self.switches * keep + cpu.switches.unwrap_or(0) as f64;
-        self.load.see(busy, span, self.busy_period(), now);
+        let only = samples.iter().find(|it| busy - it.total.time.into() < SHORTEST_WINDOW);
+        self.load.see(busy, only.map(|it| it.task), span, self.busy_period(), now);
     }
 
     /// One begins and ends with a switch. More switches make it seem shorter, which is safe.
@@ -53,6 +55,9 @@ pub struct Load {
     excess: Seconds,
     run_time: Seconds,
     run_busy: Seconds,
+    /// The thread that did all of that running. It may only have moved here, so its own load decides
+    /// whether that is a burst.
+    lone: Option<TaskId>,
     /// The load within the busiest of the late bursts, and until when that counts.
     burst: (f64, Moment),
 }
@@ -64,7 +69,15 @@ impl Load {
 
     /// Takes in some running in the reading of `span` that ends `now`. There may be several parts.
     /// Since the last such reading it was idle. `busy_period` is the usual length of one.
-    pub fn see(&mut self, busy: Seconds, span: Seconds, busy_period: Seconds, now: Moment) {
+    /// For a CPU, `only` is the thread that did all of it.
+    pub fn see(
+        &mut self,
+        busy: Seconds,
+        only: Option<TaskId>,
+        span: Seconds,
+        busy_period: Seconds,
+        now: Moment,
+    ) {
         let mean = self.mean();
         let passed = self.seen.replace(now).map_or(span, |seen| (now - seen).into());
         if passed > Seconds::ZERO {
@@ -81,6 +94,9 @@ impl Load {
             self.time = self.time * keep + passed;
             self.busy = self.busy * keep;
         }
+        if busy > Seconds::ZERO {
+            self.lone = only.filter(|_| self.run_busy == Seconds::ZERO || self.lone == only);
+        }
         self.busy += busy;
         self.excess += busy;
         self.run_busy += busy;
@@ -89,7 +105,7 @@ impl Load {
         if self.excess > chance + WINDOW && self.run_time > Seconds::ZERO {
             let load = (self.run_busy / self.run_time).min(1.0);
             let is_stale = Seconds::from(self.burst.1 - now) < BURST_MEMORY / 2.0;
-            if load >= self.burst.0 || is_stale {
+            if self.lone.is_none() && (load >= self.burst.0 || is_stale) {
                 self.burst = (load, now + BURST_MEMORY.into());
             }
             self.end_run();
@@ -124,12 +140,16 @@ mod tests {
     use super::*;
 
     /// The load after ten seconds of readings, each busy for the next of these shares.
-    fn load_after(shares: impl Iterator<Item = f64>, busy_period: Seconds) -> f64 {
+    fn load_after(
+        shares: impl Iterator<Item = f64>,
+        only: Option<TaskId>,
+        busy_period: Seconds,
+    ) -> f64 {
         let (mut load, mut now, span) = (Load::default(), Moment::default(), Seconds(0.025));
         for share in shares.take(400) {
             now = now + span.into();
             if share > 0.0 {
-                (0..2).for_each(|_| load.see(span * share / 2.0, span, busy_period, now));
+                (0..2).for_each(|_| load.see(span * share / 2.0, only, span, busy_period, now));
             }
         }
         load.value(now)
@@ -138,9 +158,20 @@ mod tests {
     #[test]
     fn a_busy_spell_is_a_burst_only_if_it_holds_many_requests() {
         let spells = || [0.9, 0.9].into_iter().chain([0.0; 7]).cycle();
-        assert!((0.8..0.95).contains(&load_after(spells(), Seconds(0.001))));
-        assert!((0.18..0.22).contains(&load_after(spells(), Seconds(0.045))));
-        assert!((0.49..0.51).contains(&load_after([0.4, 0.6].into_iter().cycle(), Seconds(0.001))));
+        assert!((0.8..0.95).contains(&load_after(spells(), None, Seconds(0.001))));
+        assert!((0.18..0.22).contains(&load_after(spells(), None, Seconds(0.045))));
+        assert!((0.49..0.51).contains(&load_after(
+            [0.4, 0.6].into_iter().cycle(),
+            None,
+            Seconds(0.001)
+        )));
+    }
+
+    #[test]
+    fn a_thread_that_comes_to_an_idle_cpu_is_no_burst_there() {
+        let arrival = || [0.001; 390].into_iter().chain([0.8, 0.3].into_iter().cycle());
+        assert!(load_after(arrival(), None, Seconds(0.001)) > 0.5);
+        assert!(load_after(arrival(), Some(TaskId(1)), Seconds(0.001)) < 0.1);
     }
 
     proptest! {

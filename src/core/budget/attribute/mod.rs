@@ -77,7 +77,7 @@ impl Attribution {
                 |it| roster.threads[it.task.0].terms.group,
                 scene.is_dense,
             );
-            cpu.queue.see(load, span, reading.now);
+            cpu.queue.see(load, samples, span, reading.now);
             let beside = reading.contended.iter().find(|(cpu, _)| *cpu == load.cpu);
             let taken = Times {
                 time: span - load.own.into(),
@@ -130,7 +130,13 @@ impl Pass<'_> {
         let is_switchy = is_dominant && self.cpu.dominant.switches_often && !sample.is_of_a_rank();
         if terms.is_service() && (is_movable || terms.is_strict || is_dominant) {
             // One thread is one server, however many CPUs it wanders over.
-            thread.load.see(run.times.time, (*span).into(), self.cpu.queue.busy_period(), *now);
+            thread.load.see(
+                run.times.time,
+                None,
+                (*span).into(),
+                self.cpu.queue.busy_period(),
+                *now,
+            );
             run.load = run.load.max(thread.load.value(*now));
         } else if !(terms.is_plain() && is_switchy) {
             let payer = self.roster.payer_of(sample.task);
