@@ -1,6 +1,7 @@
 // pool SECONDS
 //
 // Brief parallel loops of oneTBB between stretches of serial work, through which its worker looks for more.
+// The stretches vary in length, or the loops would fall into step with a sampler's timer.
 // Prints the worker's id, and the share of its CPU time that it spent outside the loops' bodies.
 #include <atomic>
 #include <chrono>
@@ -36,7 +37,7 @@ int main(int, char **argv)
 	std::atomic<pid_t> worker;
 	std::atomic<double> worked{0};
 
-	for (double end = seconds(CLOCK_MONOTONIC) + atof(argv[1]); seconds(CLOCK_MONOTONIC) < end; work(60e-6))
+	for (double end = seconds(CLOCK_MONOTONIC) + atof(argv[1]); seconds(CLOCK_MONOTONIC) < end; work(40e-6 + 40e-6 * drand48()))
 		tbb::parallel_for(0, 2, [&](int) {
 			thread_local pid_t me = gettid();
 			double took = work(20e-6);
