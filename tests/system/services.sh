@@ -17,6 +17,19 @@ both() {
 	awk '$1 == "usage_usec" { print $2 / 1e6 }' "$unified$cgroup/cpu.stat"
 }
 
+# Prints its CPU seconds by perf, until the process $1 ends. Each CPU has a period of its own, since
+# timers in step with each other or with the kernel's tick misread a server by several per cent.
+by_perf() {
+	local cpu
+	for cpu in $(lscpu --online --parse=cpu | grep -v '^#'); do
+		{
+			perf record -q -C "$cpu" --all-cgroups -e cpu-clock -c $((1003000 + 1100 * cpu)) -o "samples.$cpu" \
+				-- tail --pid "$1" -f /dev/null
+			perf report -i "samples.$cpu" --stdio --show-total-period --sort cgroup
+		} &
+	done | awk -v path="$cgroup" '$3 == path { ns += $2 } END { print ns / 1e9 }'
+}
+
 for server in redis postgresql nginx; do
 	"start_$server"
 	seekerd --observe --max-latency 5% --no-log >/dev/null 2>"seekerd.$server" &
@@ -24,8 +37,7 @@ for server in redis postgresql nginx; do
 	eventually 10 "seekerd starts" seeker status
 	before=$(both)
 	("load_$server" 30) >"load.$server" 2>&1 &
-	perf record -q -a --all-cgroups -e cpu-clock -c 1003000 -o samples -- tail --pid $! -f /dev/null
-	sampled=$(perf report -i samples --stdio -n --sort cgroup | awk -v path="$cgroup" '$3 == path { print $2 * 0.001003 }')
+	sampled=$(by_perf $!)
 	sleep 2
 	read -r seen_before true_before seen true < <(echo "$before $(both)" | xargs)
 	within "$server ran, for so many seconds" "$true - $true_before" 5 120
