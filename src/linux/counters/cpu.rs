@@ -66,7 +66,7 @@ impl Cpu {
         Self {
             id,
             group: None,
-            sampling: Sampling::new(&rate, lead, cadence),
+            sampling: Sampling::new(id, &rate, lead, cadence),
             windows: Windows::new(lead, top, rate),
             tally: Tally::default(),
             blindness: None,
@@ -76,13 +76,13 @@ impl Cpu {
     }
 
     pub fn period(&self) -> u64 {
-        self.sampling.period
+        self.sampling.period()
     }
 
     pub fn open(&mut self, set: EventSet, quantum: Duration, to: Listening) -> std::io::Result<()> {
         self.group = None;
         self.windows.restart();
-        let mut group = Group::open(set, self.id, self.sampling.period, quantum)?;
+        let mut group = Group::open(set, self.id, self.sampling.period(), quantum)?;
         group.listen(self.id, to)?;
         self.group = Some(group);
         Ok(())
@@ -103,7 +103,7 @@ impl Cpu {
         let (mut broken, mut held) = (false, None);
         let book = |windows: &mut Windows, tally: &mut Tally, runtimes: &mut Runtimes, held| {
             if let Some((thread, spot, at, values)) = held {
-                let window = windows.add(thread, at, values, sampling.period, tally);
+                let window = windows.add(thread, at, values, sampling.period(), tally);
                 tally.waits.add(thread.tid, runtimes.place(thread.pid, spot), window);
             }
         };
@@ -146,7 +146,7 @@ impl Cpu {
             if self.windows.precedes(&values) {
                 let values = Values { cgroup: sampled.cgroup, ..values };
                 let window =
-                    self.windows.add(thread, now, values, self.sampling.period, &mut self.tally);
+                    self.windows.add(thread, now, values, self.sampling.period(), &mut self.tally);
                 // No sample ends this window, so it goes by the last one.
                 let window = window.map(|(counts, _)| (counts, false));
                 self.tally.waits.add(thread.tid, runtimes.place(thread.pid, spot), window);
@@ -158,7 +158,7 @@ impl Cpu {
     /// Keeps the windows at least this long. The counts run on through a change.
     pub fn update_period(&mut self, least: Duration) {
         if self.sampling.update(&self.windows.rate, least, !self.tally.total.time.is_zero()) {
-            self.group.take_if(|group| group.set_period(self.sampling.period).is_err());
+            self.group.take_if(|group| group.set_period(self.sampling.period()).is_err());
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use seeker_core::CpuId;
+
 use super::group::Lead;
 use super::rate::LeadRate;
 use super::tally::Tally;
@@ -12,8 +14,13 @@ const WINDOW: Duration = Duration::from_millis(1);
 const CROWDED: f64 = 4.0;
 /// A crowded CPU's window. It is long only if the CPU is busy, so that new work is still seen soon.
 const CROWDED_WINDOW: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(20));
-/// The same for the timer. It is no multiple of a kernel's tick, or it would always ring at one phase of that.
-const CROWDED_TIMER: Duration = Duration::from_micros(2730);
+/// The timer's one window, since a new period restarts it and loses the time since it last rang.
+/// It gives a thread's share of half a minute to about a per cent.
+const TIMER_WINDOW: Duration = Duration::from_micros(2500);
+/// The share by which a period is shortened, going round by CPU. Threads take turns at the kernel's
+/// ticks, and a sample holds up those that talk to the thread that it interrupts. So samples that
+/// kept in step with the tick, or with another CPU's, would always favour the same threads.
+const DETUNING: [f64; 8] = [0.00311, 0.00384, 0.00457, 0.0053, 0.00603, 0.00676, 0.00749, 0.00822];
 /// A thread that has its CPU to itself needs only this many windows in a reading. Each costs it an
 /// interrupt.
 const WINDOWS_PER_READING: u32 = 5;
@@ -37,14 +44,16 @@ pub struct Cadence {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Sampling {
-    /// The lead's counts between samples.
-    pub period: u64,
+    /// Before it is detuned.
+    period: u64,
+    detuning: f64,
     /// A quarter of a window at the top speed, which bounds the rate of interrupts.
     shortest: u64,
     /// The period that suits the work, before any limit.
     usual: u64,
+    lead: Lead,
     lone_window: Duration,
-    crowded_windows: [Duration; 2],
+    longest_crowded_window: Duration,
     too_short: u32,
 }
 
@@ -53,30 +62,30 @@ fn switches_per(window: Duration, tally: &Tally) -> f64 {
 }
 
 impl Sampling {
-    pub fn new(rate: &LeadRate, lead: Lead, cadence: Cadence) -> Self {
-        let period = rate.counts_in(WINDOW);
-        let lone_window =
-            (cadence.shortest / WINDOWS_PER_READING).clamp(WINDOW, LONGEST_LONE_WINDOW);
-        let crowded_windows = match lead {
-            // A new period restarts the timer, and the time since it last rang goes unsampled.
-            Lead::Clock => [CROWDED_TIMER; 2],
-            // A policy needs a window in each reading.
-            _ => [CROWDED_WINDOW.0, cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1)],
-        };
+    pub fn new(cpu: CpuId, rate: &LeadRate, lead: Lead, cadence: Cadence) -> Self {
+        let period = rate.counts_in(if lead == Lead::Clock { TIMER_WINDOW } else { WINDOW });
         Self {
             period,
+            detuning: DETUNING[cpu.index() % DETUNING.len()],
             shortest: period / 4,
             usual: period,
-            lone_window,
-            crowded_windows,
+            lead,
+            lone_window: (cadence.shortest / WINDOWS_PER_READING)
+                .clamp(WINDOW, LONGEST_LONE_WINDOW),
+            // A policy needs a window in each reading.
+            longest_crowded_window: cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1),
             too_short: 0,
         }
     }
 
+    /// The lead's counts between samples.
+    pub fn period(&self) -> u64 {
+        (self.period as f64 * (1.0 - self.detuning)) as u64
+    }
+
     fn window(&self, tally: &Tally) -> Duration {
         if tally.switch_counting.is_zero() || switches_per(WINDOW, tally) > CROWDED {
-            let [least, most] = self.crowded_windows;
-            return most.mul_f64(tally.busy_share()).max(least);
+            return self.longest_crowded_window.mul_f64(tally.busy_share()).max(CROWDED_WINDOW.0);
         }
         let most = tally.enabled.mul_f64(LONE);
         let lone = switches_per(self.lone_window, tally) <= 1.0
@@ -86,7 +95,7 @@ impl Sampling {
 
     /// Fits the usual period to the work of the last quantum.
     pub fn review(&mut self, rate: &LeadRate, tally: &Tally) {
-        if tally.total.time < 2 * WINDOW {
+        if self.lead == Lead::Clock || tally.total.time < 2 * WINDOW {
             return;
         }
         let wanted = rate.counts_in(self.window(tally)).max(self.shortest);
@@ -122,7 +131,7 @@ mod tests {
     fn the_period_shrinks_at_once_and_grows_with_patience() {
         let mut rate = LeadRate::of_clock(Khz(3_000_000));
         let (mut sampling, mut tally) =
-            (Sampling::new(&rate, Lead::Cycles, SLOW), Tally::default());
+            (Sampling::new(CpuId(0), &rate, Lead::Cycles, SLOW), Tally::default());
         let changes = |sampling: &mut Sampling, rate: &LeadRate, tally: &Tally| {
             sampling.review(rate, tally);
             sampling.update(rate, Duration::ZERO, true)
@@ -138,13 +147,48 @@ mod tests {
         tally.enabled = tally.total.time;
         assert!((0..PATIENCE).any(|_| changes(&mut sampling, &rate, &tally)));
         assert_eq!(sampling.period, 20_000_000);
-        assert_eq!(Sampling::new(&rate, Lead::Clock, SLOW).window(&tally), CROWDED_TIMER);
+    }
+
+    #[test]
+    fn the_timer_keeps_its_period_whatever_the_work() {
+        let rate = LeadRate::fixed(Khz(1_000_000));
+        let mut sampling = Sampling::new(CpuId(0), &rate, Lead::Clock, SLOW);
+        for switches in [0, 50, 2500] {
+            let mut tally = Tally { switches, ..Tally::default() };
+            tally.share(Thread { pid: Tid(1), tid: Tid(1) }, CgroupId(0)).alone.time = 25 * WINDOW;
+            [tally.total.time, tally.switch_counting, tally.enabled] = [25 * WINDOW; 3];
+            (0..PATIENCE).for_each(|_| sampling.review(&rate, &tally));
+            assert!(!sampling.update(&rate, Duration::ZERO, true), "{switches} switches");
+        }
+    }
+
+    #[test]
+    fn samples_fall_at_every_phase_of_the_tick_and_of_the_next_cpus_samples() {
+        let rate = LeadRate::fixed(Khz(1_000_000));
+        let period_ns = |cpu, lead, window| {
+            let mut sampling = Sampling::new(CpuId(cpu), &rate, lead, SLOW);
+            sampling.update(&rate, window, true);
+            sampling.period()
+        };
+        let windows = [1, 4, 5, 20].map(|ms| (Lead::RefCycles, ms * WINDOW));
+        for (lead, window) in windows.into_iter().chain([(Lead::Clock, TIMER_WINDOW)]) {
+            for cpu in 0..8 {
+                let [own, next] = [cpu, cpu + 1].map(|cpu| period_ns(cpu, lead, window));
+                let ticks = [100, 250, 300, 1000].map(|hz| 1_000_000_000 / hz);
+                for other in ticks.into_iter().chain([next]) {
+                    let mut tenths = [0; 10];
+                    (0..10_000).for_each(|n| tenths[(n * own % other * 10 / other) as usize] += 1);
+                    let even = tenths.iter().all(|count| (850..=1150).contains(count));
+                    assert!(even, "{own} ns against {other}: {tenths:?}");
+                }
+            }
+        }
     }
 
     #[test]
     fn a_limit_comes_and_goes_at_once_and_holds_at_the_top_speed() {
         let mut rate = LeadRate::of_clock(Khz(3_000_000));
-        let mut sampling = Sampling::new(&rate, Lead::Cycles, Cadence::default());
+        let mut sampling = Sampling::new(CpuId(0), &rate, Lead::Cycles, Cadence::default());
         rate.request(Khz(1_000_000), Duration::ZERO);
         let mut period = |least_ms: u32, busy| {
             sampling.update(&rate, least_ms * WINDOW, busy).then_some(sampling.period / 1_000_000)
@@ -164,7 +208,7 @@ mod tests {
                 tally.share(Thread { pid: tid, tid }, CgroupId(0)).alone.time = ran * WINDOW;
                 tally.switch_counting += ran * WINDOW;
             }
-            Sampling::new(&LeadRate::fixed(Khz(1)), Lead::Cycles, cadence)
+            Sampling::new(CpuId(0), &LeadRate::fixed(Khz(1)), Lead::Cycles, cadence)
                 .window(&tally)
                 .as_millis()
         };
