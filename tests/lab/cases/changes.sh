@@ -49,7 +49,8 @@ runs_at 1 1100000 "the policy is taken back"
 
 # A whole suspend to RAM, with a pause in place of the firmware's part. That pause is slow to emulate.
 if [ "$tier $(param driver)" = "full setpolicy" ]; then
-	echo 1 >/sys/module/suspend/parameters/pm_test_delay
+	# The kernel times a sleep by a clock of whole seconds, and may record one second as none.
+	echo 2 >/sys/module/suspend/parameters/pm_test_delay
 	echo core >/sys/power/pm_test
 	echo mem >/sys/power/state
 	hears "the machine has slept"
