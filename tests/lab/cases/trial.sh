@@ -24,7 +24,7 @@ same "trial: it has a report, and the machine is restored" "$(grep -c 'seeker re
 same "trial: its periods start by the wall clock" "$(awk -F, 'NR > 1 && $3 % 4000 < 200' first/periods.csv | wc -l)" 8
 cp -r first other
 seeker trial --merge first other --json >merged.json
-within "trial: two such nodes have the same saving" "$(jq .saving.mean merged.json) - $(jq .saving.mean trial.json)" -0.001 0.001
+within "trial: two such nodes have the same saving" "$(jq .saving.mean merged.json) - $(jq .saving.mean trial.json)" -1e-9 1e-9
 within "trial: and twice the power" "$(jq .ungoverned_watts merged.json)" 25.8 26.2
 
 seeker trial -o second >second.txt &

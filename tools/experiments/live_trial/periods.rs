@@ -80,12 +80,13 @@ impl Writer {
         let times = [start, start + Duration::from_secs_f64(period.seconds)];
         let [start_ms, end_ms] = times.map(|time| time.as_millis());
         let [start, end] = times.map(|time| format_rfc3339_millis(SystemTime::UNIX_EPOCH + time));
+        // Nothing is rounded, since `--merge` works its verdict out from these.
         let [joules, instructions, waiting] = [period.joules, period.instructions, period.waiting]
-            .map(|value| value.map(|value| format!("{value:.1}")).unwrap_or_default());
+            .map(|value| value.map(|value| value.to_string()).unwrap_or_default());
         let (governed, cpu) = (u8::from(governed), period.cpu_seconds);
         writeln!(
             self.0,
-            "{start},{end},{start_ms},{end_ms},{governed},{joules},{instructions},{cpu:.2},{waiting}"
+            "{start},{end},{start_ms},{end_ms},{governed},{joules},{instructions},{cpu},{waiting}"
         )
         .context("cannot write periods.csv")
     }
@@ -127,4 +128,27 @@ pub fn read(folder: &Path, calendar: Calendar) -> Result<Pairs> {
         pairing.add(slot.pair(), slot.is_governed(), period);
     }
     Ok(pairing.pairs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_periods_figures_are_read_back_exactly() {
+        let (folder, calendar) =
+            (tempfile::tempdir().unwrap(), Calendar { period: Duration::from_secs(4) });
+        let period = Period {
+            seconds: 4.0,
+            joules: Some(100.0 / 3.0),
+            instructions: Some(1e9 / 7.0),
+            cpu_seconds: 4.0 / 9.0,
+            waiting: None,
+        };
+        let mut table = Writer::create(folder.path()).unwrap();
+        for start in [1000, 1001].map(|number| calendar.period * number) {
+            table.add(start, calendar.at(start).is_governed(), period).unwrap();
+        }
+        assert_eq!(read(folder.path(), calendar).unwrap(), Pairs::from([(500, [period; 2])]));
+    }
 }
