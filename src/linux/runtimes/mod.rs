@@ -55,6 +55,7 @@ struct Process {
     gap: Duration,
     /// The CPU time that the last answer took.
     cost: Duration,
+    first_seen: Option<Moment>,
     seen: Moment,
 }
 
@@ -190,8 +191,11 @@ impl Runtimes {
         windows: &mut Vec<RankWindow>,
     ) -> Option<Waiting> {
         let process = self.processes.entry(thread.pid).or_default();
+        let first_seen = *process.first_seen.get_or_insert(now);
         process.seen = now;
-        process.ran += time;
+        // The samples of its first reading were not kept. A first read with none would find no spin
+        // loop, and its waiting would pass for work until the next.
+        process.ran += if now > first_seen { time } else { Duration::ZERO };
         if process.is_due() {
             self.requests += 1;
             process.asked = Some(self.requests);
@@ -223,7 +227,9 @@ mod tests {
     fn run(runtimes: &mut Runtimes, time: Duration) -> Option<Waiting> {
         let tid = Tid(nix::unistd::gettid().as_raw() as u32);
         let thread = Thread { pid: Tid(std::process::id()), tid };
-        let waiting = runtimes.see(thread, time, &Waits::default(), Moment::default(), &mut vec![]);
+        let before = runtimes.processes.get(&thread.pid).map(|process| process.seen);
+        let now = before.unwrap_or_default() + time;
+        let waiting = runtimes.see(thread, time, &Waits::default(), now, &mut vec![]);
         while runtimes.answers < runtimes.requests {
             std::thread::yield_now();
             runtimes.take_answers();
@@ -234,6 +240,8 @@ mod tests {
     #[test]
     fn a_layout_is_read_once_busy_and_again_only_for_unknown_code() {
         let mut runtimes = Runtimes::start().unwrap();
+        run(&mut runtimes, 10 * FIRST_GAP);
+        assert_eq!(runtimes.requests, 0, "none of that running was sampled");
         assert_eq!([FIRST_GAP / 2; 2].map(|time| run(&mut runtimes, time)), [None; 2]);
         assert_eq!(run(&mut runtimes, REFRESH / 2), Some(Waiting::default()));
         assert_eq!(runtimes.requests, 1);
@@ -246,6 +254,7 @@ mod tests {
     fn a_library_that_the_site_adds_is_a_runtime_once_its_code_has_been_read() {
         let (mut runtimes, me) = (Runtimes::start().unwrap(), Tid(std::process::id()));
         runtimes.set_libraries(&["libc".into()]);
+        run(&mut runtimes, FIRST_GAP);
         let code = [libc::getpid as *const (), run as *const ()];
         for in_libc in [Place::Working, Place::Waiting] {
             run(&mut runtimes, REFRESH / 2);
