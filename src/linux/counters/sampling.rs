@@ -14,9 +14,8 @@ const WINDOW: Duration = Duration::from_millis(1);
 const CROWDED: f64 = 4.0;
 /// A crowded CPU's window. It is long only if the CPU is busy, so that new work is still seen soon.
 const CROWDED_WINDOW: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(20));
-/// The timer's one window, since a new period restarts it and loses the time since it last rang.
-/// It gives a thread's share of half a minute to about a per cent.
-const TIMER_WINDOW: Duration = Duration::from_micros(2500);
+/// The same for the timer. It gives a thread's share of half a minute to about a per cent.
+const CROWDED_TIMER: Duration = Duration::from_micros(2500);
 /// The share by which a period is shortened, going round by CPU. Threads take turns at the kernel's
 /// ticks, and a sample holds up those that talk to the thread that it interrupts. So samples that
 /// kept in step with the tick, or with another CPU's, would always favour the same threads.
@@ -51,9 +50,8 @@ pub struct Sampling {
     shortest: u64,
     /// The period that suits the work, before any limit.
     usual: u64,
-    lead: Lead,
     lone_window: Duration,
-    longest_crowded_window: Duration,
+    crowded_windows: [Duration; 2],
     too_short: u32,
 }
 
@@ -63,17 +61,22 @@ fn switches_per(window: Duration, tally: &Tally) -> f64 {
 
 impl Sampling {
     pub fn new(cpu: CpuId, rate: &LeadRate, lead: Lead, cadence: Cadence) -> Self {
-        let period = rate.counts_in(if lead == Lead::Clock { TIMER_WINDOW } else { WINDOW });
+        let period = rate.counts_in(WINDOW);
+        let lone_window =
+            (cadence.shortest / WINDOWS_PER_READING).clamp(WINDOW, LONGEST_LONE_WINDOW);
+        let crowded_windows = match lead {
+            // A new period restarts the timer, and the time since it last rang goes unsampled.
+            Lead::Clock => [CROWDED_TIMER; 2],
+            // A policy needs a window in each reading.
+            _ => [CROWDED_WINDOW.0, cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1)],
+        };
         Self {
             period,
             detuning: DETUNING[cpu.index() % DETUNING.len()],
             shortest: period / 4,
             usual: period,
-            lead,
-            lone_window: (cadence.shortest / WINDOWS_PER_READING)
-                .clamp(WINDOW, LONGEST_LONE_WINDOW),
-            // A policy needs a window in each reading.
-            longest_crowded_window: cadence.shortest.saturating_sub(WINDOW).min(CROWDED_WINDOW.1),
+            lone_window,
+            crowded_windows,
             too_short: 0,
         }
     }
@@ -85,7 +88,8 @@ impl Sampling {
 
     fn window(&self, tally: &Tally) -> Duration {
         if tally.switch_counting.is_zero() || switches_per(WINDOW, tally) > CROWDED {
-            return self.longest_crowded_window.mul_f64(tally.busy_share()).max(CROWDED_WINDOW.0);
+            let [least, most] = self.crowded_windows;
+            return most.mul_f64(tally.busy_share()).max(least);
         }
         let most = tally.enabled.mul_f64(LONE);
         let lone = switches_per(self.lone_window, tally) <= 1.0
@@ -95,7 +99,7 @@ impl Sampling {
 
     /// Fits the usual period to the work of the last quantum.
     pub fn review(&mut self, rate: &LeadRate, tally: &Tally) {
-        if self.lead == Lead::Clock || tally.total.time < 2 * WINDOW {
+        if tally.total.time < 2 * WINDOW {
             return;
         }
         let wanted = rate.counts_in(self.window(tally)).max(self.shortest);
@@ -147,19 +151,8 @@ mod tests {
         tally.enabled = tally.total.time;
         assert!((0..PATIENCE).any(|_| changes(&mut sampling, &rate, &tally)));
         assert_eq!(sampling.period, 20_000_000);
-    }
-
-    #[test]
-    fn the_timer_keeps_its_period_whatever_the_work() {
-        let rate = LeadRate::fixed(Khz(1_000_000));
-        let mut sampling = Sampling::new(CpuId(0), &rate, Lead::Clock, SLOW);
-        for switches in [0, 50, 2500] {
-            let mut tally = Tally { switches, ..Tally::default() };
-            tally.share(Thread { pid: Tid(1), tid: Tid(1) }, CgroupId(0)).alone.time = 25 * WINDOW;
-            [tally.total.time, tally.switch_counting, tally.enabled] = [25 * WINDOW; 3];
-            (0..PATIENCE).for_each(|_| sampling.review(&rate, &tally));
-            assert!(!sampling.update(&rate, Duration::ZERO, true), "{switches} switches");
-        }
+        let timer = Sampling::new(CpuId(0), &rate, Lead::Clock, SLOW);
+        assert_eq!(timer.window(&tally), CROWDED_TIMER);
     }
 
     #[test]
@@ -171,7 +164,7 @@ mod tests {
             sampling.period()
         };
         let windows = [1, 4, 5, 20].map(|ms| (Lead::RefCycles, ms * WINDOW));
-        for (lead, window) in windows.into_iter().chain([(Lead::Clock, TIMER_WINDOW)]) {
+        for (lead, window) in windows.into_iter().chain([(Lead::Clock, CROWDED_TIMER)]) {
             for cpu in 0..8 {
                 let [own, next] = [cpu, cpu + 1].map(|cpu| period_ns(cpu, lead, window));
                 let ticks = [100, 250, 300, 1000].map(|hz| 1_000_000_000 / hz);
