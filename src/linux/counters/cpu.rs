@@ -100,10 +100,10 @@ impl Cpu {
         runtimes: &mut Runtimes,
     ) -> Option<(Thread, Spot, Values)> {
         let Self { group: Some(group), windows, sampling, tally, .. } = self else { return None };
-        let (mut broken, mut held) = (false, None);
+        let (mut broken, mut held, period) = (false, None, sampling.period());
         let book = |windows: &mut Windows, tally: &mut Tally, runtimes: &mut Runtimes, held| {
             if let Some((thread, spot, at, values)) = held {
-                let window = windows.add(thread, at, values, sampling.period(), tally);
+                let window = windows.add(thread, at, values, period, tally);
                 tally.waits.add(thread.tid, runtimes.place(thread.pid, spot), window);
             }
         };

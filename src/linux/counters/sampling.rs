@@ -16,10 +16,14 @@ const CROWDED: f64 = 4.0;
 const CROWDED_WINDOW: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(20));
 /// The same for the timer. It gives a thread's share of half a minute to about a per cent.
 const CROWDED_TIMER: Duration = Duration::from_micros(2500);
-/// The share by which a period is shortened, going round by CPU. Threads take turns at the kernel's
-/// ticks, and a sample holds up those that talk to the thread that it interrupts. So samples that
-/// kept in step with the tick, or with another CPU's, would always favour the same threads.
-const DETUNING: [f64; 8] = [0.00311, 0.00384, 0.00457, 0.0053, 0.00603, 0.00676, 0.00749, 0.00822];
+/// The share by which a period is shortened. Threads take turns at the kernel's ticks, so samples
+/// that kept in step with the tick would always favour the same threads.
+const DETUNING: f64 = 0.00311;
+/// Each CPU adds this share to the one before it. A sample holds up the threads that talk to the one
+/// that it interrupts, so two CPUs must not keep in step either.
+const DETUNING_STEP: f64 = 0.00073;
+/// The steps start again after this many CPUs, which keeps a period within 1 % of what is wanted.
+const DETUNED_CPUS: usize = 8;
 /// A thread that has its CPU to itself needs only this many windows in a reading. Each costs it an
 /// interrupt.
 const WINDOWS_PER_READING: u32 = 5;
@@ -72,7 +76,7 @@ impl Sampling {
         };
         Self {
             period,
-            detuning: DETUNING[cpu.index() % DETUNING.len()],
+            detuning: DETUNING + DETUNING_STEP * (cpu.index() % DETUNED_CPUS) as f64,
             shortest: period / 4,
             usual: period,
             lone_window,

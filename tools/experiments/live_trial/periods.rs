@@ -80,7 +80,7 @@ impl Writer {
         let times = [start, start + Duration::from_secs_f64(period.seconds)];
         let [start_ms, end_ms] = times.map(|time| time.as_millis());
         let [start, end] = times.map(|time| format_rfc3339_millis(SystemTime::UNIX_EPOCH + time));
-        // Nothing is rounded, since `--merge` works its verdict out from these.
+        // These are not rounded, since `--merge` works its verdict out from them.
         let [joules, instructions, waiting] = [period.joules, period.instructions, period.waiting]
             .map(|value| value.map(|value| value.to_string()).unwrap_or_default());
         let (governed, cpu) = (u8::from(governed), period.cpu_seconds);
