@@ -120,11 +120,9 @@ impl Governor {
             };
             let capped = self.cap.as_ref().map_or(LIFTED, |cap| cap.limits[at].lifted(clock));
             let lifted = self.needs.dips.cores[at].unwrap_or(LIFTED).min(capped).min(limit);
-            clock.set(if self.schedule.is_lifting() && work.is_busy {
-                lifted
-            } else {
-                running.min(spare)
-            });
+            // To lift a clock that its task has just left would draw another there.
+            let is_lifted = self.schedule.is_lifting() && work.is_busy && !self.spare.is_held[at];
+            clock.set(if is_lifted { lifted } else { running.min(spare) });
             slowed += usize::from(work.is_busy && running != LIFTED);
             probed += usize::from(work.is_busy && running != lifted);
             plan.states.push(clock.state());
