@@ -5,6 +5,10 @@ use std::time::Duration;
 
 use seeker_core::{Joules, Pairs, Slowdown, Waited};
 
+/// Seeker's own interruptions are settled before the running around them. Over less base time than a
+/// sample's window, they would read as any slowdown at all.
+const LEAST_BASE: Duration = Duration::from_millis(1);
+
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Consumption {
     pub run_time: Duration,
@@ -26,7 +30,7 @@ pub(crate) struct Consumption {
 impl Consumption {
     pub fn slowdown(&self) -> Option<f64> {
         let base = self.settled.as_secs_f64() - self.delay_seconds;
-        (base > 0.0).then(|| (self.delay_seconds / base).max(0.0))
+        (base >= LEAST_BASE.as_secs_f64()).then(|| (self.delay_seconds / base).max(0.0))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -52,5 +56,20 @@ impl AddAssign for Consumption {
         self.cap_delay_seconds += other.cap_delay_seconds;
         self.budget = other.budget.or(self.budget);
         self.audited += other.audited;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slowdown_is_unknown_while_only_interruptions_have_been_settled() {
+        let after = |settled_ns| {
+            let settled = Duration::from_nanos(settled_ns);
+            Consumption { settled, delay_seconds: 100e-6, ..Consumption::default() }.slowdown()
+        };
+        assert_eq!(after(100_001), None);
+        assert!(after(10_100_000).is_some_and(|slowdown| (slowdown - 0.01).abs() < 1e-9));
     }
 }
