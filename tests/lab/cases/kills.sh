@@ -4,6 +4,7 @@
 # quick: --clock host
 # full: --clock host
 # full:
+# host: cc -O2 -Wall -Werror -static "$ROOT/tests/lab/cases/interrupt.c" -o interrupt
 case $tier-$clock in quick-*) rounds=9 ;; *-host) rounds=30 ;; *) rounds=100 ;; esac
 governor ondemand
 echo 2000000 >"$cpus/cpufreq/policy1/scaling_max_freq"
@@ -45,7 +46,8 @@ for round in $(seq $rounds); do
 	case $((round % 3)) in
 	0) usleep $((draw * startup / 1000)) ;;
 	1) read -r _ <&3 && eventually 20 "round $round changes something" is_owed "$options" >>waits && usleep $((draw * 500)) ;;
-	2) read -r _ <&3 && usleep 600000 && kill -TERM $daemon && usleep $((draw * shutdown / 1000)) ;;
+	# Restoring may take only the first hundredth of a shutdown, so the kills fall at every scale.
+	2) read -r _ <&3 && usleep 600000 && interrupt $daemon $((draw * shutdown / 1000 >> (round / 3 % 8))) ;;
 	esac
 	kill -KILL $daemon 2>/dev/null
 	[ ! -e /run/seeker/journal ] || owed="$owed$((round % 3))"
