@@ -43,7 +43,8 @@ eventually 10 "it starts the feed, which finds nothing to read" \
 same "it is confined" "$(grep -E '^(Seccomp|NoNewPrivs):' "/proc/$(unit MainPID)/status" | xargs)" "NoNewPrivs: 1 Seccomp: 2"
 sleep 2
 truth --reset
-sleep 3
+# The audit's longest lift lasts 2.8 s, and may come at any time.
+sleep 20
 snapshot
 within "it slows the memory-bound task" "1 - $(last class.mem.run_ns.2200000) / $(last class.mem.run_ns)" 0.6 1
 within "and keeps the compute-bound one fast" "$(last class.cpu.cycles) / $(last class.cpu.run_ns) / 2.2" 0.945 1.01
