@@ -1,6 +1,6 @@
 //! What the policy saves, and what it leaves alone.
 
-use seeker_core::{DomainId, Hint, Khz, Watts};
+use seeker_core::{DomainId, Hint, Khz, Move, TaskId, Tasks, Watts};
 use seeker_sim::{Governor, Phase, Quirks, Work};
 
 use super::*;
@@ -231,4 +231,26 @@ fn a_task_best_left_at_the_top_is_slowed_once_it_changes() {
     let [early, late] = [30, 60].map(|end| seconds_slowed(&mut machine, &mut engine, end));
     assert_within("seconds slowed while bound by the clock", Some(early), 0.0, 2.0);
     assert_within("seconds slowed in the next thirty", Some(late - early), 15.0, 30.0);
+}
+
+/// A kernel that sheds would push a task back there, and leave that one's clock empty in turn.
+/// One probe may still lift it, since a clock's needs stand until the next choice.
+#[test]
+fn a_clock_that_its_task_has_left_is_held_from_the_next_choice_on() {
+    for left_ms in (10_000..11_000).step_by(17) {
+        // Under this governor an idle clock runs at its ceiling.
+        let hardware = Hardware { governor: Governor::Performance, ..cores(4) };
+        let (mut machine, mut engine) = rig(hardware, vec![memory()], &settings(5.0));
+        engine.run(&mut machine, &mut NoLog, Moment(ms(left_ms))).unwrap();
+        let there_and_free = [Some(0), None].map(|to| Move { task: TaskId(0), to });
+        machine.place(&there_and_free, &["3".parse().unwrap()], &Tasks::default()).unwrap();
+        let mut is_slow = Vec::new();
+        while engine.now() < Moment(ms(left_ms + 2000)) {
+            machine.wait(engine.deadline(), false).unwrap();
+            engine.tick(&mut machine, &mut NoLog).unwrap();
+            is_slow.push(machine.speed(DomainId(0)) < TOP);
+        }
+        let lifts = is_slow.windows(2).filter(|pair| pair == &[true, false]).count();
+        assert!(lifts <= 1 && is_slow.last() == Some(&true), "left at {left_ms} ms: {is_slow:?}");
+    }
 }
