@@ -4,10 +4,7 @@ use std::ops::AddAssign;
 use std::time::Duration;
 
 use seeker_core::{Joules, Pairs, Slowdown, Waited};
-
-/// Seeker's own interruptions are settled before the running around them. Over less base time than a
-/// sample's window, they would read as any slowdown at all.
-const LEAST_BASE: Duration = Duration::from_millis(1);
+use seeker_status::slowdown_of;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Consumption {
@@ -29,8 +26,7 @@ pub(crate) struct Consumption {
 
 impl Consumption {
     pub fn slowdown(&self) -> Option<f64> {
-        let base = self.settled.as_secs_f64() - self.delay_seconds;
-        (base >= LEAST_BASE.as_secs_f64()).then(|| (self.delay_seconds / base).max(0.0))
+        slowdown_of(self.delay_seconds, self.settled.as_secs_f64() - self.delay_seconds)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -9,6 +9,7 @@ use seeker_core::{
     Task, TaskId, Tasks, Tid, Waited,
 };
 use seeker_log::{Name, Owner, Pid, Record, Usage, Waiting};
+use seeker_status::LONG_ENOUGH_TO_RANK;
 
 use crate::cgroups::Cgroups;
 use crate::consumption::{Consumption, accumulate};
@@ -20,8 +21,6 @@ use crate::{BusyTask, CgroupStatus, Recorder, Rules, TaskStatus, Worst, recorder
 
 /// How many of the tasks that have run most are listed.
 const BUSIEST: usize = 8;
-/// A shorter run says little: the promise allows it two quanta on top of its budget.
-const LONG_ENOUGH_TO_RANK: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 struct TaskTotals {

@@ -5,11 +5,13 @@
 #![forbid(unsafe_code)]
 
 mod books;
+mod delay;
 mod node;
 mod snapshot;
 mod wording;
 
 pub use books::*;
+pub use delay::*;
 pub use node::*;
 pub use seeker_core::Covers;
 pub use snapshot::*;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use seeker_control::stored::Accounts;
-use seeker_control::{Bill, JobReport};
+use seeker_control::{Bill, JobReport, LEAST_CAPPED, slowdown_of};
 
 use super::Running;
 use super::facts::Facts;
@@ -11,8 +11,6 @@ use super::facts::Facts;
 const DAY_SECONDS: u64 = 86_400;
 /// A bill begins and ends a moment away from the hook's own look at the clock.
 const EDGE_SECONDS: f64 = 1.0;
-/// A smaller share is within the promise's measuring error.
-const LEAST_CAPPED: f64 = 0.005;
 /// Seeker's and the kernel's CPU times should agree to within this share.
 const TIME_TOLERANCE: f64 = 0.02;
 
@@ -88,7 +86,7 @@ pub fn of_job(
         waiting: ran.and_then(|bill| ratio(bill.waiting_seconds, bill.observed_seconds)),
         node_share: holding.share,
         unmetered_seconds: unmetered.map(|time| if time > EDGE_SECONDS { time } else { 0.0 }),
-        estimated_slowdown: ran.and_then(|bill| ratio(bill.delay_seconds.max(0.0), base(bill))),
+        estimated_slowdown: ran.and_then(|bill| slowdown_of(bill.delay_seconds, base(bill))),
         power_cap_watts,
         cap_delay_seconds: ran.map(|bill| bill.cap_delay_seconds.max(0.0)),
         audit: bill.filter(is_audited).map(|bill| bill.sums.into()),
@@ -126,7 +124,7 @@ fn remarks(
         holding.budget.is_some() && !holding.opted_out && !accounts.has_budgets,
         "seekerd runs the classic policy, which has no budgets".into(),
     );
-    let capped = ratio(bill.cap_delay_seconds, base(bill)).unwrap_or(0.0);
+    let capped = slowdown_of(bill.cap_delay_seconds, base(bill)).unwrap_or(0.0);
     remark(
         capped > LEAST_CAPPED,
         format!("the power cap slowed this job by {:.2}% beyond its budget", 100.0 * capped),
@@ -153,4 +151,36 @@ fn remarks(
         "Slurm did not say how many CPUs this job held, so it pays for those that it used".into(),
     );
     remarks
+}
+
+#[cfg(test)]
+mod tests {
+    use seeker_control::{Books, Mode};
+
+    use super::*;
+
+    #[test]
+    fn a_job_of_which_only_interruptions_are_settled_has_no_slowdown() {
+        let after = |settled_seconds| {
+            let job = Running::default();
+            let bill = Bill {
+                cpu_seconds: 0.02,
+                settled_seconds,
+                delay_seconds: 100e-6,
+                ..Bill::default()
+            };
+            let accounts = Accounts {
+                mode: Mode::Governing,
+                since_unix_seconds: 0,
+                until_unix_seconds: 1.0,
+                has_budgets: true,
+                is_audited: true,
+                power_cap_watts: None,
+                books: Books { jobs: [(job.holding.key.clone(), bill)].into(), ..Books::default() },
+            };
+            of_job(&job, Some(&accounts), None, Duration::from_secs(1)).estimated_slowdown
+        };
+        assert_eq!(after(100.001e-6), None);
+        assert!(after(10.1e-3).is_some_and(|slowdown| (slowdown - 0.01).abs() < 1e-9));
+    }
 }

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use seeker_control::{Covers, interval_text};
+use seeker_control::{Covers, LEAST_CAPPED, interval_text, slowdown_of};
 use seeker_core::Interval;
 use seeker_toolkit::csv_text;
 
 use super::sum::{By, Row};
-use crate::show::{clock, metric, or_unknown, percent, ratio};
+use crate::show::{clock, metric, or_unknown, percent};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -26,8 +26,6 @@ const CSV_HEADER: &str = "cluster,job,user,account,month,jobs,reports,reports_wi
     kwh,gpu_kwh,cost,energy_covers,saved_kwh,saved_kwh_low,saved_kwh_high,remarks";
 /// A longer label does not widen its column for all the other rows.
 const WIDEST: usize = 40;
-/// A smaller share is within the promise's measuring error.
-const LEAST_CAPPED: f64 = 0.005;
 
 pub fn print(rows: &[Row], by: &[By], format: Format, out: &mut impl Write) -> io::Result<()> {
     match format {
@@ -80,7 +78,7 @@ fn csv(row: &Row) -> String {
 /// The share of the CPU time that a power cap added beyond the budgets, if that is worth telling.
 fn capped(row: &Row) -> Option<f64> {
     let delay = row.cap_delay_seconds?;
-    ratio(delay, row.cpu_seconds? - delay).filter(|&share| share > LEAST_CAPPED)
+    slowdown_of(delay, row.cpu_seconds? - delay).filter(|&share| share > LEAST_CAPPED)
 }
 
 pub fn line(row: &Row) -> String {

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use seeker_control::LONG_ENOUGH_TO_RANK;
 use seeker_core::Waited;
 
 use super::jobs::job_of;
@@ -15,8 +16,6 @@ const SHOWN: usize = 24;
 const ALIKE: f64 = 0.1;
 /// When twice this many tasks are held, the less busy half is let go.
 const HELD: usize = 8192;
-/// As in the daemon's summary: a shorter task's slowdown says little.
-const LONG_ENOUGH_TO_RANK: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub struct TaskSummary {
