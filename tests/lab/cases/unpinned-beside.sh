@@ -24,7 +24,10 @@ beside afterwards "sleep 10"
 assert_saving mem
 # Only its first requests can come before the daemon knows of it.
 beside protected "requests dep 40 5 3e6 >/dev/null & sleep 2; truth --reset; wait"
-within "$run: the running time of work at 0 % over its base, in %" "$(figure clock-slowdown dep)" 0 0.1
+at_top=$(last "class.dep.run_ns.$(cat "$cpus/cpu0/cpufreq/cpuinfo_max_freq")")
+within "$run: the time of work at 0 % below the top speed, in %" "100 * (1 - $at_top / $(last class.dep.run_ns))" 0 0.1
+# The daemon may still run in its place, or on its core's other thread.
+within "$run: its slowdown, in %" "$(figure slowdown dep)" 0 0.5
 # The batch work must not be drawn onto that work's core. The base would not show that.
 # The kernel leaves two tasks on one core even without seeker, so it starts on another.
 [ "$(cut -d' ' -f39 /proc/$batch/stat)" -lt 2 ] && core=2-3 || core=0-1
@@ -33,13 +36,17 @@ within "$run: its cycles an instruction, which are 2.5 on a core of its own" "$(
 kill $batch
 stop
 
-# A service that takes 1 % of a CPU, beside a busy one.
-light="requests cpu 30 10 6e6 >responses"
+# serve_lightly RUN: starts a service that takes 1 % of a CPU five times, and sets $median to the middle
+# of their medians. With or without seeker, the kernel now and then leaves one on the busy service's core.
+serve_lightly() {
+	for _ in 1 2 3 4 5; do beside "$1" "requests cpu 6 10 6e6 >>responses.$1"; done
+	median=$(cut -d' ' -f1 "responses.$1" | sort -g | sed -n 3p)
+}
+
 requests mem 1000 600 393000 &
-beside light-free "$light"
-read -r free_median _ <responses
+serve_lightly light-free
+free_median=$median
 start --max-latency 5% --no-log
-beside light "$light"
+serve_lightly light
 stop
-read -r median _ <responses
 within "$run: the median response's growth, in %" "100 * ($median / $free_median - 1)" -1 6
